@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Cohort, Column, FollowUp, Table, is_complete
+from skrisk._design import Cohort, Column, Design, FollowUp, SplineTerm, Table, is_complete
 from skrisk._imputation import fill_skipped, find_skipped
 from skrisk._typing import Bools, VectorLike
 from skrisk.exceptions import InputError
@@ -110,6 +110,14 @@ class Participants:
     def n_terms(self) -> int:
         sizes = {name: self.X[name].nunique() - 1 for name in self.factors}
         return sum(max(sizes.get(name, 1), 0) for name in self.features)
+
+    @cached_property
+    def knots(self) -> dict[str, list[float]]:
+        """Those of each number that may bend, by its observed values: a filled flag has many."""
+        asked, cohort = self.splines, Cohort.read(self.X, self.y, outcomes="any")
+        wanted = "auto" if asked is None else {x: asked[x] for x in self.features if x in asked}
+        terms = Design.learn(cohort, splines=wanted).main
+        return {term.name: term.knots.tolist() for term in terms if isinstance(term, SplineTerm)}
 
     @property
     def units(self) -> dict[str, float]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from joblib import effective_n_jobs, parallel_config
 from sklearn.base import BaseEstimator
 
 from skrisk import linear_model
-from skrisk._design import Cohort, Design, SplineTerm
 from skrisk._pipelines import NamedColumns, fit_with
 from skrisk._solvers.threads import LONG_ROWS, n_own_threads
 from skrisk._typing import Floats, TableLike, VectorLike
@@ -103,25 +101,12 @@ class Models:
         splines = self._knots(self.curves) if curved else None
         return model(splines=splines, weight_kind=self.people.weight_kind)
 
-    @cached_property
-    def _curves(self) -> dict[str, list[float]]:
-        """The knots of each number that may bend. They owe nothing to the outcome."""
-        cohort, asked = Cohort.read(self.X, self.people.y, outcomes="any"), self.people.splines
-        wanted = "auto" if asked is None else {x: asked[x] for x in self.X if x in asked}
-        terms = Design.learn(cohort, splines=wanted).main
-        return {term.name: term.knots.tolist() for term in terms if isinstance(term, SplineTerm)}
-
-    def lasso(self, *, resampled: bool = True) -> Any:
-        """If it is to be ``resampled``, its knots are placed once for all refits."""
+    def lasso(self) -> Any:
         people = self.people
         family = "Cox" if people.is_followed else "Logistic"
         banned = {name: np.inf for name in self.banned if name in people.features}
         options = {"penalty_factor": banned or None, "weight_kind": people.weight_kind}
-        splines: Any = "auto"
-        if resampled:
-            splines = {x: at for x, at in self._curves.items() if x not in self.straight} or None
-        elif people.splines is not None or self.straight:
-            splines = self._knots(self._curves)
+        splines = {x: at for x, at in people.knots.items() if x not in self.straight} or None
         if splines is None and people.splines is not None and not people.factors:
             return getattr(linear_model, f"AdaptiveLasso{family}")(**options)
         return getattr(linear_model, f"GroupLasso{family}")(

@@ -25,7 +25,7 @@ def select(models: Models, tables: Tables, log: Log) -> tuple[Selection, Models]
     """The selection, and the models without what stood in for missing values."""
     found = Selection()
     with log.step("selection"):
-        pipeline = models.fitted(models.lasso(resampled=False))
+        pipeline = models.fitted(models.lasso())
         for _ in range(_MOST_ROUNDS if tables.imputed is not None else 0):
             banned, straight = _unsupported(pipeline["model"], tables)
             if not (banned or straight):
@@ -33,7 +33,7 @@ def select(models: Models, tables: Tables, log: Log) -> tuple[Selection, Models]
             models = replace(
                 models, banned=models.banned + banned, straight=models.straight + straight
             )
-            pipeline = models.fitted(models.lasso(resampled=False))
+            pipeline = models.fitted(models.lasso())
         model, terms = pipeline["model"], pipeline["model"].summary()
         is_shown = (terms["coef"] != 0) | (terms.index == INTERCEPT)
         kept = model.selected_features_.tolist()

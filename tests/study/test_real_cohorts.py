@@ -11,6 +11,7 @@ from scipy.special import expit
 from benchmarks.simulations import cohorts
 from benchmarks.simulations.study import CASES, everything, run, verdict
 from skrisk import Logistic, RiskFactorStudy, epi
+from skrisk.datasets import make_biobank_frame
 from skrisk.exceptions import InputError
 
 Study = partial(RiskFactorStudy, "y", n_resamples=2, random_state=0)
@@ -189,3 +190,13 @@ def test_the_pipeline_holds_no_row():
 def test_options_that_cannot_be_honoured_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         Study(**options).fit(draw(cohorts.late_drug, n=200))
+
+
+def test_a_flag_with_gaps_gets_no_curve_and_costs_no_step():
+    data = make_biobank_frame(1500, 12, prevalence=0.03, random_state=0)
+    data["flag5"] = data["flag5"].where(data["flag5"].isna(), data["number0"] > 0.3)
+    data["flag5"] = data["flag5"].mask(data.index % 7 == 0, 0)
+    study = Study().fit(data.rename(columns={"case": "y"}))
+    assert study.pipeline_["impute"].transform(data[study.features_])["flag5"].nunique() > 20
+    assert "flag5" not in study.pipeline_["model"].splines
+    assert "ranking" not in study.skipped_
