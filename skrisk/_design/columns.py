@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from skrisk._solvers.group_sums import count_codes
+from skrisk._solvers.group_sums import count_codes, weigh_codes
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
@@ -73,7 +73,7 @@ class Factor:
         """Rows, or their total weight, per level."""
         if weights is None:
             return count_codes(self.codes, len(self.levels)).astype(float)
-        return np.bincount(self.codes + 1, weights, len(self.levels) + 1)[1:].astype(float)
+        return weigh_codes(self.codes, np.asarray(weights, float), len(self.levels))
 
     def with_first(self, reference: object) -> "Factor":
         """Move the reference level to the front."""

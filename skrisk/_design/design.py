@@ -24,12 +24,14 @@ from skrisk._design.terms import (
     MainTerm,
     NumberTerm,
     OmittedTerm,
+    SplineTerm,
     Term,
     Values,
     term_from_data,
 )
 from skrisk._solvers.partitions import refuse_gathering
-from skrisk._solvers.sources import Source, source_of
+from skrisk._solvers.sources import DenseSource, Source, source_of
+from skrisk._solvers.threads import LONG_ROWS
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, Ints, Matrix
 from skrisk.exceptions import InputError
@@ -154,17 +156,26 @@ class Design:
     def coef_names(self) -> list[str]:
         return [name for term in self.terms for name in term.coef_names]
 
-    def read(self, table: Table, only: Container[int] | None = None) -> dict[str, NDArray[Any]]:
-        """Read all columns, or ``only`` some, as numbers or training-level codes. Refuses gaps."""
-        read = [
-            (term, table.read(position, term.reads))
-            for position, term in enumerate(self.main)
-            if not isinstance(term, OmittedTerm) and (only is None or position in only)
-        ]
+    def read(
+        self, table: Table, only: Container[int] | None = None, *, as_stored: bool = False
+    ) -> dict[str, NDArray[Any]]:
+        """Read all columns, or ``only`` some, as numbers or training-level codes. Refuses gaps.
+
+        Numbers are floats, unless they may be left ``as_stored``.
+        """
+        values, read = {}, []
+        for position, term in enumerate(self.main):
+            if isinstance(term, OmittedTerm) or not (only is None or position in only):
+                continue
+            is_kept = as_stored and term.reads == "numeric"
+            if is_kept and (stored := table.plain_column(position)) is not None:
+                values[term.name] = stored
+            else:
+                read.append((term, table.read(position, term.reads)))
         refuse_missing(column for _, column in read)
         for _, column in read:
             require_usable_scale(column, may_be_tiny=True)
-        return {term.name: term.encode(column) for term, column in read}
+        return values | {term.name: term.encode(column) for term, column in read}
 
     def expand(self, values: Values, n_rows: int) -> Floats:
         """The model matrix without intercept, from values as ``read`` gives them."""
@@ -199,7 +210,7 @@ class Design:
     def _pieces(self, table: Table) -> Matrix | list[Any]:
         if table.is_sparse or self._is_plain_array(table):
             return self.matrix(table)
-        values = self.read(table)
+        values = self.read(table, as_stored=True)
         return [piece for term in self.terms if term.width for piece in term.pieces(values)]
 
     def _is_plain_array(self, table: Table) -> bool:
@@ -231,14 +242,19 @@ class Design:
             # A resample's sparse model is only scored, which needs no check of unused columns.
             is_scored = is_settled() and not self.interactions and 0 < np.mean(coef != 0) < 0.5
             used = set(self.term_of_coef[coef != 0].tolist()) if is_scored else None
-            return self.total_effect(self.read(table, used), coef, table.n_rows)
+            return self.total_effect(self.read(table, used, as_stored=True), coef, table.n_rows)
         matrix, step = self.matrix(table), max(1024, _BLOCK_CELLS // max(1, self.n_coefs))
         return np.concatenate([matrix[at : at + step] @ coef for at in range(0, len(matrix), step)])
 
     def total_effect(self, values: Values, coef: Floats, n_rows: int) -> Floats:
         """The linear predictor, from values as ``read`` gives them."""
-        total = np.zeros(n_rows)
-        for at in np.unique(self.term_of_coef[coef != 0]):
+        total, used = np.zeros(n_rows), np.unique(self.term_of_coef[coef != 0]).tolist()
+        numbers = [at for at in used if isinstance(self.terms[at], NumberTerm | SplineTerm)]
+        if numbers and n_rows >= LONG_ROWS:
+            source = DenseSource([x for at in numbers for x in self.terms[at].pieces(values)], n_rows)
+            total = source.times(np.concatenate([coef[self.slices[at]] for at in numbers]))
+            used = sorted(set(used).difference(numbers))
+        for at in used:
             total += self.terms[at].effect(values, coef[self.slices[at]])
         return total
 

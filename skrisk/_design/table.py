@@ -18,9 +18,11 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from skrisk._design.columns import Column, Factor, label_of
+from skrisk._design.frame_rows import take_frame_rows
 from skrisk._design.readers import is_dask, keeping_missing, read_vector
 from skrisk._design.text import separator_hint
 from skrisk._solvers.partitions import refuse_gathering
+from skrisk._solvers.threads import LONG_ROWS
 from skrisk._text import listing, without_values
 from skrisk._typing import ColumnKey, Ints, TableLike
 from skrisk.exceptions import InputError
@@ -268,6 +270,16 @@ class Table:
             values = self.source[:, position]
         return values if values.dtype.kind in "fiu" else None
 
+    def plain_column(self, position: int) -> NDArray[Any] | None:
+        """A long column as it lies in memory, if reading it would only cost time and memory."""
+        if self.n_rows < LONG_ROWS or position in self.missing_codes or self.is_sparse:
+            return None
+        if (values := self.stored_column(position)) is None or values.dtype.kind != "f":
+            return values
+        with np.errstate(all="ignore"):
+            # One product shows any value that is missing or infinite.
+            return values if values.dtype == np.float32 and np.isfinite(values @ values) else None
+
     def preview(self, rows: Ints, positions: Sequence[int] | Ints) -> NDArray[Any]:
         """A few rows of dense columns that store numbers, as floats."""
         cells = self.take_rows(rows)
@@ -280,7 +292,7 @@ class Table:
     def take_rows(self, rows: Ints) -> TableLike:
         """The rows at these positions, as the same kind of table with index and dtypes intact."""
         if self.is_pandas:
-            return self.source.take(rows)
+            return take_frame_rows(self.source, rows)
         return self._frame[rows].to_native() if self.is_frame else self.source[rows]
 
     def take_columns(self, positions: Sequence[int] | Ints) -> TableLike:

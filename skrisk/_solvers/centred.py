@@ -24,9 +24,13 @@ from skrisk._typing import Bools, Floats, Ints, Matrix
 # A block fits the processor's cache, yet has enough rows for BLAS to reach its speed.
 _BLOCK_CELLS = 1 << 16
 _MIN_BLOCK_ROWS = 1024
+# A wide block's square takes long to write out, so it is to stand for more rows.
+_MAX_BLOCK_ROWS = 3072
 # Up to 32 MB, the blocks are made once and kept.
 _KEPT_CELLS = 1 << 22
 _SAMPLE_ROWS = 64
+# Columns whose mean square is within this factor of 1 are far from the ends of float32.
+_FLOAT32_SQUARE = 1e20
 # Sparse products cost about 50 times as much a cell, and there is one for each pair of cells.
 _SPARSE_DENSITY = 0.12
 # From this size on, factoring a matrix is long enough for BLAS's own threads to pay, unless the
@@ -46,6 +50,8 @@ class CentredTerms:
     need no scaling. The centre is a median, which an outlier does not drag along.
     """
 
+    _vector_dtype: type = float
+
     def __init__(self, X: Any, weights: Floats, columns: Ints | None = None) -> None:
         self.n_rows, self.n_columns = X.shape
         is_matrix = sparse.issparse(X) or isinstance(X, np.ndarray)
@@ -55,7 +61,7 @@ class CentredTerms:
         self.is_large = self.n_rows * self.size > _KEPT_CELLS
         self.is_sparse = self.is_large and _is_thin(self.X)
         self.is_partitioned = isinstance(self.X, PartitionedSource)
-        step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // self.size)
+        step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // self.size, min(3 * self.size, _MAX_BLOCK_ROWS))
         self._slices = [slice(start, start + step) for start in range(0, self.n_rows, step)]
         if self.is_sparse:
             self.centre, self._slices = self.X.shift[self.columns], [slice(0, self.n_rows)]
@@ -122,7 +128,7 @@ class CentredTerms:
             return (result for part in parts for result in part)
 
         if by_vectors and not self._kept and getattr(self.X, "is_by_column", False):
-            layout = self.columns, self.centre, np.ones(len(self.columns))
+            layout = self.columns, self.centre, np.ones(len(self.columns)), self._vector_dtype
 
             def of_columns(start: int) -> Any:
                 rows = slice(start, start + COLUMN_ROWS)
@@ -147,7 +153,8 @@ class CentredTerms:
 
     def times(self, coef: Floats) -> Floats:
         """``Z @ coef``, for one model or one in each column."""
-        return np.concatenate(list(self.map(lambda block: block @ coef, by_vectors=coef.ndim == 1)))
+        parts = self.map(lambda block: block @ coef, by_vectors=coef.ndim == 1)
+        return np.concatenate(list(parts), dtype=float)
 
     def largest_predictor(self, coef: Floats) -> float:
         """The largest size of ``Z @ coef``, among the rows that have weight."""
@@ -206,6 +213,13 @@ class CentredTerms:
         terms = copy.copy(self)
         terms.columns, terms.centre = self.columns[keep[1:]], self.centre[keep[1:]]
         terms.moments, terms._kept = self.moments[:, keep], [x[:, keep] for x in self._kept]
+        return terms
+
+    def rough(self) -> Self:
+        """The same terms, whose products with one vector may be right to only six digits."""
+        terms, squares = copy.copy(self), self.moments[1]
+        if squares.min() > 1 / _FLOAT32_SQUARE and squares.max() < _FLOAT32_SQUARE:
+            terms._vector_dtype = np.float32
         return terms
 
     def independent(self, square: Floats) -> Bools:

@@ -30,6 +30,15 @@ def count_codes(codes: Ints, n_codes: int) -> Ints:
 
 
 @compiled
+def weigh_codes(codes: Ints, weights: Floats, n_codes: int) -> Floats:
+    """Likewise the total weight of each code."""
+    totals = np.zeros((4, n_codes + 1))
+    for row in range(len(codes)):
+        totals[row & 3, np.uint64(codes[row] + 1)] += weights[row]
+    return np.asarray(totals.sum(axis=0)[1:])
+
+
+@compiled
 def _add(totals: Floats, codes: Ints, values: Floats) -> None:
     for row in range(len(codes)):
         total, own = totals[codes[row]], values[row]

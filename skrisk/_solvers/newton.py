@@ -172,16 +172,16 @@ def _near_precedent(likelihood: Likelihood, only_predicts: bool) -> Maximum | No
         return None
     start, root = _moved(like.coef, like.root, -terms.centre, likelihood.family)
     root *= np.sqrt(terms.total)
-    rough = precedents.REFIT_ERROR**2 * likelihood.family.n_cases
-    top = precedents.climb(
-        partial(likelihood.plain, root=root),
-        start,
-        rough if only_predicts else likelihood.tol / 10,
-        terms.largest_predictor,
-    )
+    climbed, tol = likelihood, likelihood.tol / 10
+    if only_predicts:
+        climbed = replace(likelihood, terms=terms.rough())
+        tol = precedents.CLIMB_ERROR**2 * likelihood.family.n_cases
+    objective = partial(climbed.plain, root=root)
+    top = precedents.climb(objective, start, tol, climbed.terms.largest_predictor)
     if top is None:
         return None
     if only_predicts:
+        top = replace(top, coef=top.coef + solve(root, top.gradient))
         return Maximum(likelihood, top, True, np.zeros(terms.size, dtype=bool), is_rough=True)
     exact = likelihood.plain(top.coef)
     # An aliased column has next to no information, and is found by starting afresh.

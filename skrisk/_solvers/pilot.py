@@ -130,26 +130,21 @@ def _large_mle(basis: Basis, coordinates: Ints, precise: bool) -> Floats | None:
     terms = basis.terms_of(coordinates)[0]
     if len(terms) == len(coordinates) and basis.is_one_sided(terms):
         return None
+    kind = "pilot", type(basis.family), coordinates.tobytes(), terms.tobytes()
+    spreads = np.append(basis.variance, basis.sd[terms])
+    like = precedents.find(kind, lambda: spreads)
+    if like and (near := _near(like, basis, coordinates)) is not None:
+        return near
     loss, factors = Loss(basis, coordinates, float, keep=True), _Factors(basis, coordinates)
-
-    def at(root: Floats, theta: Floats) -> Point:
-        (value,), (gradient,) = loss.evaluate(theta[None])
-        return Point(theta, -value if np.isfinite(value) else -np.inf, -gradient, root)
 
     def climb(point: Point, error: float, steps: int) -> tuple[Point, bool]:
         tol = error**2 * basis.variance
-        return ascend(partial(at, point.root), point, tol=tol, max_iter=steps, memory=steps)
+        return ascend(partial(_at, loss, point.root), point, tol=tol, max_iter=steps, memory=steps)
 
-    kind = "pilot", type(basis.family), coordinates.tobytes(), terms.tobytes()
-    spreads = np.append(basis.variance, basis.sd[terms])
-    if like := precedents.find(kind, lambda: spreads):
-        tol, objective = precedents.REFIT_ERROR**2 * basis.variance, partial(at, like.root)
-        if near := precedents.climb(objective, like.coef, tol, loss.largest_predictor):
-            return near.coef + solve(like.root, near.gradient)
     theta = np.append(basis.family.null_intercept, np.zeros(len(coordinates)))
     if (root := factors.at(theta)) is None:
         return None
-    point = at(root, theta)
+    point = _at(loss, root, theta)
     for count in range(_ROUNDS):
         point = climb(point, _ROUGH_ERROR * 0.03**count, _STEPS_A_ROUND)[0]
         if (root := factors.at(point.coef)) is None:
@@ -162,6 +157,19 @@ def _large_mle(basis: Basis, coordinates: Ints, precise: bool) -> Floats | None:
                 precedents.keep(precedents.Precedent(kind, spreads, top.coef, root))
                 return top.coef + solve(root, top.gradient)
     return None
+
+
+def _near(like: precedents.Precedent, basis: Basis, coordinates: Ints) -> Floats | None:
+    is_clear = basis.float32_error * np.sqrt(len(coordinates)) < precedents.CLIMB_ERROR * basis.variance
+    dtype = np.float32 if basis.source.is_by_column and is_clear else float
+    loss, tol = Loss(basis, coordinates, dtype, keep=True), precedents.CLIMB_ERROR**2 * basis.variance
+    top = precedents.climb(partial(_at, loss, like.root), like.coef, tol, loss.largest_predictor)
+    return top and top.coef + solve(like.root, top.gradient)
+
+
+def _at(loss: Loss, root: Floats, theta: Floats) -> Point:
+    (value,), (gradient,) = loss.evaluate(theta[None])
+    return Point(theta, -value if np.isfinite(value) else -np.inf, -gradient, root)
 
 
 class _Factors:

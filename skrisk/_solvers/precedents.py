@@ -16,6 +16,8 @@ from skrisk._typing import Floats
 
 #: The error of the linear predictors in a refit that is only scored; the paths have the same.
 REFIT_ERROR = 1e-3
+#: From this error, one more step reaches that one, and needs no pass to confirm it.
+CLIMB_ERROR = 4 * REFIT_ERROR
 # Columns whose spreads differ by more than this factor are not the same columns.
 _LIKENESS = 1.5
 # A fitting Hessian gains nearly a digit a step.

@@ -10,24 +10,25 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from skrisk._solvers.gather import (
+from skrisk._solvers.column_terms import (
     BEND,
     DTYPES,
     PRODUCT,
+    Layout,
     add_terms,
     gather_by_column,
-    gather_by_row,
-    gather_columns,
+    group_squares,
+    term_moments,
     term_sums,
-    to_bytes,
 )
+from skrisk._solvers.gather import gather_by_row, gather_columns, to_bytes
 from skrisk._solvers.partitions import PartitionedSource
 from skrisk._typing import Floats, Ints, Matrix
 
 # With this many terms for each column of the table, sparse products beat dense ones.
 _THIN = 20
-#: The height of a ``ColumnBlock``: a term and a vector of so many rows share the first cache.
-COLUMN_ROWS = 2_000
+#: The height of a ``ColumnBlock``: tall enough to pay for the interpreter, yet reread from the cache.
+COLUMN_ROWS = 4_096
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class ColumnBlock:
     terms: Ints
     centre: Floats
     scale: Floats
-    dtype = np.dtype(float)
+    dtype: DTypeLike = float
     # NumPy then leaves ``array @ block`` to this class.
     __array_ufunc__ = None
 
@@ -78,24 +79,33 @@ class ColumnBlock:
         return self.rows.stop - self.rows.start, len(self.terms) + 1
 
     def __matmul__(self, coef: Floats) -> Floats:
-        used, out = np.flatnonzero(coef[1:]), np.full(self.shape[0], float(coef[0]))
-        layout = self.terms[used], self.centre[used], (coef[1:] * self.scale)[used]
-        add_terms(self.places, self.rows.start, *layout, out)
+        used, out = np.flatnonzero(coef[1:]), np.full(self.shape[0], coef[0], self.dtype)
+        add_terms(self._layout(used), coef[used + 1].astype(float, copy=False), out)
         return out
 
     def __rmatmul__(self, values: Floats) -> Floats:
-        return np.asarray(self._sums(values[None], 1)[0])
-
-    def moments(self, values: Floats) -> Floats:
-        """``values @ block``, and below it ``values[0] @ block**2``."""
-        sums = self._sums(values, len(values) + 1)
-        sums[-1, 1:] *= self.scale
+        sums = np.zeros(self.shape[1])
+        sums[0] = values.sum(dtype=float)
+        term_sums(self._layout(), self._rows_of(values), sums[1:])
         return sums
 
-    def _sums(self, values: Floats, count: int) -> Floats:
-        out, values = np.empty((count, len(self.terms))), np.require(values, float, ["C", "W"])
-        term_sums(self.places, self.rows.start, self.terms, self.centre, values, out)
-        return np.column_stack([np.resize(values.sum(axis=1), count), out * self.scale])
+    def moments(self, values: Floats) -> Floats:
+        """``values @ block`` for up to five rows, and below it ``values[0] @ block**2``."""
+        sums = np.zeros((len(values) + 1, len(self.terms)))
+        term_moments(self._layout(), self._rows_of(values), sums)
+        return np.column_stack([np.resize(values.sum(axis=1), len(sums)), sums])
+
+    def squares(self, weights: Floats, edges: Ints) -> Floats:
+        """Per term, its weighted products with the terms of its group, up to itself."""
+        sums = np.zeros((len(self.terms), np.diff(edges).max()))
+        group_squares(self._layout(), edges, self._rows_of(weights), sums)
+        return sums
+
+    def _layout(self, used: Ints | slice = slice(None)) -> Layout:
+        return self.places, self.rows.start, self.terms[used], self.centre[used], self.scale[used]
+
+    def _rows_of(self, values: Floats) -> Floats:
+        return np.require(np.atleast_2d(values), self.dtype, ["C", "W"])
 
 
 def block_moments(block: Matrix, values: Floats, *, may_overwrite: bool = False) -> Floats:
@@ -142,7 +152,7 @@ class DenseSource:
         size = self.shape[1]
         if isinstance(rows, slice) and (span := range(len(self))[rows]).step == 1:
             out, part = np.empty((size + 1, len(span))), (self._places, span.start)
-            gather_by_column(*part, np.arange(size), np.zeros(size), np.ones(size), out)
+            gather_by_column((*part, np.arange(size), np.zeros(size), np.ones(size)), out)
             return out[1:].T
         count = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
         return DenseSource([_mapped(piece, itemgetter(rows)) for piece in self._cells], count)[:]
@@ -169,6 +179,11 @@ class DenseSource:
         row = int(np.argmax(weights))
         return np.array(self[row : row + 1][0], float)
 
+    def times(self, coef: Floats) -> Floats:
+        """``self[:] @ coef``, for a source that ``is_by_column``."""
+        layout = np.arange(len(coef)), np.zeros(len(coef)), np.ones(len(coef))
+        return self.column_block(slice(None), *layout) @ np.append(0, coef)
+
     def is_quick(self, n_terms: int, dtype: DTypeLike) -> bool:
         """Whether making a block costs little more than reading a stored one would."""
         return (
@@ -183,12 +198,12 @@ class DenseSource:
             gather_by_row(self._cells[rows], terms, centre, scale, by_row)
             return by_row
         by_column = out.reshape(len(terms) + 1, -1)
-        gather_by_column(self._places, rows.start, terms, centre, scale, by_column)
+        gather_by_column((self._places, rows.start, terms, centre, scale), by_column)
         return by_column.T
 
-    def column_block(self, rows: slice, terms: Ints, centre: Floats, scale: Floats) -> ColumnBlock:
+    def column_block(self, rows: slice, terms: Ints, centre: Floats, scale: Floats, dtype: DTypeLike = float) -> ColumnBlock:
         """The same block, for a source that ``is_by_column``; it is valid while the source is."""
-        return ColumnBlock(self._places, slice(*rows.indices(len(self))), terms, centre, scale)
+        return ColumnBlock(self._places, slice(*rows.indices(len(self))), terms, centre, scale, dtype)
 
 
 def _readable(array: NDArray[Any]) -> NDArray[Any]:
@@ -226,7 +241,7 @@ def _readable_piece(piece: Piece, n_rows: int) -> Piece:
 
 
 def _places(piece: Piece) -> Ints:
-    """Where each of a piece's terms lies, as ``gather_by_column`` takes it."""
+    """Where each of a piece's terms lies, as the loops of ``column_terms`` take it."""
     values, places = _arrays(piece)[0], np.empty((_width(piece), 4), np.int64)
     places[:] = values.ctypes.data, values.strides[0], DTYPES.index(values.dtype), 0
     if isinstance(piece, Product):

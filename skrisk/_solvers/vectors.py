@@ -200,6 +200,20 @@ def any_positive(typing: Any, vector: Any) -> Any:
 
 
 @_primitive
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        number = vector.llvm.element
+        name = f"llvm.vector.reduce.fadd.v{vector.count}f{vector.bits}"
+        kind = ir.FunctionType(number, [number, vector.llvm])
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [number(0), values[0]], fastmath=["reassoc"])
+
+    return types.Float(f"float{vector.bits}")(vector), emit
+
+
+@_primitive
 def load(typing: Any, array: Any, position: Any, like: Any) -> Any:
     """As many of the array's numbers as ``like`` has lanes."""
     kind = _Vector(array.dtype.bitwidth, like.count)
@@ -226,14 +240,25 @@ def store(typing: Any, array: Any, position: Any, vector: Any) -> Any:
 
 
 @_primitive
+def pointer(typing: Any, address: Any, dtype: Any) -> Any:
+    """The numbers from an address on, to be indexed without any check."""
+    kind = types.CPointer(dtype.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(kind))
+
+    return kind(types.intp, dtype), emit
+
+
+@_primitive
 def prefetch(typing: Any, address: Any) -> Any:
     """Ask for the memory at an address, which need not be valid, ahead of its use."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        word, pointer = ir.IntType(32), builder.inttoptr(values[0], cgutils.voidptr_t)
+        word, place = ir.IntType(32), builder.inttoptr(values[0], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, word(0), word(2), word(1)])
+        builder.call(function, [place, word(0), word(2), word(1)])
 
     return types.void(types.intp), emit
 

@@ -46,6 +46,8 @@ class LinearModel(BaseEstimator):
     _measure: ClassVar[str]
     #: Whether the model can be fitted on the partitions of a Dask array or frame.
     _takes_dask: ClassVar[bool] = False
+    #: A resample's copy is scored and dropped, so a large one needs few digits and no covariance.
+    _only_predicts: ClassVar[bool] = False
     weight_kind: str | None = None
     categorical_features: Columns | None = None
     reference: References | None = None

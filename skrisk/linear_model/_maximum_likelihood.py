@@ -27,8 +27,6 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         "firth": ["boolean", StrOptions({"auto"})],
     }
     _takes_dask: ClassVar[bool] = True
-    # A resample's copy is scored and dropped, so a wide one can do without its covariance.
-    _only_predicts: ClassVar[bool] = False
     firth: Firth = "auto"
 
     @all_or_nothing

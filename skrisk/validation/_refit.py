@@ -10,7 +10,7 @@ from skrisk._design import Binary, Cohort
 from skrisk._pipelines import event_scores, fit_with, is_ours, is_sampler, own_params, parts, seeded
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
-from skrisk.linear_model import Cox, Logistic
+from skrisk.linear_model import Cox, Logistic, PenalizedModel
 
 
 def refit(estimator: Any, cohort: Cohort, rows: Ints | None, rng: np.random.Generator) -> Any:
@@ -45,7 +45,7 @@ def _fit(
     last = model
     while isinstance(last, Pipeline):
         last = last[-1]
-    if rows is not None and isinstance(last, Logistic | Cox):
+    if rows is not None and isinstance(last, Logistic | Cox | PenalizedModel):
         last.__dict__["_only_predicts"] = True
     cluster = units if cohort.is_clustered else None
     with cohort.table.settling():

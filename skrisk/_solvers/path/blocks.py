@@ -65,7 +65,7 @@ class Blocks:
         height = min(max(_BLOCK_CELLS // self.width // 6 * 6, _SHORTEST), _TALLEST)
         self.height = max(1, min(self.n_rows, height, _MOST_BLOCK_CELLS // self.width))
         budget = _ALWAYS_KEPT_BYTES
-        if not source.is_quick(len(terms), dtype):
+        if not (source.is_by_column or source.is_quick(len(terms), dtype)):
             budget = max(budget, int(_KEPT_SHARE_OF_INPUT * source.nbytes))
         kept_rows = min(self.n_rows, budget // (self.width * self.dtype.itemsize)) * keep
         # Storing a small part saves less than its fresh memory costs.
@@ -74,6 +74,11 @@ class Blocks:
     @property
     def is_stored(self) -> bool:
         return self.source.is_sparse or (not self.source.is_partitioned and self._store.size > 0)
+
+    @property
+    def are_columns(self) -> bool:
+        """Whether each pass reads the caller's separate columns."""
+        return self.source.is_by_column and not self.is_stored
 
     def _in_partition(
         self, task: Callable[[Stream], Any], size: int, is_summed: bool
@@ -89,9 +94,11 @@ class Blocks:
         return self.part(used - 1), np.arange(1, len(used) + 1)
 
     def for_vectors(self) -> "Blocks":
-        """The quickest blocks for one model in float64, or for sums under a few weights."""
-        if self.is_stored or not self.source.is_by_column:
-            return self
+        """The quickest blocks for one model, or for sums under a few weights."""
+        return self.column_blocks() if self.are_columns else self
+
+    def column_blocks(self) -> "Blocks":
+        """The same terms of a source that ``is_by_column``, served as ``ColumnBlock``."""
         blocks = copy.copy(self)
         blocks._is_written, blocks.height = False, COLUMN_ROWS
         return blocks
@@ -107,7 +114,8 @@ class Blocks:
             block = self._kept.get(start)
             if block is None and not self._is_written:
                 assert isinstance(self.source, DenseSource)
-                block = self.source.column_block(rows, self.terms, self._centre, self._scale)
+                layout = self.terms, self._centre, self._scale, self.dtype
+                block = self.source.column_block(rows, *layout)
             elif block is None:
                 assert isinstance(self.source, DenseSource)
                 out = self._store[rows.start * self.width : rows.stop * self.width]

@@ -35,12 +35,13 @@ class _Lanes:
     is_single: bool
 
     @classmethod
-    def of(cls, models: Floats, dtype: np.dtype) -> "_Lanes":
-        used = np.flatnonzero(models[:, 1:].any(axis=0)) + 1
+    def of(cls, models: Floats, blocks: Blocks) -> "_Lanes":
+        used, dtype = np.flatnonzero(models[:, 1:].any(axis=0)) + 1, blocks.dtype
         count = -(-len(models) // lanes_of(dtype)) * lanes_of(dtype)
         lanes = in_lanes(models[:, np.append(0, used)], count, dtype)
         # BLAS's long sums, which serve a single model, are too rough in float32.
-        return cls(lanes[0], used, lanes[1:], len(models) == 1 and dtype == np.float64)
+        is_single = len(models) == 1 and (dtype == np.float64 or blocks.are_columns)
+        return cls(lanes[0], used, lanes[1:], is_single)
 
     def zeros(self, n_rows: int) -> Floats:
         return aligned_zeros(n_rows, len(self.intercepts), float)
@@ -83,7 +84,7 @@ class Passes:
     def losses(self, models: Floats) -> Floats:
         found = []
         for batch in self._batches(models):
-            lanes = _Lanes.of(batch, self.blocks.dtype)
+            lanes = _Lanes.of(batch, self.blocks)
             table, losses = self._tally(lanes)
             if not table.size:
                 losses = self.blocks.total(partial(_losses, lanes), self.outcomes)
@@ -94,7 +95,7 @@ class Passes:
         """Per model, its loss and then its gradient."""
 
         def of_batch(batch: Floats) -> Floats:
-            lanes, width = _Lanes.of(batch, self.blocks.dtype), self.blocks.width
+            lanes, width = _Lanes.of(batch, self.blocks), self.blocks.width
             table, losses = self._tally(lanes)
             is_at_hand = not (self.blocks.is_stored or self.blocks.source.is_partitioned)
             is_by_column = self.blocks.source.is_by_column
@@ -139,7 +140,7 @@ class Passes:
     def _table_at(self, model: Floats) -> Floats:
         if not self.family.n_cells:
             return _NO_TABLE
-        return self._tally(_Lanes.of(model[None], self.blocks.dtype))[0][:, :1].copy()
+        return self._tally(_Lanes.of(model[None], self.blocks))[0][:, :1].copy()
 
     def curvature(self, model: Floats, eta: Floats) -> Floats:
         """Each row's curvature under one model, whose linear predictors are ``eta``."""

@@ -12,6 +12,7 @@ from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.path.penalty import Penalty
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
 from skrisk._solvers.path.wavefront import Wavefront
+from skrisk._solvers.precedents import REFIT_ERROR
 from skrisk._solvers.vectors import lanes_of
 from skrisk._typing import Bools, Floats, Ints
 
@@ -33,6 +34,8 @@ _CROWDED = 0.8
 _TALL, _WIDE = (3.0, 12), (1.7, 2)
 # A path that may end early should not pay for the groups that would enter late.
 _ENDING = (1.5, 1.5)
+# The error of a standardised coefficient; over a hundred of them, that of a rough refit.
+_ROUGH_ERROR = REFIT_ERROR / 10
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,9 @@ class Problem:
 
     def __init__(self, basis: Basis, penalty: Penalty, max_iter: int) -> None:
         self.basis, self.penalty, self.max_iter = basis, penalty, max_iter
+        #: Whether the path only leads to one model that is scored and dropped. Its coefficients are
+        #: then solved to ``_ROUGH_ERROR``, and a stretch is first checked at its end alone.
+        self.is_rough = False
         self._weights = penalty.kernel_weights()
         self._may_round = True
         self._is_large = len(basis.source) * basis.starts[-1] > _FLOAT32_CELLS
@@ -115,7 +121,8 @@ class Problem:
     def _targets(self, alphas: Floats, tol: float) -> Floats:
         """Violations to reach, with room for rounding. A huge penalty excuses no large one."""
         variance = self.basis.variance
-        return np.where(alphas > 0, 0.9 * tol * np.minimum(alphas, variance), 1e-11 * variance)
+        targets = np.where(alphas > 0, 0.9 * tol * np.minimum(alphas, variance), 1e-11 * variance)
+        return np.maximum(targets, self.is_rough * _ROUGH_ERROR * variance)
 
     def _fill(self, path: Solutions, targets: Floats, start: _Start, is_enough: StopRule) -> int:
         """Solve stretch after stretch of ``path``, keeping what passes the full check."""
@@ -156,9 +163,14 @@ class Problem:
         self, stretch: Solutions, aims: Floats, outside: Bools, dtype: type
     ) -> tuple[type, Floats, Bools]:
         """All gradients, in float32 if that tells whether groups stay out; and the violations."""
+        if self.is_rough and len(stretch) > 1:
+            kind, last, violated = self._check(stretch[-1:], aims[len(stretch) - 1 :], outside, dtype)
+            if not violated.any():
+                return kind, last.repeat(len(stretch), 0), violated.repeat(len(stretch), 0)
         margin = _CHECK_MARGIN * self.basis.float32_error
         is_clear = margin < 0.1 * stretch.alphas[-1] * self.penalty.l1[outside].min()
-        if dtype is float and is_clear and len(stretch) > 1 and self._is_large:
+        pays = len(stretch) > 1 or self.basis.source.is_by_column
+        if dtype is float and is_clear and pays and self._is_large:
             rough = self._gradients(stretch.thetas, np.float32)
             if np.isfinite(rough).all():
                 norms = self.basis.norms(rough[:, 1:]) + margin

@@ -11,14 +11,15 @@ from scipy import sparse
 from skrisk._solvers.families import Outcomes, Stream
 from skrisk._solvers.partitions import PartitionedSource
 from skrisk._solvers.path.blocks import Blocks, Square
-from skrisk._solvers.sources import Source, SparseSource, block_moments
+from skrisk._solvers.sources import DenseSource, Source, SparseSource, block_moments
 from skrisk._typing import Floats, Ints, Matrix
 
 # A direction of a group with less variance than this is rounding error of collinear terms.
 _RANK_TOL = 1e-10
 # Small groups share a pass over the rows; more terms would waste time on products between groups.
-# Where columns lie apart, a pass reads only its own, so it can be narrower.
-_BATCH_TERMS, _BATCH_COLUMNS = 64, 24
+_BATCH_TERMS = 64
+# Up to so many terms, separate columns are multiplied pair by pair as they are read.
+_SMALL_GROUP = 16
 
 
 class NotFiniteError(ArithmeticError):
@@ -89,13 +90,8 @@ def orthonormal_groups(
         members[group] = np.concatenate([own, others[is_varying[others]]])
     # Groups of one shape, by their own terms and all their terms, are solved together.
     shapes: dict[tuple[int, int], dict[int, Floats]] = defaultdict(dict)
-    batches = list(_batches(members, _BATCH_COLUMNS if source.is_by_column else _BATCH_TERMS))
-    grams = _grams(source, [terms for _, terms in batches], centre, scale, outcomes)
-    for (batch, terms), gram in zip(batches, grams, strict=True):
-        correlation = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:])
-        for group in batch:
-            places = terms.searchsorted(members[group])
-            shapes[counts[group], len(places)][group] = correlation[places[:, None], places]
+    for group, correlation in _correlations(source, members, centre, scale, outcomes):
+        shapes[counts[group], len(correlation)][group] = correlation
     singles = np.flatnonzero(is_single)
     cells: list[tuple[Any, ...]] = [
         (np.ones(len(singles)), ordered[firsts[singles]], singles, 0 * singles)
@@ -125,14 +121,39 @@ def _cells(
     return axes[which, down, across], terms[which, down], groups[which], ranks
 
 
-def _batches(members: Mapping[int, Ints], size: int) -> Iterator[tuple[list[int], Ints]]:
+def _correlations(
+    source: Source, members: Mapping[int, Ints], centre: Floats, scale: Floats, outcomes: Outcomes
+) -> Iterator[tuple[int, Floats]]:
+    """Each group with the correlations of its terms."""
+    is_apart = isinstance(source, DenseSource) and source.is_by_column
+    small = {at: own for at, own in members.items() if is_apart and len(own) <= _SMALL_GROUP}
+    if small:
+        terms, edges = np.concatenate(list(small.values())), np.cumsum([0, *map(len, small.values())])
+        blocks = Blocks(source, terms, centre, scale, float).column_blocks()
+        halves = np.split(blocks.total(partial(_group_squares, edges), outcomes), edges[1:-1])
+        for group, half in zip(small, halves, strict=True):
+            yield group, half[:, : len(half)] + np.tril(half[:, : len(half)], -1).T
+    batches = list(_batches({at: own for at, own in members.items() if at not in small}))
+    grams = _grams(source, [terms for _, terms in batches], centre, scale, outcomes)
+    for (batch, terms), gram in zip(batches, grams, strict=True):
+        correlation = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:])
+        for group in batch:
+            places = terms.searchsorted(members[group])
+            yield group, correlation[places[:, None], places]
+
+
+def _group_squares(edges: Ints, stream: Stream) -> Floats:
+    return np.asarray(sum(block.squares(x.weights * x.unit, edges) for block, x in stream))
+
+
+def _batches(members: Mapping[int, Ints]) -> Iterator[tuple[list[int], Ints]]:
     """Bundle small groups, so that each pass over the rows does a fair amount of work."""
     batch: list[int] = []
     terms: set[int] = set()
     for count, (group, own) in enumerate(members.items(), 1):
         batch.append(group)
         terms.update(own.tolist())
-        if len(terms) >= size or count == len(members):
+        if len(terms) >= _BATCH_TERMS or count == len(members):
             yield batch, np.array(sorted(terms))
             batch, terms = [], set()
 

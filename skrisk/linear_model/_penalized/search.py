@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from skrisk._design import Splines, Weights
 from skrisk._design.sklearn_private import Interval, StrOptions
 from skrisk._pipelines import fold_weights
-from skrisk._solvers.path import Basis, Solutions, StopRule, never
+from skrisk._solvers.path import Basis, Problem, Solutions, StopRule, never
 from skrisk._solvers.threads import own_threads
 from skrisk._text import warn
 from skrisk._typing import Floats
@@ -28,6 +28,8 @@ from skrisk.linear_model._penalized.training import Training
 
 # A competing cause with fewer cases cannot fill folds, so an information criterion stands in.
 _FEWEST_CASES_FOR_FOLDS = 10
+# On fewer rows times terms, a resample's refit gains little from being solved roughly.
+_ROUGH_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,11 @@ class PathSearch(LinearModel):
         sample_size = training.cohort.weights.sample_size
         if self._only_selects and training.cohort.survey is None:
             factors = np.where((factors > 0) & cannot_pay(basis, sample_size), np.inf, factors)
-        return self._formulate(basis, factors, sample_size, None)
+        whole = self._formulate(basis, factors, sample_size, None)
+        is_large = np.prod(basis.source.shape) > _ROUGH_CELLS
+        if self._only_predicts and is_large and isinstance(whole.solver, Problem):
+            whole.solver.is_rough = self._only_selects
+        return whole
 
     def _choose_under_design(self, training: Training, basis: Basis, name: str) -> Choice:
         """Count the rows by the typical design effect, and charge each group for its own."""
