@@ -251,7 +251,9 @@ class Design:
         total, used = np.zeros(n_rows), np.unique(self.term_of_coef[coef != 0]).tolist()
         numbers = [at for at in used if isinstance(self.terms[at], NumberTerm | SplineTerm)]
         if numbers and n_rows >= LONG_ROWS:
-            source = DenseSource([x for at in numbers for x in self.terms[at].pieces(values)], n_rows)
+            source = DenseSource(
+                [x for at in numbers for x in self.terms[at].pieces(values)], n_rows
+            )
             total = source.times(np.concatenate([coef[self.slices[at]] for at in numbers]))
             used = sorted(set(used).difference(numbers))
         for at in used:

@@ -1,7 +1,6 @@
 """What adding terms to a fit would show, by one Newton step and so without any refit."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from skrisk._solvers.centred import independent_columns
 from skrisk._solvers.families import Evaluation
 from skrisk._solvers.higher_derivatives import curved
 from skrisk._solvers.newton import Maximum
+from skrisk._solvers.sources import DenseSource
 from skrisk._typing import Floats
 
 # The added columns that share a pass over the model's terms take at most 200 MB. With fewer
@@ -33,14 +33,10 @@ def one_step(
     likelihood, df = fit.likelihood, np.inf if survey is None else survey.df
     terms, eta = likelihood.terms, likelihood.eta(fit.point.coef)
     at = likelihood.family.at(eta)
-    for columns, slices in _batches(blocks):
-        columns -= terms.weights @ columns / terms.total
+    for columns, slices in _batches(blocks, terms.weights / terms.total):
         bent = curved(likelihood.family, eta, at, columns)
         cross = likelihood.gradient(bent)
-        slopes, size = (
-            fit.point.covariance @ cross,
-            np.einsum("i,ij,ij->j", at.curvature, columns, columns),
-        )
+        slopes, size = fit.point.covariance @ cross, _squares(columns, at.curvature)
         score = at.residuals @ columns - fit.point.gradient @ slopes
         information, meat = columns.T @ bent - cross.T @ slopes, None
         if is_robust:
@@ -64,20 +60,24 @@ def _inverse(information: Floats, size: Floats) -> Floats:
     return found
 
 
-def _batches(blocks: Iterable[Floats]) -> Iterator[tuple[Floats, list[slice]]]:
-    waiting: list[Floats] = []
-    edges = [0]
+def _squares(columns: Floats, weights: Floats) -> Floats:
+    layout = np.arange(width := columns.shape[1]), np.zeros(width), np.ones(width)
+    block = DenseSource(columns, len(columns)).column_block(slice(None), *layout)
+    return block.moments(weights[None])[1, 1:]
 
-    def batch() -> tuple[Floats, list[slice]]:
-        # Column by column, as most blocks come.
-        columns = np.vstack([block.T for block in waiting], dtype=float).T
-        return columns, [slice(*ends) for ends in pairwise(edges)]
 
+def _batches(blocks: Iterable[Floats], shares: Floats) -> Iterator[tuple[Floats, list[slice]]]:
+    """Centred blocks side by side, each batch in the memory of the one before."""
+    most = max(1, min(_BATCH_COLUMNS, _BATCH_CELLS // len(shares)))
+    space, slices, filled = np.empty((0, len(shares))), list[slice](), 0
     for block in blocks:
-        waiting.append(block)
-        edges.append(edges[-1] + block.shape[1])
-        if edges[-1] >= min(_BATCH_COLUMNS, _BATCH_CELLS // len(block)):
-            yield batch()
-            waiting, edges = [], [0]
-    if waiting:
-        yield batch()
+        if filled + (width := block.shape[1]) > len(space):
+            if slices:
+                yield space[:filled].T, slices
+            slices, filled = [], 0
+            if len(space) < max(most, width):
+                space = np.empty((max(most, width), len(shares)))
+        slices.append(slice(filled, filled := filled + width))
+        np.subtract(block.T, (shares @ block)[:, None], out=space[slices[-1]])
+    if slices:
+        yield space[:filled].T, slices

@@ -59,7 +59,7 @@ def drift(
     by_slot = np.empty(len(sets.time))
     by_slot[sets.exit_cell[cases > 0] // 2 - 1] = by_row[cases > 0]
     per_step = by_slot[sets.slot]
-    cross, square = (at.information(terms.blocks, per_step**power) for power in (1, 2))
+    cross, square = at.informations(fit.terms_for_tests.blocks, per_step, per_step**2)
     slopes = fit.point.covariance @ cross
     # Firth's estimate leaves a gradient, of which the score must be cleared.
     score = terms.sums(cases * by_row - at.risks * sets.exposure(at.hazard * per_step))

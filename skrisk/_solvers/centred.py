@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from skrisk._solvers.ascent import inverse, inverse_root
-from skrisk._solvers.families import RemoteBlocks, scaled_rows, weighted_square
+from skrisk._solvers.families import SharedBlocks, Stream, scaled_rows, weighted_square
 from skrisk._solvers.jit import compiled
 from skrisk._solvers.partitions import PartitionedSource
 from skrisk._solvers.path.blocks import Blocks
@@ -25,7 +25,7 @@ from skrisk._typing import Bools, Floats, Ints, Matrix
 _BLOCK_CELLS = 1 << 16
 _MIN_BLOCK_ROWS = 1024
 # A wide block's square takes long to write out, so it is to stand for more rows.
-_MAX_BLOCK_ROWS = 3072
+_MAX_BLOCK_ROWS = 3000
 # Up to 32 MB, the blocks are made once and kept.
 _KEPT_CELLS = 1 << 22
 _SAMPLE_ROWS = 64
@@ -50,7 +50,7 @@ class CentredTerms:
     need no scaling. The centre is a median, which an outlier does not drag along.
     """
 
-    _vector_dtype: type = float
+    _sum_dtype: type = float
 
     def __init__(self, X: Any, weights: Floats, columns: Ints | None = None) -> None:
         self.n_rows, self.n_columns = X.shape
@@ -62,6 +62,7 @@ class CentredTerms:
         self.is_sparse = self.is_large and _is_thin(self.X)
         self.is_partitioned = isinstance(self.X, PartitionedSource)
         step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // self.size, min(3 * self.size, _MAX_BLOCK_ROWS))
+        self._height = step
         self._slices = [slice(start, start + step) for start in range(0, self.n_rows, step)]
         if self.is_sparse:
             self.centre, self._slices = self.X.shift[self.columns], [slice(0, self.n_rows)]
@@ -97,16 +98,28 @@ class CentredTerms:
         values = self.X[rows][:, self.columns] - self.centre
         return np.column_stack([np.ones(len(values)), values])
 
-    def _remote(self) -> Blocks:
+    def _as_blocks(self, dtype: type = float) -> Blocks:
         centre = np.zeros(self.n_columns)
         centre[self.columns] = self.centre
-        return Blocks(self.X, self.columns, centre, np.ones(self.n_columns), float)
+        blocks = Blocks(self.X, self.columns, centre, np.ones(self.n_columns), dtype)
+        blocks.height = self._height
+        return blocks
 
     def blocks(self) -> Iterable[tuple[slice, Matrix]]:
         """Yield rows and their block, which is not to be written to."""
+
+        def total(task: Callable[[Stream], Floats], *per_row: Any, height: int) -> Floats:
+            size = self.size * (self.size + height) // 4
+            return self._as_blocks(self._sum_dtype).total(task, *per_row, size=size)
+
         if self.is_partitioned:
-            return RemoteBlocks(self._remote().total)
-        return zip(self._slices, self._kept or map(self.take, self._slices), strict=True)
+            return SharedBlocks(total)
+        local = zip(self._slices, self._kept or map(self.take, self._slices), strict=True)
+        return (
+            SharedBlocks(total, local)
+            if isinstance(self.X, DenseSource) and self.is_large
+            else local
+        )
 
     def short_blocks(self) -> Iterable[tuple[slice, Matrix]]:
         """As ``blocks``, but even a sparse one is short enough to be made dense."""
@@ -124,11 +137,11 @@ class CentredTerms:
         One that only multiplies blocks ``by_vectors`` may get a ``ColumnBlock``.
         """
         if self.is_partitioned:
-            parts = self._remote().each(lambda stream: list(starmap(function, stream)), *per_row)
+            parts = self._as_blocks().each(lambda stream: list(starmap(function, stream)), *per_row)
             return (result for part in parts for result in part)
 
         if by_vectors and not self._kept and getattr(self.X, "is_by_column", False):
-            layout = self.columns, self.centre, np.ones(len(self.columns)), self._vector_dtype
+            layout = self.columns, self.centre, np.ones(len(self.columns)), self._sum_dtype
 
             def of_columns(start: int) -> Any:
                 rows = slice(start, start + COLUMN_ROWS)
@@ -148,7 +161,7 @@ class CentredTerms:
     ) -> Floats:
         """The sum of ``map``, whose results must be new arrays."""
         if self.is_partitioned:
-            return self._remote().total(lambda x: reduce(iadd, starmap(function, x)), *per_row)
+            return self._as_blocks().total(lambda x: reduce(iadd, starmap(function, x)), *per_row)
         return np.asarray(reduce(iadd, self.map(function, *per_row, by_vectors=by_vectors)))
 
     def times(self, coef: Floats) -> Floats:
@@ -216,10 +229,10 @@ class CentredTerms:
         return terms
 
     def rough(self) -> Self:
-        """The same terms, whose products with one vector may be right to only six digits."""
+        """The same terms, whose sums over the rows may be right to only six digits."""
         terms, squares = copy.copy(self), self.moments[1]
         if squares.min() > 1 / _FLOAT32_SQUARE and squares.max() < _FLOAT32_SQUARE:
-            terms._vector_dtype = np.float32
+            terms._sum_dtype = np.float32
         return terms
 
     def independent(self, square: Floats) -> Bools:

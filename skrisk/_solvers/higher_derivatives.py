@@ -20,9 +20,7 @@ def curved(family: Family, eta: Floats, at: Evaluation, columns: Floats) -> Floa
     if type(at) is Evaluation:
         return at.curvature[:, None] * columns
     if isinstance(at, CoxEvaluation):
-        risks = at.risks[:, None]
-        drift = at.hazard[:, None] * (at.sets.totals(risks * columns) / at.totals[:, None])
-        return at.curvature[:, None] * columns - risks * at.sets.exposure(drift)
+        return at.curved(columns)
     sides = (_either_side(family, eta, column) for column in columns.T)
     return np.array([(back - forth) / (2 * step) for step, back, forth in sides]).T
 

@@ -32,6 +32,8 @@ _FAR = 18.0
 _LEVEL_DECREMENT = 1e-11
 # A variance this many times that of the model without terms shows that no information is left.
 _LOST_INFORMATION = 1e10
+# Rows times squared terms; and the variance, measured likewise, up to which float32 serves a test.
+_SLOW_SQUARE, _CLEAR_INFLATION = 5e10, 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,14 @@ class Maximum:
     def separated(self) -> bool:
         """Whether maximum likelihood has no finite solution."""
         return bool(self.diverges.any())
+
+    @property
+    def terms_for_tests(self) -> CentredTerms:
+        """Rough ones where squares take seconds, and a score test would keep four digits."""
+        terms = self.likelihood.terms
+        is_slow = terms.n_rows * terms.size**2 > _SLOW_SQUARE
+        is_clear = is_slow and _inflation(terms, self.point).max() < _CLEAR_INFLATION
+        return terms.rough() if is_clear else terms
 
 
 _Fitted = TypeVar("_Fitted", bound=Maximum)

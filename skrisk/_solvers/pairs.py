@@ -26,14 +26,23 @@ def count_pairs(
     ``ranks``, and half so on a tie. Each pair is counted for both of its rows.
     """
     n_rows, compared = len(time), np.flatnonzero(is_case & (case_weights > 0))
-    starts = np.full(n_rows, -np.inf) if entry is None else entry
-    steps = np.unique(np.concatenate([time, starts]), return_inverse=True)[1].reshape(2, n_rows)
-    exits, entries = 4 * (steps if strata is None else steps + 2 * n_rows * strata.astype(np.int64))
+    # Only the order against cases matters, and few ranks keep the trees in the cache.
+    is_met = np.zeros(ranks.max() + 1, np.int64)
+    is_met[ranks[compared]] = 1
+    ranks = (2 * np.cumsum(is_met) - is_met)[ranks]
+    steps = np.unique(time if entry is None else np.append(time, entry), return_inverse=True)[1] + 1
+    steps = steps.reshape(2, n_rows) if entry is not None else np.array([steps, 0 * steps])
+    n_steps = int(steps.max()) + 1
+    exits, entries = 4 * (steps if strata is None else steps + n_steps * strata.astype(np.int64))
     leaves = exits + np.where(is_case, _FAILS, _IS_CENSORED)
     actions = np.concatenate([leaves, exits[compared] + _IS_COMPARED, entries + _ENTERS])
     rows = np.concatenate([np.arange(n_rows), compared, np.arange(n_rows)])
-    order = np.argsort(actions)
-    return _sweep(rows[order], actions[order] % 4, ranks, weights, case_weights)
+    # NumPy sorts 16 bits by counting.
+    is_short = actions.max() < 1 << 16
+    order = (
+        np.argsort(actions.astype(np.uint16), kind="stable") if is_short else np.argsort(actions)
+    )
+    return _sweep(rows[order], actions[order] & 3, ranks, weights, case_weights)
 
 
 @compiled

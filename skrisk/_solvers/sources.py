@@ -27,7 +27,7 @@ from skrisk._typing import Floats, Ints, Matrix
 
 # With this many terms for each column of the table, sparse products beat dense ones.
 _THIN = 20
-#: The height of a ``ColumnBlock``: tall enough to pay for the interpreter, yet reread from the cache.
+#: The height of a ``ColumnBlock``: it pays for the interpreter, yet is reread from the cache.
 COLUMN_ROWS = 4_096
 
 
@@ -201,9 +201,13 @@ class DenseSource:
         gather_by_column((self._places, rows.start, terms, centre, scale), by_column)
         return by_column.T
 
-    def column_block(self, rows: slice, terms: Ints, centre: Floats, scale: Floats, dtype: DTypeLike = float) -> ColumnBlock:
+    def column_block(
+        self, rows: slice, terms: Ints, centre: Floats, scale: Floats, dtype: DTypeLike = float
+    ) -> ColumnBlock:
         """The same block, for a source that ``is_by_column``; it is valid while the source is."""
-        return ColumnBlock(self._places, slice(*rows.indices(len(self))), terms, centre, scale, dtype)
+        return ColumnBlock(
+            self._places, slice(*rows.indices(len(self))), terms, centre, scale, dtype
+        )
 
 
 def _readable(array: NDArray[Any]) -> NDArray[Any]:

@@ -118,7 +118,7 @@ def _steps(fit: Fit, cohort: Cohort, positions: Ints) -> Iterator[Estimates]:
     size = max(1, _CELLS_AT_ONCE // cohort.n_rows)
     for start in range(0, len(positions), size):
         variables = variables_at(cohort, positions[start : start + size])
-        yield from fit.one_step([variable.expand() for variable in variables])
+        yield from fit.one_step(variable.expand() for variable in variables)
 
 
 def _on_grid(term: MainTerm, curve: pd.DataFrame) -> tuple[Floats, Floats]:

@@ -53,7 +53,7 @@ class Variable:
         """The term's columns of the model matrix; NaN where the value is missing."""
         column = self.column if rows is None else self.column.take(rows)
         values = self.term.expand({self.term.name: self.term.encode(column)})
-        return np.where(column.missing[:, None], np.nan, values)
+        return np.where(gaps[:, None], np.nan, values) if (gaps := column.missing).any() else values
 
 
 def variables_at(cohort: Cohort, positions: Iterable[int]) -> list[Variable]:

@@ -76,7 +76,7 @@ class FactorTerm(MainTerm):
         return [Codes(values[self.name], len(self.levels))]
 
     def effect(self, values: Values, coef: Floats) -> Floats:
-        return np.concatenate([[0], coef, [self.shares[1:] @ coef]])[values[self.name]]
+        return np.concatenate([[0], coef, [self.shares[1:] @ coef]]).take(values[self.name])
 
     def spread(self, coef: Floats, sd: Floats) -> float:
         return float(np.sqrt(self.shares @ (np.append(0, coef) - self.shares[1:] @ coef) ** 2))

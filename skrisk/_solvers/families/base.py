@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NoReturn, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,21 +18,30 @@ RowBlocks: TypeAlias = Callable[[], Iterable[tuple[slice, Matrix]]]
 #: Each item is a block, and the same rows of everything that is given per row.
 Stream: TypeAlias = Iterator[tuple[Any, ...]]
 
+# From this width on, parting the rows by their weights' signs costs less than it saves.
+_SPLIT_WIDTH = 200
+
 
 @dataclass(frozen=True)
-class RemoteBlocks:
-    """Blocks on other machines, which cannot be iterated: ``total`` runs ``add_up`` there."""
+class SharedBlocks:
+    """Blocks that threads or machines share out, for which ``total`` runs ``add_up``.
+
+    Only ``local`` ones can be iterated too.
+    """
 
     total: Callable[..., Floats]
+    local: Iterable[tuple[slice, Matrix]] | None = None
 
-    def __iter__(self) -> NoReturn:
-        refuse_gathering()
+    def __iter__(self) -> Iterator[tuple[slice, Matrix]]:
+        return refuse_gathering() if self.local is None else iter(self.local)
 
 
-def add_up(blocks: RowBlocks, task: Callable[[Stream], Floats], *per_row: Any) -> Floats:
-    """One pass of a task whose results for parts of the rows add up."""
-    if isinstance(found := blocks(), RemoteBlocks):
-        return found.total(task, *per_row)
+def add_up(
+    blocks: RowBlocks, task: Callable[[Stream], Floats], *per_row: Any, height: int = 0
+) -> Floats:
+    """One pass of a task whose results add up, and have ``height`` rows besides squares."""
+    if isinstance(found := blocks(), SharedBlocks):
+        return found.total(task, *per_row, height=height)
     return task((block, *(values[rows] for values in per_row)) for rows, block in found)
 
 
@@ -182,8 +191,17 @@ def weighted_square(block: Matrix, weights: Floats) -> Floats:
     """``block' diag(weights) block``, dense."""
     if sparse.issparse(block):
         return np.asarray((block.T @ scaled_rows(block, weights)).toarray())
-    if weights.min(initial=0) < 0:
+    is_negative = weights < 0
+    if not is_negative.any():
+        return _square(block, weights)
+    if block.shape[1] < _SPLIT_WIDTH:
         return np.asarray(block.T @ scaled_rows(block, weights))
+    sides = (np.flatnonzero(side) for side in (~is_negative, is_negative))
+    above, below = (_square(block.T.take(rows, 1).T, np.abs(weights[rows])) for rows in sides)
+    return above - below
+
+
+def _square(block: Floats, weights: Floats) -> Floats:
     # NumPy halves the work when both factors are the same array.
-    scaled = scaled_rows(block, np.sqrt(weights))
+    scaled = scaled_rows(block, np.sqrt(weights).astype(np.result_type(block, np.float32)))
     return np.asarray(scaled.T @ scaled)

@@ -21,6 +21,7 @@ from skrisk._solvers.families.base import (
 )
 from skrisk._solvers.families.cox_outcomes import CoxOutcomes, settle
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
+from skrisk._solvers.jit import compiled
 from skrisk._typing import Floats, Ints, Matrix
 
 # A risk set this much lighter than the heaviest row is about to underflow.
@@ -53,14 +54,27 @@ class CoxEvaluation(Evaluation):
         """Per step, the terms' means over its risk set, weighted by risk."""
         return self.sets.at_steps(self.table(blocks)) / self.totals[:, None]
 
-    def information(self, blocks: RowBlocks, per_step: Floats | None = None) -> Floats:
-        """The sum of the risk sets' covariances, each times ``per_step`` if that is given."""
-        weights, expected = self.sets.weight, self.curvature
-        if per_step is not None:
-            weights = weights * per_step
-            expected = self.risks * self.sets.exposure(weights / self.totals)
-        table, square = self._pass(blocks, expected)
-        return square - _squared_means(self.sets, table, self.totals, weights)
+    def information(self, blocks: RowBlocks) -> Floats:
+        """The sum of the risk sets' covariances."""
+        table, (square,) = self._pass(blocks, self.curvature)
+        return np.asarray(square - _squared_means(self.sets, table, self.totals, self.sets.weight))
+
+    def informations(self, blocks: RowBlocks, *per_step: Floats) -> list[Floats]:
+        """That sum with each risk set's covariance times each of ``per_step``, in one pass."""
+        sets, weights = self.sets, [self.sets.weight * factors for factors in per_step]
+        expected = (self.risks * sets.exposure(own / self.totals) for own in weights)
+        table, squares = self._pass(blocks, *expected)
+        pairs = zip(squares, weights, strict=True)
+        return [square - _squared_means(sets, table, self.totals, own) for square, own in pairs]
+
+    def curved(self, columns: Floats) -> Floats:
+        """Minus the Hessian in the linear predictors, times ``columns`` (n_rows, k)."""
+        sets, width = self.sets, columns.shape[1]
+        means = self.means(lambda: [(slice(None), columns)])
+        drift = sets.cumulated([(slice(None), self.hazard[:, None] * means)], width)
+        out, cells = np.empty(columns.shape), (sets.exit_cell, sets.entry_cell)
+        _curved(columns, self.curvature, self.risks, drift, *cells, out)
+        return out
 
     def scores(
         self, blocks: RowBlocks, per_step: Floats | None = None
@@ -99,22 +113,36 @@ class CoxEvaluation(Evaluation):
         return self._pass(blocks)[0]
 
     def _pass(self, blocks: RowBlocks, *expected: Floats) -> tuple[Floats, Floats]:
-        """That table and, if ``expected`` is given, the terms' square under it."""
+        """That table, and the terms' square under each of ``expected``."""
         sets, n_cells = self.sets, self.sets.n_cells
         per_row = sets.exit_cell, sets.entry_cell, self.risks, *expected
-        sums = add_up(blocks, partial(_table_and_square, n_cells), *per_row)
-        return sets.close(sums[:n_cells]), sums[n_cells:]
+        sums = add_up(blocks, partial(_table_and_squares, n_cells), *per_row, height=n_cells)
+        return sets.close(sums[:n_cells]), sums[n_cells:].reshape(
+            len(expected), *sums.shape[1:] * 2
+        )
 
 
-def _table_and_square(n_cells: int, stream: Stream) -> Floats:
+def _table_and_squares(n_cells: int, stream: Stream) -> Floats:
     sums = np.zeros(0)
     for block, exits, entries, risks, *expected in stream:
+        width = block.shape[1]
         if sums.ndim == 1:
-            sums = np.zeros((n_cells + block.shape[1] * len(expected), block.shape[1]))
+            sums = np.zeros((n_cells + width * len(expected), width))
         add_rows(sums, exits, entries, block, risks)
-        if expected:
-            sums[n_cells:] += weighted_square(block, *expected)
+        for at, weights in enumerate(expected):
+            sums[n_cells + at * width :][:width] += weighted_square(block, weights)
     return sums
+
+
+@compiled
+def _curved(
+    columns: Floats, expected: Floats, risks: Floats, drift: Floats,
+    exits: Ints, entries: Ints, out: Floats,
+) -> None:  # fmt: skip
+    for row in range(len(out)):
+        own, risk, leaves, enters = expected[row], risks[row], exits[row], entries[row]
+        for j in range(out.shape[1]):
+            out[row, j] = own * columns[row, j] - risk * (drift[leaves, j] - drift[enters, j])
 
 
 def _scores(

@@ -8,6 +8,8 @@ from scipy import sparse
 from skrisk._solvers.jit import compiled
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
+_COLUMNS_AT_ONCE = 64
+
 
 class RiskSets:
     """The risk sets of rows followed from ``entry`` (exclusive) to ``time``.
@@ -128,13 +130,18 @@ def add_rows(table: Floats, exits: Ints, entries: Ints, block: Matrix, factors: 
 
 @compiled
 def _add_rows(table: Floats, exits: Ints, entries: Ints, block: Floats, factors: Floats) -> None:
-    for row in range(len(exits)):
-        leaves, enters, factor = exits[row], entries[row], factors[row]
-        for j in range(table.shape[1]):
-            table[leaves, j] += factor * block[row, j]
-        if enters:
-            for j in range(table.shape[1]):
-                table[enters, j] -= factor * block[row, j]
+    # A block that lies by column is read a few columns at a time, whose lines stay in the cache.
+    width = table.shape[1]
+    step = max(1, width) if block.strides[1] <= block.strides[0] else _COLUMNS_AT_ONCE
+    for first in range(0, width, step):
+        low, high = np.uint64(first), np.uint64(min(first + step, width))
+        for row in range(len(exits)):
+            leaves, enters, factor = exits[row], entries[row], factors[row]
+            for j in range(low, high):
+                table[leaves, j] += factor * block[row, j]
+            if enters:
+                for j in range(low, high):
+                    table[enters, j] -= factor * block[row, j]
 
 
 @compiled

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._solvers.families import Family, Outcomes, RemoteBlocks, RowBlocks, Stream
+from skrisk._solvers.families import Family, Outcomes, RowBlocks, SharedBlocks, Stream
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.passes import Passes
 from skrisk._solvers.path.standardization import moments, orthonormal_groups
@@ -192,12 +192,12 @@ class Basis:
         if not self.source.is_partitioned:
             return lambda: ((rows, values(block)) for rows, block in blocks.dense())
 
-        def total(task: Callable[[Stream], Floats], *per_row: Any) -> Floats:
+        def total(task: Callable[[Stream], Floats], *per_row: Any, height: int) -> Floats:
             return blocks.total(
                 lambda stream: task((values(x), *rest) for x, *rest in stream), *per_row
             )
 
-        return lambda: RemoteBlocks(total)
+        return lambda: SharedBlocks(total)
 
 
 def _coordinates(offset: Floats, transform: Matrix | None, block: Floats) -> Floats:

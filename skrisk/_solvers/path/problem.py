@@ -164,7 +164,9 @@ class Problem:
     ) -> tuple[type, Floats, Bools]:
         """All gradients, in float32 if that tells whether groups stay out; and the violations."""
         if self.is_rough and len(stretch) > 1:
-            kind, last, violated = self._check(stretch[-1:], aims[len(stretch) - 1 :], outside, dtype)
+            kind, last, violated = self._check(
+                stretch[-1:], aims[len(stretch) - 1 :], outside, dtype
+            )
             if not violated.any():
                 return kind, last.repeat(len(stretch), 0), violated.repeat(len(stretch), 0)
         margin = _CHECK_MARGIN * self.basis.float32_error

@@ -128,7 +128,10 @@ def _correlations(
     is_apart = isinstance(source, DenseSource) and source.is_by_column
     small = {at: own for at, own in members.items() if is_apart and len(own) <= _SMALL_GROUP}
     if small:
-        terms, edges = np.concatenate(list(small.values())), np.cumsum([0, *map(len, small.values())])
+        terms, edges = (
+            np.concatenate(list(small.values())),
+            np.cumsum([0, *map(len, small.values())]),
+        )
         blocks = Blocks(source, terms, centre, scale, float).column_blocks()
         halves = np.split(blocks.total(partial(_group_squares, edges), outcomes), edges[1:-1])
         for group, half in zip(small, halves, strict=True):
