@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from skrisk._design.as_stored import settled_factor, stored_values
 from skrisk._design.cohort import Cohort
 from skrisk._design.columns import Factor, infinity_error, missing_error, refuse_missing
 from skrisk._design.knots import Splines, read_splines
@@ -78,7 +79,7 @@ class Design:
         for position in cohort.strata_positions:
             main[position] = OmittedTerm(table.names[position])
         for position in set(table.possible_factors()).difference(cohort.strata_positions):
-            column = table.column(position)
+            column = settled_factor(table, position) or table.column(position)
             require_usable_scale(column)
             if isinstance(column, Factor) and not column.missing.all():
                 column = column if keep_empty_levels else column.used()
@@ -161,14 +162,13 @@ class Design:
     ) -> dict[str, NDArray[Any]]:
         """Read all columns, or ``only`` some, as numbers or training-level codes. Refuses gaps.
 
-        Numbers are floats, unless they may be left ``as_stored``.
+        Numbers are floats and codes are wide, unless they may be left ``as_stored``.
         """
         values, read = {}, []
         for position, term in enumerate(self.main):
             if isinstance(term, OmittedTerm) or not (only is None or position in only):
                 continue
-            is_kept = as_stored and term.reads == "numeric"
-            if is_kept and (stored := table.plain_column(position)) is not None:
+            if as_stored and (stored := stored_values(table, position, term)) is not None:
                 values[term.name] = stored
             else:
                 read.append((term, table.read(position, term.reads)))

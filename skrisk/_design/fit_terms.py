@@ -88,14 +88,14 @@ def _stored_values(design: Design, table: Table) -> Values:
     """As ``design.read``, but plain numbers are neither converted nor checked."""
     values = {}
     for position, term in enumerate(design.main):
-        stored = table.stored_column(position) if isinstance(term, NumberTerm) else None
-        if stored is None and term.width:
-            if (column := table.read(position, term.reads)).missing.any():
-                design.read(table)
-            stored = term.encode(column)
-        if stored is not None:
+        if isinstance(term, NumberTerm) and (stored := table.stored_column(position)) is not None:
             values[term.name] = stored
-    return values
+    others = {at for at, term in enumerate(design.main) if term.width and term.name not in values}
+    try:
+        return values | design.read(table, others, as_stored=True)
+    except InputError:
+        # The message is to name every column that has gaps.
+        return design.read(table)
 
 
 def _require_products_fit(design: Design, n_rows: int) -> None:

@@ -22,7 +22,6 @@ from skrisk._design.frame_rows import take_frame_rows
 from skrisk._design.readers import is_dask, keeping_missing, read_vector
 from skrisk._design.text import separator_hint
 from skrisk._solvers.partitions import refuse_gathering
-from skrisk._solvers.threads import LONG_ROWS
 from skrisk._text import listing, without_values
 from skrisk._typing import ColumnKey, Ints, TableLike
 from skrisk.exceptions import InputError
@@ -269,16 +268,6 @@ class Table:
         else:
             values = self.source[:, position]
         return values if values.dtype.kind in "fiu" else None
-
-    def plain_column(self, position: int) -> NDArray[Any] | None:
-        """A long column as it lies in memory, if reading it would only cost time and memory."""
-        if self.n_rows < LONG_ROWS or position in self.missing_codes or self.is_sparse:
-            return None
-        if (values := self.stored_column(position)) is None or values.dtype.kind != "f":
-            return values
-        with np.errstate(all="ignore"):
-            # One product shows any value that is missing or infinite.
-            return values if values.dtype == np.float32 and np.isfinite(values @ values) else None
 
     def preview(self, rows: Ints, positions: Sequence[int] | Ints) -> NDArray[Any]:
         """A few rows of dense columns that store numbers, as floats."""

@@ -141,7 +141,7 @@ def blocks(
 def restricted(features: Sequence[Feature], state: State, rows: Ints) -> State:
     """Some rows of the columns that the features read. The other columns are not to be read."""
     used = {0} | {part.column for feature in features for part in feature}
-    return [values[rows] if at in used else values for at, values in enumerate(state)]
+    return [values.take(rows) if at in used else values for at, values in enumerate(state)]
 
 
 def spaced(is_wanted: Bools, most: int) -> Ints:

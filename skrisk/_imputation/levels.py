@@ -14,6 +14,8 @@ _PRIOR_SD = 2.5
 _MOST_COEFFICIENTS = 400
 _MOST_STEPS = 30
 _SHORT_STEP = 0.3
+# The information only steers, for which so many rows of each level suffice.
+_ROWS_PER_FEATURE, _STRIDE = 100, 7
 # So many rows of the features, once for each level, stay in the processor's cache.
 _STACKED_ROWS = 768
 
@@ -92,10 +94,16 @@ def _multinomial(
     # that is this short, a small part of a standard error is left in each coefficient.
     enough = max(coef.size, np.sqrt(0.1 * coef.size * (weights @ (codes > 0))))
     step, best, information = np.zeros_like(coef), np.inf, np.empty(0)
+    rarest = np.bincount(codes, weights > 0, len(coef) + 1).min()
+    stride = (
+        _STRIDE if len(coef) > 1 and rarest > _STRIDE * _ROWS_PER_FEATURE * len(features) else 1
+    )
     for _ in range(_MOST_STEPS):
         # The information, which is most of the work, hardly changes over a short step.
         is_known = bool(information.size) and np.abs(step).max() < _SHORT_STEP
-        loss, gradient, new = _derivatives(features, state, codes, weights, coef, not is_known)
+        loss, gradient, new = _derivatives(
+            features, state, codes, weights, coef, 0 if is_known else stride
+        )
         loss += float(np.sum(precision * (coef - centre) ** 2)) / 2
         if loss > best:
             step /= 2
@@ -105,7 +113,7 @@ def _multinomial(
         information = information if is_known else np.asarray(new + np.diag(precision.ravel()))
         step = np.linalg.solve(information, gradient.ravel()).reshape(coef.shape)
         coef = coef + step
-        is_short = np.sum(step * gradient) < (coef.size if is_known else enough)
+        is_short = np.sum(step * gradient) < (coef.size if is_known or stride > 1 else enough)
         if is_short and np.abs(step).max() < 1:
             break
     return coef
@@ -117,9 +125,9 @@ def _derivatives(
     codes: Ints,
     weights: Floats,
     coef: Floats,
-    needs_information: bool,
+    stride: int,
 ) -> tuple[float, Floats, Floats]:
-    """The loss, the gradient of the log-likelihood, and the information or else zeros."""
+    """The loss, the gradient of the log-likelihood and, given a ``stride``, the information."""
     n_odds, n_features = coef.shape
     loss, gradient = 0.0, np.zeros(coef.shape)
     diagonal, shared = np.zeros((n_odds, n_features, n_features)), np.zeros((coef.size, coef.size))
@@ -128,8 +136,10 @@ def _derivatives(
         has_level, own = codes[rows] == np.arange(n_odds + 1)[:, None], weights[rows]
         loss -= float(np.sum(np.sum(logs * has_level, axis=0) * own, dtype=float))
         gradient += ((has_level - chances)[1:] * own) @ block.T
-        if not needs_information:
+        if not stride:
             continue
+        block, chances = np.ascontiguousarray(block[:, ::stride]), chances[:, ::stride]
+        own = own[::stride] * stride
         if n_odds == 1:
             block *= np.sqrt(own * chances[0] * chances[1])
             diagonal += block @ block.T

@@ -160,14 +160,9 @@ def _large_mle(basis: Basis, coordinates: Ints, precise: bool) -> Floats | None:
 
 
 def _near(like: precedents.Precedent, basis: Basis, coordinates: Ints) -> Floats | None:
-    is_clear = (
-        basis.float32_error * np.sqrt(len(coordinates)) < precedents.CLIMB_ERROR * basis.variance
-    )
-    dtype = np.float32 if basis.source.is_by_column and is_clear else float
-    loss, tol = (
-        Loss(basis, coordinates, dtype, keep=True),
-        precedents.CLIMB_ERROR**2 * basis.variance,
-    )
+    dtype = np.float32 if basis.source.is_by_column and basis.suits_float32 else float
+    loss = Loss(basis, coordinates, dtype, keep=True)
+    tol = precedents.CLIMB_ERROR**2 * basis.variance
     top = precedents.climb(partial(_at, loss, like.root), like.coef, tol, loss.largest_predictor)
     return top and top.coef + solve(like.root, top.gradient)
 

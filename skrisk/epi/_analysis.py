@@ -216,7 +216,7 @@ class Analysis:
         last = self._last_family
         if not (last and np.array_equal(last[0][0].rows, cohort.rows)):
             family = self.family(cohort)
-            last[:] = [(cohort, family, family.at(np.zeros(cohort.n_rows)).curvature > 0)]
+            last[:] = [(cohort, family, family.at_null().curvature > 0)]
         return last[0][1:]
 
     def attrs(self, notes: Notes) -> dict[str, Any]:

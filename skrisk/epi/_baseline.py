@@ -17,7 +17,7 @@ from skrisk._design import (
     is_complete,
     require_distinct_terms,
 )
-from skrisk._solvers.threads import serial_blas
+from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, TableLike
 from skrisk.epi import _totals
@@ -162,13 +162,13 @@ def left_out_table(
     return _tabulate(cohort if features is None else read(features=features), groups)
 
 
-@serial_blas()
 def _tabulate(cohort: Cohort, groups: Factor) -> pd.DataFrame:
     rows = [(*row, column.name) for column in cohort.columns for row in _rows(column)]
     index = pd.Index([term for term, _, _ in rows], name="term")
     require_distinct_terms(index)
     describe = Describer(cohort, groups)
-    described = list(map(describe, cohort.columns))
+    with own_threads(cohort.n_rows >= LONG_ROWS):
+        described = list(in_order(describe, cohort.columns))
     suffixes = ["", *(f"[{level}]" for level in groups.levels)]
     statistics = np.concatenate([x.statistics for x in described]).reshape(len(index), -1).T
     columns: dict[str, Any] = {

@@ -11,7 +11,7 @@ from skrisk._design import Columns, Distribution, Numeric, RowCounts, SplineTerm
 from skrisk._text import Notes
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._analysis import Analysis, Options
-from skrisk.epi._bends import curve_note, shared_curves
+from skrisk.epi._bends import curve_note, curves_of, find_curves, shared_curves
 from skrisk.epi._exposure import distribution, name_columns, read_value
 from skrisk.epi._layout import by_subgroup, stacked
 from skrisk.epi._model import Model
@@ -119,12 +119,13 @@ def dose_response(
     against = float(median) if against is None else read_value(against, "against")
     grid = np.union1d(np.linspace(lowest, highest, _N_POINTS), against)
     values = grid if at is None else read_values(at, "at")
-    curved = shared_curves(analysis, names)
+    whole = None if analysis.is_split or not analysis.finds_curves else find_curves(analysis, names)
+    curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
     if others := [x for x in curved if x != name]:
         notes.add(curve_note(others))
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
-        model = subgroup.fit(subgroup.design(names, curved))
+        model = whole or subgroup.fit(subgroup.design(names, curved))
         notes.extend(model.notes)
         if _extrapolates(subgroup, name, np.append(values, against)):
             notes.add(f"Beyond the observed values of {name!r} the curve is an extrapolation.")

@@ -1,10 +1,12 @@
 """Partial dependence: the mean prediction with one column set to each value of a grid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 from scipy.special import expit
 
 from skrisk._design import Table
@@ -84,8 +86,9 @@ class PartialDependence:
             return np.asarray(self.weights @ rest + effects)
         distinct, point = np.unique(effects, return_inverse=True)
         if self.horizon is None:
-            return _mean_risks(rest, distinct, self.weights)[point]
-        return _mean_incidence(rest + self._log_baseline, distinct, self.weights, self.scale)[point]
+            return _smoothly(partial(_mean_risks, rest, self.weights), distinct)[point]
+        mean = partial(_mean_incidence, rest + self._log_baseline, self.weights, self.scale)
+        return _smoothly(mean, distinct)[point]
 
     @cached_property
     def _sample(self) -> tuple[Ints, Floats]:
@@ -142,7 +145,19 @@ class PartialDependence:
         return np.asarray(rest, dtype=float), np.subtract(probe, probe[middle], dtype=float)
 
 
-def _mean_incidence(log_hazards: Floats, effects: Floats, weights: Floats, scale: str) -> Floats:
+def _smoothly(mean: Callable[[Floats], Floats], effects: Floats) -> Floats:
+    """``mean`` at ascending effects; over a short range, a few of its values give all digits.
+
+    It has no pole within 1 of the real line, which bounds the error of Chebyshev's interpolation.
+    """
+    half = (effects[-1] - effects[0]) / 2
+    degree = np.ceil(np.log(1e15) / np.arcsinh(1 / half)) if 1e-9 < half < np.inf else np.inf
+    if degree + 1 >= len(effects):
+        return mean(effects)
+    return np.asarray(Chebyshev.interpolate(mean, int(degree), effects[[0, -1]])(effects))
+
+
+def _mean_incidence(log_hazards: Floats, weights: Floats, scale: str, effects: Floats) -> Floats:
     """The weighted mean risk, or log odds, when each effect is added to the log hazards."""
     means = np.empty(len(effects))
     for point, effect in enumerate(effects):
@@ -152,7 +167,7 @@ def _mean_incidence(log_hazards: Floats, effects: Floats, weights: Floats, scale
     return means
 
 
-def _mean_risks(rest: Floats, effects: Floats, weights: Floats) -> Floats:
+def _mean_risks(rest: Floats, weights: Floats, effects: Floats) -> Floats:
     """The weighted mean of ``expit(rest + effect)`` for each effect."""
     if max(np.abs(rest).max(), np.abs(effects).max()) > _SAFE_EXPONENT:
         return np.array([weights @ expit(rest + effect) for effect in effects])

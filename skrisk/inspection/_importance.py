@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrisk._design import Factor, Table, event_position, read_vector, read_weights
 from skrisk._pipelines import Chain, is_survival
+from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.inspection._dependence import PartialDependence
@@ -148,9 +149,14 @@ def pdp_importance(
         shares = weights[rows] / weights[rows].sum()
         dependence = PartialDependence(estimator, structure, part, shares, scale, horizon, max_rows)
         scores, curves = {}, {}
-        for at in positions or range(table.n_columns):
-            grid = make_grid(part, at, shares, method=method, is_factor=at in factors)
-            curve = dependence.curve(grid)
+
+        def grid_of(at: int) -> Grid:
+            return make_grid(part, at, shares, method=method, is_factor=at in factors)
+
+        with own_threads(part.n_rows >= LONG_ROWS):
+            grids = list(in_order(grid_of, positions or range(table.n_columns)))
+        for grid in grids:
+            at, curve = grid.position, dependence.curve(grid)
             scores[table.names[at]] = _spread(curve, grid, method)
             curves[table.names[at]] = _curve_table(curve, grid, scale, shown)
         ranked = pd.Series(scores, name="importance").sort_values(ascending=False, kind="stable")

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from skrisk._solvers.jit import compiled
+from skrisk._solvers.vectors import prefetch
 from skrisk._typing import Floats, Ints
 
 MOST_AT_ONCE = np.iinfo(np.uint16).max
-_LOOK_AHEAD = 64
+_LOOK_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Membership:
         state[:, 0] = 1 / np.maximum(sizes, 1)
         rows, values = np.ascontiguousarray(rows), np.ascontiguousarray(values)
         shares = np.ascontiguousarray(shares)
-        reached, _ = _walk_tail(self._starts, self._holders, rows, values, shares, state)
+        reached = _walk_tail(self._starts, self._holders, rows, values, shares, state)
         return np.asarray(np.maximum(state[:, 2], reached - state[:, 1]))
 
 
@@ -116,17 +117,13 @@ def _count(starts: Any, holders: Any, rows: Any, counts: Any) -> None:
 @compiled
 def _walk_tail(starts: Any, holders: Any, rows: Any, values: Any, shares: Any, state: Any) -> Any:
     """Per subset, ``state`` holds one row's share, the share passed and the largest gap."""
-    before, after, touched = 0.0, 0.0, 0
-    end, last = 0, len(holders) - 1
+    before, after, end, last = 0.0, 0.0, 0, len(rows) - 1
     for step in range(len(rows)):
-        if step % _LOOK_AHEAD == 0:
-            # Reading ahead lets the cache misses of these rows overlap.
-            for row in rows[step : step + _LOOK_AHEAD]:
-                start, stop = min(starts[row], last), min(starts[row + 1], last)
-                third = (stop - start) // 3
-                touched += (
-                    holders[start] + holders[start + third] + holders[stop - third] + holders[stop]
-                )
+        # Rows come in no order, so their holders are asked for ahead, and before that their place.
+        far, near = rows[min(step + 2 * _LOOK_AHEAD, last)], rows[min(step + _LOOK_AHEAD, last)]
+        prefetch(np.intp(starts.ctypes.data) + 4 * far)
+        for line in range(3):
+            prefetch(np.intp(holders.ctypes.data) + 2 * starts[near] + 64 * line)
         if step == end:
             before = after
             while end < len(rows) and values[end] == values[step]:
@@ -137,5 +134,4 @@ def _walk_tail(starts: Any, holders: Any, rows: Any, values: Any, shares: Any, s
             passed = state[subset, 1] + state[subset, 0]
             gap = max(before - state[subset, 1], passed - after)
             state[subset, 1], state[subset, 2] = passed, max(state[subset, 2], gap)
-    # Returning ``touched`` keeps the compiler from dropping the reads ahead.
-    return after, touched
+    return after

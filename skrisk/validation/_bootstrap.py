@@ -10,6 +10,7 @@ import pandas as pd
 from skrisk._design import Binary, Cohort, FollowUp
 from skrisk._inference.performance import FIGURES, Truth, concordance, figures
 from skrisk._pipelines import Chain, bootstrap_counts, gives_risks
+from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -215,8 +216,12 @@ class _Judge:
             blocks.append(figures(self.truth, scores, counts, gives_risks(model, self.horizon)))
         if isinstance(outcome, FollowUp):
             weights = counts * self.cohort.weights.values
-            found = [concordance(outcome, scores, x).value if x.any() else np.nan for x in weights]
-            blocks.append(np.array(found))
+
+            def harrell(own: Floats) -> float:
+                return concordance(outcome, scores, own).value if own.any() else np.nan
+
+            with own_threads(len(scores) >= LONG_ROWS):
+                blocks.append(np.array(list(in_order(harrell, list(weights)))))
         return np.column_stack(blocks)
 
     def chance(self, risks: Floats) -> pd.Series:
@@ -233,10 +238,10 @@ def _replicate(
     counts = bootstrap_counts(judge.cohort, rng)
     if distinct:
         counts = np.minimum(counts, 1)
-    model = refit_drawn(estimator, judge.cohort, counts, rng)
-    scores = predict_scores(model, judge.cohort, judge.horizon)
     weights = np.array([counts, np.ones(len(counts)), counts == 0], dtype=float)
-    return judge.figures(model, scores, weights), scores, counts == 0
+    with refit_drawn(estimator, judge.cohort, counts, rng) as model:
+        scores = predict_scores(model, judge.cohort, judge.horizon)
+        return judge.figures(model, scores, weights), scores, counts == 0
 
 
 class _Tally:

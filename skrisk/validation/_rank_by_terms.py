@@ -89,8 +89,9 @@ def sizes_by_terms(
             test = replace(fit.ratio_tests([block])[0], df2=2 * _n_rarer(first))
             p = float(np.nan_to_num(test.p, nan=1))
         found[position] = size, p
+    risks = _Risks.of(eta, first) if shown.scale == "probability" else None
     for variable, position, step in zip(variables_at(first, others), others, steps, strict=True):
-        found[int(position)] = _unused(variable, step, first, eta, shown.scale), 1.0
+        found[int(position)] = _unused(variable, step, first, risks), 1.0
     return found
 
 
@@ -127,20 +128,17 @@ def _on_grid(term: MainTerm, curve: pd.DataFrame) -> tuple[Floats, Floats]:
     return term.expand({term.name: term.encode(values)}), shares
 
 
-def _unused(variable: Variable, step: Estimates, cohort: Cohort, eta: Floats, scale: str) -> Size:
+def _unused(variable: Variable, step: Estimates, cohort: Cohort, risks: "_Risks | None") -> Size:
     """A column that the model left out has no importance, but the data bound what it could have."""
     if isinstance(term := variable.term, FactorTerm):
         shares = term.shares[1:]
         metric = np.diag(shares) - np.outer(shares, shares)
     else:
-        metric = np.atleast_2d(
-            np.cov(variable.expand()[:, 0], aweights=cohort.weights.shares, ddof=0)
-        )
+        values, shares = variable.expand()[:, 0], cohort.weights.shares
+        metric = np.atleast_2d(shares @ (values - shares @ values) ** 2)
     size = Square.of(step, metric, step.interval_df.min(initial=np.inf)).size()
     size = Size(upper=size.upper, noise=size.noise)
-    if scale != "probability":
-        return size
-    return _Risks.of(eta, cohort).sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))
+    return size if risks is None else risks.sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))
 
 
 def _level(trace: Trace, cohort: Cohort, fit: Fit, horizon: float | None) -> Floats:

@@ -1,5 +1,7 @@
 """Fit a seeded copy of any estimator on some of a cohort's rows, and read its predictions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,27 +17,34 @@ from skrisk.linear_model import Cox, Logistic, PenalizedModel
 
 def refit(estimator: Any, cohort: Cohort, rows: Ints | None, rng: np.random.Generator) -> Any:
     """Fit a seeded copy on ``rows``, or on all."""
-    units = cohort.units if rows is None else cohort.units[rows]
-    return _fit(seeded(estimator, rng), cohort, rows, units)
+    if rows is None:
+        return _fit(seeded(estimator, rng), cohort, cohort, cohort.units)
+    return _fit(seeded(estimator, rng), cohort, cohort.take(rows), cohort.units[rows])
 
 
-def refit_drawn(estimator: Any, cohort: Cohort, counts: Ints, rng: np.random.Generator) -> Any:
-    """Fit a seeded copy on a resample that holds each row so many times."""
+@contextmanager
+def refit_drawn(
+    estimator: Any, cohort: Cohort, counts: Ints, rng: np.random.Generator
+) -> Iterator[Any]:
+    """Fit a seeded copy on a resample that holds each row so many times.
+
+    The resample is held while the copy is used: memory that lies free for long is slow to get back.
+    """
     model = seeded(estimator, rng)
     if cohort.survey is None and counts.max() > 1 and _takes_counts(model):
         # The same fit as on repeated rows, from 63% as many.
-        rows = np.flatnonzero(counts)
-        return _fit(model, cohort, rows, rows, counts[rows].astype(float))
-    rows = np.repeat(np.arange(len(counts)), counts)
+        part = cohort.take(rows := np.flatnonzero(counts))
+        yield _fit(model, cohort, part, rows, counts[rows].astype(float))
+        return
+    part = cohort.take(rows := np.repeat(np.arange(len(counts)), counts))
     # A cluster that is drawn twice stands for two clusters of the population.
     copy = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return _fit(model, cohort, rows, cohort.units[rows] + copy * cohort.n_rows)
+    yield _fit(model, cohort, part, cohort.units[rows] + copy * cohort.n_rows)
 
 
 def _fit(
-    model: Any, cohort: Cohort, rows: Ints | None, units: Ints, counts: Floats | None = None
+    model: Any, cohort: Cohort, part: Cohort, units: Ints, counts: Floats | None = None
 ) -> Any:
-    part = cohort if rows is None else cohort.take(rows)
     if not part.n_cases or (part.n_cases == part.n_rows and isinstance(part.outcome, Binary)):
         raise InputError("The training rows have only one class.")
     weights = counts if part.weights.are_frequencies else part.weights.values
@@ -45,7 +54,7 @@ def _fit(
     last = model
     while isinstance(last, Pipeline):
         last = last[-1]
-    if rows is not None and isinstance(last, Logistic | Cox | PenalizedModel):
+    if part is not cohort and isinstance(last, Logistic | Cox | PenalizedModel):
         last.__dict__["_only_predicts"] = True
     cluster = units if cohort.is_clustered else None
     with cohort.table.settling():

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from skrisk._design import Column, Factor
 from skrisk._solvers.families import Family
 from skrisk._solvers.jit import compiled
+from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._typing import Bools, Floats, Ints
 
 Bytes = NDArray[np.uint8]
@@ -25,6 +26,8 @@ _RIDGE = 10.0
 _N_BINS = 64
 # Enough values to place the bins' edges.
 _EDGE_ROWS = 20_000
+# So many cells pay for waking a thread.
+_TASK_CELLS = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +41,17 @@ class Binned:
     def of(cls, columns: Sequence[Column], rows: Ints, rng: np.random.Generator) -> "Binned":
         """Gaps take the values of random other rows, so that no tree can learn from a gap."""
         codes = np.zeros((len(columns), len(rows)), dtype=np.uint8)
-        for own, whole in zip(codes, columns, strict=True):
-            column = whole.take(rows)
+
+        def fill(at: int) -> Ints:
+            column = columns[at].take(rows)
             if not (gaps := column.missing).all():
-                own[:] = _codes(column, ~gaps)
-                own[gaps] = rng.choice(own[~gaps], np.count_nonzero(gaps))
+                codes[at] = _codes(column, ~gaps)
+            return np.flatnonzero(gaps)
+
+        with own_threads(len(rows) >= LONG_ROWS):
+            for own, gaps in zip(codes, in_order(fill, range(len(columns))), strict=True):
+                if 0 < len(gaps) < len(rows):
+                    own[gaps] = rng.choice(np.delete(own, gaps), len(gaps))
         return cls(codes, np.array([isinstance(column, Factor) for column in columns]))
 
 
@@ -55,7 +64,19 @@ def _codes(column: Column, known: Bools) -> Ints:
     edges = np.unique(values)
     if len(edges) >= _N_BINS:
         edges = np.unique(values[np.arange(1, _N_BINS) * len(values) // _N_BINS])
-    return np.searchsorted(edges, column.values)
+    return _count_below(edges, column.values)
+
+
+@compiled
+def _count_below(edges: Floats, values: Floats) -> Bytes:
+    """As ``searchsorted``, whose branches cost more than comparing with so few edges."""
+    counts = np.zeros(len(values), np.uint8)
+    for start in range(0, len(values), 4096):
+        some, found = values[start : start + 4096], counts[start : start + 4096]
+        for edge in edges:
+            for row in range(len(some)):
+                found[row] += edge < some[row]
+    return counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +94,7 @@ class Tree:
     def predict(self, codes: Any) -> Floats:
         """``codes`` gives each column's codes by its position."""
         left, right = (x.predict(codes) if isinstance(x, Tree) else x for x in self.sides)
-        return np.where(self.goes_right[codes[self.column]], right, left)
+        return np.where(self.goes_right.take(codes[self.column]), right, left)
 
 
 def boost(binned: Binned, family: Family, depth: int) -> tuple[list[Tree], Floats]:
@@ -104,11 +125,11 @@ def _grow(binned: Binned, terms: Floats, rows: Ints, sums: Floats, depth: int) -
     if depth == 1:
         left, right = (_value(sums[column, side].sum(axis=0)) for side in (~goes_right, goes_right))
         return Tree(column, goes_right, (left, right))
-    is_right = goes_right[binned.codes[column, rows]]
+    is_right = goes_right.take(binned.codes[column].take(rows))
     parts = rows[~is_right], rows[is_right]
     # Only the smaller side needs a pass over its rows.
     small = int(len(parts[1]) < len(parts[0]))
-    own = _sums(binned.codes, parts[small], terms[parts[small]])
+    own = _sums(binned.codes, parts[small], terms.take(parts[small], 0))
     a, b = (
         _grow(binned, terms, parts[at], own if at == small else sums - own, depth - 1)
         for at in (0, 1)
@@ -123,7 +144,10 @@ def _value(sums: Floats) -> Floats:
 def _sums(codes: Bytes, rows: Ints, terms: Floats) -> Floats:
     sums = np.zeros((len(codes), _N_BINS, 2))
     # As one complex number, a residual and its curvature are added in one instruction.
-    _add_pairs(codes, rows, terms.view(complex)[:, 0], sums.view(complex)[:, :, 0])
+    pairs, totals = terms.view(complex)[:, 0], sums.view(complex)[:, :, 0]
+    step = 4 * -(-_TASK_CELLS // max(1, 4 * len(rows)))
+    strips = [slice(start, start + step) for start in range(0, len(codes), step)]
+    list(in_order(lambda own: _add_pairs(codes[own], rows, pairs, totals[own]), strips))
     return sums
 
 

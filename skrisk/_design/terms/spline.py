@@ -25,8 +25,9 @@ class SplineTerm(MainTerm):
     @classmethod
     def learn(cls, name: str, knots: Floats, values: Floats, weights: Floats) -> Self:
         term, rows = cls(name, knots), slice(None, None, len(values) // _SPREAD_ROWS + 1)
-        columns = term.expand({name: values[rows]})
-        return replace(term, covariance=np.cov(columns.T, aweights=weights[rows], ddof=0))
+        columns, shares = term.expand({name: values[rows]}).T, weights[rows] / weights[rows].sum()
+        columns -= (columns @ shares)[:, None]
+        return replace(term, covariance=columns * shares @ columns.T)
 
     @property
     def coef_names(self) -> list[str]:

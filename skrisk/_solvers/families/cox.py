@@ -22,7 +22,7 @@ from skrisk._solvers.families.base import (
 from skrisk._solvers.families.cox_outcomes import CoxOutcomes, settle
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
 from skrisk._solvers.jit import compiled
-from skrisk._typing import Floats, Ints, Matrix
+from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A risk set this much lighter than the heaviest row is about to underflow.
 _LEAST_TOTAL = 1e-280
@@ -187,17 +187,32 @@ class CoxFamily(Family):
         tied = people if self.ties == "efron" else None
         return RiskSets(self.time, self.y * self.weights, tied, self.entry, self.strata)
 
+    @cached_property
+    def _rows(self) -> tuple[Floats, Bools | bool]:
+        """Each row's weight as a case, and whether it counts at all; True if every row does."""
+        counted = (self.sets.exit_cell > 0) & (self.weights > 0)
+        return self.y * self.weights, bool(counted.all()) or counted
+
+    @cached_property
+    def _null(self) -> CoxEvaluation:
+        return self.at(np.zeros(len(self.y)))
+
+    def at_null(self) -> CoxEvaluation:
+        return self._null
+
     def at(self, eta: Floats) -> CoxEvaluation:
-        sets, cases = self.sets, self.y * self.weights
-        counted = (sets.exit_cell > 0) & (self.weights > 0)
-        shift = float(eta.max(where=counted, initial=-np.inf)) if counted.any() else 0.0
-        risks = self.weights * np.exp(np.where(counted, eta - shift, -np.inf))
+        sets, (cases, counted) = self.sets, self._rows
+        shift = float(eta.max(where=counted, initial=-np.inf)) if np.any(counted) else 0.0
+        risks = np.exp(lowered := eta - shift, where=counted, out=np.zeros(len(eta)))
+        risks *= self.weights
         found = sets.totals(risks)
         totals = np.maximum(found, _LEAST_TOTAL)
-        loglik = float(cases @ (eta - shift) - sets.weight @ np.log(totals))
+        loglik = float(cases @ lowered - sets.weight @ np.log(totals))
         if not np.all(found > _LEAST_TOTAL):
             loglik = -np.inf
-        expected = risks * np.maximum(sets.exposure(sets.weight / totals), 0)
+        expected = sets.exposure(sets.weight / totals)
+        np.maximum(expected, 0, out=expected)
+        expected *= risks
         return CoxEvaluation(loglik, cases - expected, expected, sets, shift, risks, totals)
 
     def outcomes(self) -> Outcomes:

@@ -8,6 +8,8 @@ from scipy import sparse
 from skrisk._solvers.jit import compiled
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
+# A loop along so short a row takes longer to start than to run.
+_NARROW = 8
 _COLUMNS_AT_ONCE = 64
 
 
@@ -84,13 +86,15 @@ class RiskSets:
     def at_steps(self, table: Floats, steps: slice = slice(None)) -> Floats:
         """The sums over each step's risk set, from a closed table."""
         cells = 2 * self.slot[steps] + 2
-        return np.asarray(table[cells] + self.remaining[steps, None] * table[cells + 1])
+        sums = table.take(cells + 1, 0)
+        sums *= self.remaining[steps, None]
+        return np.add(sums, table.take(cells, 0), sums)
 
     def totals(self, values: Floats) -> Floats:
         """Per step, the sum over its risk set of ``values``, shape (n_rows,) or (n_rows, k)."""
         columns = values.reshape(len(values), -1)
         table = self.table(columns.shape[1])
-        self.add(table, slice(None), columns, np.ones(len(values)))
+        self.add(table, slice(None), columns, np.broadcast_to(1.0, len(values)))
         return self.at_steps(self.close(table)).reshape(len(self.slot), *values.shape[1:])
 
     def cumulated(self, parts: Iterable[tuple[slice, Floats]], width: int) -> Floats:
@@ -109,7 +113,9 @@ class RiskSets:
 
     def at_rows(self, table: Floats, rows: slice = slice(None)) -> Floats:
         """Each row's part of a cumulated table."""
-        return np.asarray(table[self.exit_cell[rows]] - table[self.entry_cell[rows]])
+        exits, entries = self.exit_cell[rows], self.entry_cell[rows]
+        _differences(table, exits, entries, found := np.empty((len(exits), table.shape[1])))
+        return found
 
     def exposure(self, per_step: Floats, rows: slice = slice(None)) -> Floats:
         """Per row, the sum of ``per_step`` over its risk sets: ``totals`` transposed."""
@@ -130,9 +136,16 @@ def add_rows(table: Floats, exits: Ints, entries: Ints, block: Matrix, factors: 
 
 @compiled
 def _add_rows(table: Floats, exits: Ints, entries: Ints, block: Floats, factors: Floats) -> None:
-    # A block that lies by column is read a few columns at a time, whose lines stay in the cache.
     width = table.shape[1]
-    step = max(1, width) if block.strides[1] <= block.strides[0] else _COLUMNS_AT_ONCE
+    if width <= _NARROW:
+        for k in range(width):
+            for row in range(len(exits)):
+                table[exits[row], k] += factors[row] * block[row, k]
+                if entries[row]:
+                    table[entries[row], k] -= factors[row] * block[row, k]
+        return
+    # A block that lies by column is read a few columns at a time, whose lines stay in the cache.
+    step = width if block.strides[1] <= block.strides[0] else _COLUMNS_AT_ONCE
     for first in range(0, width, step):
         low, high = np.uint64(first), np.uint64(min(first + step, width))
         for row in range(len(exits)):
@@ -142,6 +155,17 @@ def _add_rows(table: Floats, exits: Ints, entries: Ints, block: Floats, factors:
             if enters:
                 for j in range(low, high):
                     table[enters, j] -= factor * block[row, j]
+
+
+@compiled
+def _differences(table: Floats, exits: Ints, entries: Ints, out: Floats) -> None:
+    if out.shape[1] == 1:
+        for row in range(len(out)):
+            out[row, 0] = table[exits[row], 0] - table[entries[row], 0]
+        return
+    for row in range(len(out)):
+        for j in range(out.shape[1]):
+            out[row, j] = table[exits[row], j] - table[entries[row], j]
 
 
 @compiled

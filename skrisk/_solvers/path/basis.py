@@ -11,6 +11,7 @@ from skrisk._solvers.families import Family, Outcomes, RowBlocks, SharedBlocks, 
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.passes import Passes
 from skrisk._solvers.path.standardization import moments, orthonormal_groups
+from skrisk._solvers.precedents import CLIMB_ERROR
 from skrisk._solvers.sources import DenseSource, Source
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
@@ -138,6 +139,11 @@ class Basis:
         return (
             (1e-6 + 3e-6 * min(1, (2000 / len(self.source)) ** 0.5)) * self.variance * self.stretch
         )
+
+    @property
+    def suits_float32(self) -> bool:
+        """Whether float32 gives a refit the digits that are scored."""
+        return self.float32_error * np.sqrt(self.starts[-1]) < CLIMB_ERROR * self.variance
 
     def norms(self, slopes: Floats, groups: Bools | None = None) -> Floats:
         """The norm of each group, or of the marked ones, along the last axis."""

@@ -8,8 +8,7 @@ import numpy as np
 
 from skrisk._solvers.families import Family, Outcomes, Stream
 from skrisk._solvers.path.blocks import Blocks, Square
-from skrisk._solvers.path.products import add_transposed, times
-from skrisk._solvers.sources import COLUMN_ROWS
+from skrisk._solvers.path.products import add_times, add_transposed
 from skrisk._solvers.threads import in_order
 from skrisk._solvers.vectors import aligned_zeros, in_lanes, lanes_of
 from skrisk._typing import Floats, Ints, Matrix
@@ -21,7 +20,8 @@ _SMALL_TABLE = 1 << 21
 # Beyond this width the sums of a block of whole rows do not stay in the cache; a strip's do.
 _WIDE, _STRIP = 4_000, 1_000
 # Separate columns are read quickly only in long runs, which a wide block has no room for.
-_WIDE_BY_COLUMN, _STRIP_BY_COLUMN = 500, 63
+_WIDE_BY_COLUMN, _STRIP_BY_COLUMN, _LONG_COLUMN = 500, 63, 2_000
+_COLUMNS_A_LANE = 2
 _NO_TABLE = np.empty((0, 0))
 
 
@@ -47,12 +47,14 @@ class _Lanes:
         return aligned_zeros(n_rows, len(self.intercepts), float)
 
     def values(self, stream: Stream) -> Stream:
-        """Put before each item of a stream its block's products, which are valid until the next."""
+        """Put after each block of a stream its products, which are valid until the next."""
         space = self.coefs[:0]
         for block, *per_row in stream:
             if len(space) < block.shape[0]:
                 space = aligned_zeros(block.shape[0], len(self.intercepts), self.coefs.dtype)
-            yield times(block, self.used, self.coefs, space, self.is_single), block, *per_row
+            (values := space[: block.shape[0]]).fill(0)
+            add_times(block, self.used, self.coefs, values, self.is_single)
+            yield block, values, *per_row
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,17 @@ class Passes:
             step = int(np.clip(room // step * step, step, _MOST_LANES))
         return [models[start : start + step] for start in range(0, len(models), step)]
 
+    def _narrowed(self, lanes: _Lanes) -> tuple[Blocks, _Lanes]:
+        """The quickest blocks for these models' linear predictors, and the models for them."""
+        blocks, used = self.blocks.narrowed(lanes.used)
+        return blocks.for_vectors() if lanes.is_single else blocks, replace(lanes, used=used)
+
     def _tally(self, lanes: _Lanes) -> tuple[Floats, Floats]:
         """The settled table and its part of the losses."""
         if not (n_cells := self.family.n_cells):
             return _NO_TABLE, lanes.zeros(1)[0]
-        blocks, used = self.blocks.narrowed(lanes.used)
-        blocks = blocks.for_vectors() if lanes.is_single else blocks
-        task = partial(_tally, replace(lanes, used=used), n_cells)
+        blocks, lanes = self._narrowed(lanes)
+        task = partial(_tally, lanes, n_cells)
         table = blocks.total(task, self.outcomes, size=n_cells * len(lanes.intercepts))
         with np.errstate(all="ignore"):
             return table, self.family.settle(table, blocks.dtype)
@@ -95,47 +101,62 @@ class Passes:
         """Per model, its loss and then its gradient."""
 
         def of_batch(batch: Floats) -> Floats:
-            lanes, width = _Lanes.of(batch, self.blocks), self.blocks.width
-            table, losses = self._tally(lanes)
-            is_at_hand = not (self.blocks.is_stored or self.blocks.source.is_partitioned)
-            is_by_column = self.blocks.source.is_by_column
-            is_wide = width > max(_WIDE_BY_COLUMN if is_by_column else _WIDE, 2 * len(lanes.used))
-            if is_at_hand and is_wide and not (is_by_column and lanes.is_single):
-                sums = self._by_strips(lanes, table)
-            else:
-                task = partial(_gradients, lanes, width, table)
-                blocks = self.blocks.for_vectors() if lanes.is_single else self.blocks
-                sums = blocks.total(task, self.outcomes, size=width * len(losses) // 4)
-            sums[0] += losses
-            return sums[:, : len(batch)].T
+            return self._gradients(_Lanes.of(batch, self.blocks))[:, : len(batch)].T
 
         # A sparse matrix is one block, so there the threads share out the models.
         run = in_order if self.blocks.source.is_sparse else map
         return np.concatenate(list(run(of_batch, self._batches(models))))
 
-    def _by_strips(self, lanes: _Lanes, table: Floats) -> Floats:
-        """The same sums for a wide table: every residual, then a strip of columns at a time."""
-        blocks, sums = self.blocks, lanes.zeros(1 + self.blocks.width)
-        narrow, used = blocks.narrowed(lanes.used)
-        residuals = aligned_zeros(blocks.n_rows, len(lanes.intercepts), blocks.dtype)
-        for values, _, outcomes, out in replace(lanes, used=used).values(
-            narrow.stream(self.outcomes, residuals)
-        ):
-            outcomes.to_residuals(values, lanes.intercepts, table, sums[0])
-            out[:] = values
+    def _gradients(self, lanes: _Lanes) -> Floats:
+        blocks, width, n_lanes = self.blocks, self.blocks.width, len(lanes.intercepts)
+        source, size = blocks.source, width * n_lanes // 4
+        is_wide = width > max(
+            _WIDE_BY_COLUMN if source.is_by_column else _WIDE, 2 * len(lanes.used)
+        )
+        is_at_hand = not (blocks.is_stored or source.is_partitioned)
+        by_strips = is_at_hand and is_wide and not (source.is_by_column and lanes.is_single)
+        blocks = blocks.for_vectors() if lanes.is_single else blocks
+        # Risk sets need the linear predictors twice, so they are kept if they take little room.
+        is_twice = self.family.n_cells and width > _COLUMNS_A_LANE * n_lanes
+        if not (by_strips or (is_twice and not source.is_partitioned)):
+            table, losses = self._tally(lanes)
+            sums = blocks.total(partial(_gradients, lanes, width, table), self.outcomes, size=size)
+            sums[0] += losses
+            return sums
+        values, table, losses = self._predictors(lanes)
+        if by_strips:
+            self.outcomes.to_residuals(values, lanes.intercepts, table, losses)
+            return np.vstack([losses, self._by_strips(lanes, values)])
+        task = partial(_gradients, lanes, width, table, are_predicted=True)
+        sums = blocks.total(task, values, self.outcomes, size=size)
+        sums[0] += losses
+        return sums
 
-        is_narrow = blocks.source.is_by_column and blocks.n_rows > COLUMN_ROWS
+    def _predictors(self, lanes: _Lanes) -> tuple[Floats, Floats, Floats]:
+        """Every row's products with the models, and what ``_tally`` gives."""
+        blocks, lanes = self._narrowed(lanes)
+        values = aligned_zeros(blocks.n_rows, len(lanes.intercepts), blocks.dtype)
+        list(blocks.each(partial(_predict, lanes), values))
+        if not (n_cells := self.family.n_cells):
+            return values, _NO_TABLE, lanes.zeros(1)[0]
+        self.outcomes.tally(values, lanes.intercepts, table := lanes.zeros(n_cells))
+        with np.errstate(all="ignore"):
+            return values, table, self.family.settle(table, blocks.dtype)
+
+    def _by_strips(self, lanes: _Lanes, residuals: Floats) -> Floats:
+        """A wide table's sums under the residuals, a strip of columns at a time."""
+        blocks = self.blocks
+        is_narrow = blocks.source.is_by_column and blocks.n_rows > _LONG_COLUMN
         step = _STRIP_BY_COLUMN if is_narrow else _STRIP
 
-        def of_strip(start: int) -> None:
+        def of_strip(start: int) -> Floats:
             strip = blocks.part(slice(start, start + step))
-            found = lanes.zeros(strip.width)
+            sums = lanes.zeros(strip.width)
             for block, values in strip.stream(residuals):
-                add_transposed(block, values, found, lanes.is_single)
-            sums[1], sums[2 + start :][:step] = found[0], found[1:]
+                add_transposed(block, values, sums, lanes.is_single)
+            return sums[start > 0 :]
 
-        list(in_order(of_strip, range(0, blocks.width - 1, step)))
-        return sums
+        return np.vstack(list(in_order(of_strip, range(0, blocks.width - 1, step))))
 
     def _table_at(self, model: Floats) -> Floats:
         if not self.family.n_cells:
@@ -162,14 +183,19 @@ class Passes:
 
 def _tally(lanes: _Lanes, n_cells: int, stream: Stream) -> Floats:
     table = lanes.zeros(n_cells)
-    for values, _, outcomes in lanes.values(stream):
+    for _, values, outcomes in lanes.values(stream):
         outcomes.tally(values, lanes.intercepts, table)
     return table
 
 
+def _predict(lanes: _Lanes, stream: Stream) -> None:
+    for block, out in stream:
+        add_times(block, lanes.used, lanes.coefs, out, lanes.is_single)
+
+
 def _losses(lanes: _Lanes, stream: Stream) -> Floats:
     losses = lanes.zeros(1)[0]
-    for values, _, outcomes in lanes.values(starmap(_counted, stream)):
+    for _, values, outcomes in lanes.values(starmap(_counted, stream)):
         outcomes.to_residuals(values, lanes.intercepts, _NO_TABLE, losses)
     return np.asarray(losses)
 
@@ -182,9 +208,11 @@ def _counted(block: Matrix, outcomes: Outcomes) -> tuple[Matrix, Outcomes]:
     return block, outcomes
 
 
-def _gradients(lanes: _Lanes, width: int, table: Floats, stream: Stream) -> Floats:
+def _gradients(
+    lanes: _Lanes, width: int, table: Floats, stream: Stream, *, are_predicted: bool = False
+) -> Floats:
     sums = lanes.zeros(1 + width)
-    for values, block, outcomes in lanes.values(stream):
+    for block, values, outcomes in stream if are_predicted else lanes.values(stream):
         outcomes.to_residuals(values, lanes.intercepts, table, sums[0])
         add_transposed(block, values, sums[1:], lanes.is_single)
     return sums

@@ -24,24 +24,21 @@ from skrisk._typing import Floats, Ints, Matrix
 _RUN = 128
 
 
-def times(block: Matrix, used: Ints, coefs: Floats, space: Floats, is_single: bool) -> Floats:
-    """``block[:, used] @ coefs``, in the first rows of ``space``.
+def add_times(block: Matrix, used: Ints, coefs: Floats, values: Floats, is_single: bool) -> None:
+    """``values += block[:, used] @ coefs``.
 
     A sparse block is in compressed columns, and takes one vector of lanes. With ``is_single``, only
     the first lane holds a model, and the others are not paid for.
     """
-    values = space[: block.shape[0]]
-    values.fill(0)
     if is_single:
         coef = np.zeros(block.shape[1], block.dtype)
         coef[used] = coefs[:, 0]
-        values[:, 0] = block @ coef
+        values[:, 0] += block @ coef
     elif isinstance(block, np.ndarray):
         rows, columns = _offsets(block.shape, block.flags.c_contiguous)
         _add_dense(block.ravel("K"), rows, columns[used], coefs, values)
     else:
         _add_sparse(block.data, block.indices, block.indptr, used, coefs, values)
-    return values
 
 
 def add_transposed(block: Matrix, values: Floats, sums: Floats, is_single: bool) -> None:

@@ -153,6 +153,7 @@ class Criterion:
         sizes = supports @ whole.basis.sizes
         is_rough = isinstance(whole.solver, Problem) and whole.solver.is_rough
         tol = _ROUGH_DEVIANCE_TOL if is_rough else _DEVIANCE_TOL
+        dtype = np.float32 if is_rough and whole.basis.suits_float32 else float
         while True:
             known = np.array([self._refitted.get(key, np.nan) for key in keys])
             is_known = ~np.isnan(known)
@@ -170,5 +171,5 @@ class Criterion:
             batch = waiting[::-1][:: -(-len(waiting) // _REFITS_AT_ONCE)]
             scale = 2 * whole.sample_size
             starts = path.thetas[lasts[batch]]
-            losses = refit_losses(whole.basis, supports[batch], starts, tol / scale)
+            losses = refit_losses(whole.basis, supports[batch], starts, tol / scale, dtype)
             self._refitted.update(zip([keys[at] for at in batch], scale * losses, strict=True))

@@ -15,18 +15,20 @@ _ROWS_PER_COORDINATE = 200
 _LONGEST_STEP = 3.0
 
 
-def refit_losses(basis: Basis, supports: Bools, starts: Floats, tol: float) -> Floats:
+def refit_losses(
+    basis: Basis, supports: Bools, starts: Floats, tol: float, dtype: type = float
+) -> Floats:
     """Each row of ``supports`` marks groups; return their least mean loss, to about ``tol``.
 
     All models start from one Hessian, which each corrects for itself (BFGS).
     """
     is_free = np.insert(np.repeat(supports, basis.sizes, axis=1), 0, True, axis=1)
     places = np.flatnonzero(is_free.any(axis=0))
-    loss = Loss(basis, places[1:] - 1, float, keep=True)
+    loss = Loss(basis, places[1:] - 1, dtype, keep=True)
     thetas, owns = starts[:, places].copy(), [np.flatnonzero(row[places]) for row in is_free]
     share = min(1.0, _ROWS_PER_COORDINATE * loss.size / len(basis.source))
-    hessian = loss.hessian(thetas[len(thetas) // 2], share)
-    hessian += 1e-9 * basis.variance * np.eye(loss.size)
+    hessian = loss.hessian(thetas[len(thetas) // 2], share).astype(float)
+    hessian += max(1e-9, loss.rounding) * basis.variance * np.eye(loss.size)
     inverses = [inverse(cholesky(hessian[np.ix_(own, own)])) for own in owns]
     losses, gradients = loss.evaluate(thetas)
     damping = np.ones(len(thetas))
