@@ -144,6 +144,14 @@ def restricted(features: Sequence[Feature], state: State, rows: Ints) -> State:
     return [values.take(rows) if at in used else values for at, values in enumerate(state)]
 
 
+def with_weight(state: State, weights: Floats) -> tuple[State, Floats]:
+    """Without the rows of weight zero at the end, if they are many."""
+    count = len(weights) - int(np.argmax(weights[::-1] > 0))
+    if 2 * count > len(weights):
+        return state, weights
+    return [values[:count] for values in state], weights[:count]
+
+
 def spaced(is_wanted: Bools, most: int) -> Ints:
     """Evenly spaced rows among those wanted."""
     rows = np.flatnonzero(is_wanted)

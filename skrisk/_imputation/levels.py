@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg, sparse
 
-from skrisk._imputation.features import Feature, Line, State, blocks, cross_products
+from skrisk._imputation.features import Feature, Line, State, blocks, cross_products, with_weight
 from skrisk._typing import Floats, Ints
 
 # The normal prior of a log odds ratio, per level or standard deviation. It ends separation.
@@ -33,7 +33,8 @@ def draw_levels(
     """A code for each ``missing`` row. ``last`` keeps the coefficients, to start the next sweep."""
     # The prior's centre is drawn, so that what no row tells stays uncertain.
     centre = rng.normal(0, _PRIOR_SD, (len(totals) - 1, len(features)))
-    coef = _fit(features, state, codes, weights, totals, last, centre)
+    known, weights = with_weight(state, weights)
+    coef = _fit(features, known, codes[: len(weights)], weights, totals, last, centre)
     drawn = np.empty(len(missing), dtype=int)
     for rows, block in blocks(features, state, missing):
         passed = np.cumsum(_chances(coef.astype(np.float32) @ block)[0], axis=0)

@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._imputation.features import Feature, State, cross_products, least_squares, predictions
+from skrisk._imputation.features import (
+    Feature,
+    State,
+    cross_products,
+    least_squares,
+    predictions,
+    with_weight,
+)
 from skrisk._solvers.jit import compiled
 from skrisk._solvers.sorting import in_ascending_order
 from skrisk._typing import Bools, Floats, Ints
@@ -50,7 +57,7 @@ def match(
 ) -> Ints:
     """A donor for each ``missing`` row, among those with a positive weight."""
     weights, luck, is_case = rows.weights, rows.luck, rows.is_case
-    products = cross_products([*features, *responses], state, weights)
+    products = cross_products([*features, *responses], *with_weight(state, weights))
     coef, spreads = least_squares(products, len(features))
     scores = predictions(features, state, coef / spreads[:, None])
     mean, spread = scores[0], scores[-1] * (len(responses) > 1)
@@ -81,6 +88,8 @@ def _nearest(lenders: Any, mean: Any, spread: Any, chances: Any, reach: float) -
     found = np.full(len(mean), -1)
     size = min(max(len(means) // 4, _FEWEST_NEIGHBOURS), _MOST_NEIGHBOURS, len(means))
     distances, above = np.empty(size, dtype=np.float32), 0
+    # Compared as whole numbers, distances have a minimum that vector instructions can find.
+    bits = distances.view(np.int32)
     for row in range(len(mean)):
         while above < len(means) - 1 and means[above] < mean[row]:
             above += 1
@@ -88,12 +97,13 @@ def _nearest(lenders: Any, mean: Any, spread: Any, chances: Any, reach: float) -
             continue
         first = min(max(above - size // 2, 0), len(means) - size)
         near, spread_near, weight = means[first:], spreads[first:], weights[first:]
-        total, least = np.float32(0), np.float32(np.inf)
+        total, lowest = np.float32(0), np.int32(np.iinfo(np.int32).max)
         for at in range(size):
             distances[at] = (near[at] - mean[row]) ** 2 + (spread_near[at] - spread[row]) ** 2
             total += distances[at]
         for at in range(size):
-            least = min(least, distances[at])
+            lowest = min(lowest, bits[at])
+        least = np.int32(lowest).view(np.float32)
         limit = np.float32(2 * least + np.minimum(0.5 * total / size, _CALIPER**2))
         n_near, left = 0, np.float32(0)
         for at in range(size):

@@ -99,11 +99,9 @@ class Target:
         rows = replace(chain.rows, weights=chain.rows.weights * known)
         if is_last or len(known) < 2 * (_EARLY_ROWS + len(self.missing)):
             return self._draw(features, state, rows, self.missing, chain)
-        is_used = np.zeros(len(known), dtype=bool)
-        is_used[spaced(known, _EARLY_ROWS)] = is_used[self.missing] = True
-        used = np.flatnonzero(is_used)
+        used = np.append(spaced(known, _EARLY_ROWS), self.missing)
         state = restricted([*features, *self.variable.responses], state, used)
-        missing = np.searchsorted(used, self.missing)
+        missing = np.arange(len(used) - len(self.missing), len(used))
         return used[self._draw(features, state, rows.take(used), missing, chain)]
 
     def _draw(

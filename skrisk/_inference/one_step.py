@@ -1,6 +1,10 @@
 """What adding terms to a fit would show, by one Newton step and so without any refit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import starmap
+from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +13,17 @@ from skrisk._inference.estimates import Estimates
 from skrisk._inference.sandwich import sandwich
 from skrisk._solvers.ascent import cholesky, inverse
 from skrisk._solvers.centred import independent_columns
-from skrisk._solvers.families import Evaluation
+from skrisk._solvers.families import Evaluation, Stream, add_up
 from skrisk._solvers.higher_derivatives import curved
 from skrisk._solvers.newton import Maximum
-from skrisk._solvers.sources import DenseSource
-from skrisk._typing import Floats
+from skrisk._typing import Floats, Matrix
 
-# The added columns that share a pass over the model's terms take at most 200 MB. With fewer
+# The added columns that share a pass over the model's terms take at most 400 MB. With fewer
 # than some dozens, reading those terms takes longer than multiplying them.
-_BATCH_CELLS = 25_000_000
-_BATCH_COLUMNS = 64
+_BATCH_CELLS = 50_000_000
+_FEWEST_COLUMNS, _MOST_COLUMNS = 32, 128
+# A column that the model inflates by less than this keeps four digits of its test in float32.
+_CLEAR_INFLATION = 1e4
 
 
 def one_step(
@@ -33,18 +38,39 @@ def one_step(
     likelihood, df = fit.likelihood, np.inf if survey is None else survey.df
     terms, eta = likelihood.terms, likelihood.eta(fit.point.coef)
     at = likelihood.family.at(eta)
-    for columns, slices in _batches(blocks, terms.weights / terms.total):
-        bent = curved(likelihood.family, eta, at, columns)
-        cross = likelihood.gradient(bent)
-        slopes, size = fit.point.covariance @ cross, _squares(columns, at.curvature)
-        score = at.residuals @ columns - fit.point.gradient @ slopes
-        information, meat = columns.T @ bent - cross.T @ slopes, None
+    quick = fit.terms_for_tests
+    for columns, slices in _batches(blocks, terms.weights / terms.total, terms.size // 4):
+        rule, *per_row = curved(likelihood.family, eta, at, columns)
+        task, width = partial(_products, rule), columns.shape[1]
+        for way in dict.fromkeys([quick, terms]):
+            sums = add_up(way.blocks, task, columns, at.residuals, at.curvature, *per_row)
+            (score, size), square, cross = sums[:2], sums[2 : 2 + width], sums[2 + width :]
+            cross[0] *= likelihood.family.has_intercept
+            slopes = fit.point.covariance @ cross
+            information = square - cross.T @ slopes
+            breads = [_inverse(information[own, own], size[own]) for own in slices]
+            inflation = size * np.concatenate([bread.diagonal() for bread in breads])
+            if np.all((inflation > 0) & (inflation < _CLEAR_INFLATION)):
+                break
+        score, meat = score - fit.point.gradient @ slopes, None
         if is_robust:
             meat = sandwich(_scores(at, columns - terms.times(slopes)), survey, people)
-        for own in slices:
-            bread = _inverse(information[own, own], size[own])
+        for own, bread in zip(slices, breads, strict=True):
             coef = np.where(bread.diagonal() > 0, bread @ score[own], np.nan)
             yield Estimates(coef, bread if meat is None else bread @ meat[own, own] @ bread, df)
+
+
+def _products(rule: Callable[..., Floats], stream: Stream) -> Floats:
+    """The added columns' scores and sizes, and their information with themselves and the model."""
+
+    def of_block(
+        block: Matrix, columns: Floats, residuals: Floats, curvature: Floats, *per_row: Any
+    ) -> Floats:
+        bent, sizes = rule(columns, *per_row), curvature @ np.square(columns)
+        cross = block.T @ bent.astype(block.dtype, copy=False)
+        return np.vstack([residuals @ columns, sizes, columns.T @ bent, cross])
+
+    return np.asarray(reduce(iadd, starmap(of_block, stream)))
 
 
 def _scores(at: Evaluation, columns: Floats) -> Iterator[Floats]:
@@ -60,15 +86,11 @@ def _inverse(information: Floats, size: Floats) -> Floats:
     return found
 
 
-def _squares(columns: Floats, weights: Floats) -> Floats:
-    layout = np.arange(width := columns.shape[1]), np.zeros(width), np.ones(width)
-    block = DenseSource(columns, len(columns)).column_block(slice(None), *layout)
-    return block.moments(weights[None])[1, 1:]
-
-
-def _batches(blocks: Iterable[Floats], shares: Floats) -> Iterator[tuple[Floats, list[slice]]]:
+def _batches(
+    blocks: Iterable[Floats], shares: Floats, wanted: int
+) -> Iterator[tuple[Floats, list[slice]]]:
     """Centred blocks side by side, each batch in the memory of the one before."""
-    most = max(1, min(_BATCH_COLUMNS, _BATCH_CELLS // len(shares)))
+    most = min(max(wanted, _FEWEST_COLUMNS), _MOST_COLUMNS, _BATCH_CELLS // len(shares))
     space, slices, filled = np.empty((0, len(shares))), list[slice](), 0
     for block in blocks:
         if filled + (width := block.shape[1]) > len(space):

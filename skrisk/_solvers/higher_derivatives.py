@@ -3,26 +3,32 @@
 The logistic and Cox families have formulas. Any other is differenced, which is slower.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 
 from skrisk._solvers.ascent import inverse, inverse_root
 from skrisk._solvers.centred import CentredTerms
-from skrisk._solvers.families import CoxEvaluation, Evaluation, Family, LogisticFamily
+from skrisk._solvers.families import CoxEvaluation, Evaluation, Family, LogisticFamily, scaled_rows
 from skrisk._typing import Floats
 
 # A move of the linear predictors at which rounding and truncation both cost about eight digits.
 _MOVE = 5e-4
 
 
-def curved(family: Family, eta: Floats, at: Evaluation, columns: Floats) -> Floats:
-    """Minus the Hessian in the linear predictors, times ``columns`` (n_rows, k)."""
+def curved(family: Family, eta: Floats, at: Evaluation, columns: Floats) -> tuple[Any, ...]:
+    """Minus the Hessian in the linear predictors, times ``columns`` (n_rows, k).
+
+    It comes as a function of some rows of ``columns``, and then what else that takes per row.
+    """
     if type(at) is Evaluation:
-        return at.curvature[:, None] * columns
+        return scaled_rows, at.curvature
     if isinstance(at, CoxEvaluation):
         return at.curved(columns)
     sides = (_either_side(family, eta, column) for column in columns.T)
-    return np.array([(back - forth) / (2 * step) for step, back, forth in sides]).T
+    whole = np.array([(back - forth) / (2 * step) for step, back, forth in sides]).T
+    return (lambda _, own: own), whole
 
 
 def firth_penalty(

@@ -239,11 +239,10 @@ def _first_model(likelihood: Likelihood, start: Floats | None) -> tuple[Likeliho
 def _null_model(likelihood: Likelihood) -> tuple[Likelihood, Point]:
     """Drop the aliased columns, and start from the model without terms."""
     terms, family, offset = likelihood.terms, likelihood.family, likelihood.offset
-    square = terms.gram()
     at = family.at_null()
     variance = float(at.curvature.sum()) / terms.total
     if family.has_intercept:
-        keep = terms.independent(square)
+        keep = terms.independent(square := terms.gram())
         square *= variance
     else:
         # What is constant within strata is aliased too. This matrix has two digits less.

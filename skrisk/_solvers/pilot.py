@@ -142,7 +142,7 @@ def _large_mle(basis: Basis, coordinates: Ints, precise: bool) -> Floats | None:
         return ascend(partial(_at, loss, point.root), point, tol=tol, max_iter=steps, memory=steps)
 
     theta = np.append(basis.family.null_intercept, np.zeros(len(coordinates)))
-    if (root := factors.at(theta)) is None:
+    if (root := factors.at(theta, only_steers=True)) is None:
         return None
     point = _at(loss, root, theta)
     for count in range(_ROUNDS):
@@ -178,14 +178,16 @@ class _Factors:
     def __init__(self, basis: Basis, coordinates: Ints) -> None:
         self._variance, self._loss = basis.variance, partial(Loss, basis, coordinates, keep=False)
         share = _ROWS_PER_COORDINATE * len(coordinates) / len(basis.source)
+        self._share = share if share < 0.7 else None
         # A sample cannot show what risk sets take from the information.
-        sampled = share if share < 0.7 and not basis.family.n_cells else None
+        sampled = None if basis.family.n_cells else self._share
         # Each way has its dtype, its share of the rows, and the least eigenvalue that it resolves.
         self._ways = [(np.float32, sampled, 2e-5), (np.float64, None, 1e-10)]
 
-    def at(self, theta: Floats) -> Floats | None:
+    def at(self, theta: Floats, *, only_steers: bool = False) -> Floats | None:
         for dtype, share, least in self._ways.copy():
-            hessian = self._loss(dtype).hessian(theta, share).astype(float)
+            taken = self._share if only_steers and dtype is np.float32 else share
+            hessian = self._loss(dtype).hessian(theta, taken).astype(float)
             root, failed = lapack.dpotrf(hessian, lower=True)
             scale = np.sqrt(np.maximum(hessian.diagonal(), self._variance))
             if not failed and lapack.dpocon(root / scale[:, None], 1.0, uplo="L")[0] > least:

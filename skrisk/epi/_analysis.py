@@ -195,6 +195,9 @@ class Analysis:
             is_firth, start = is_firth or fit.firth, None if fit.separated else fit.coef
             if not any(notes.categories.values()):
                 notes.extend(fit.notes(design))
+            if len(slopes) < len(completed):
+                # A large cohort is let go before the next is made.
+                del fit, cohort
         df = fit.complete_df
         return Model(
             design,

@@ -145,11 +145,15 @@ class Completed:
         return len(self.changes) if self._varying or self.groupings else 1
 
     def __iter__(self) -> Iterator[Cohort]:
-        for at, change in enumerate(self.changes[: len(self)]):
-            cohort = self.base.with_columns(self._column(x, change) for x in self.base.columns)
-            yield self._stepped(
-                replace(cohort, groups=self.groupings[at]) if self.groupings else cohort
-            )
+        return map(self._cohort, range(len(self)))
+
+    def _cohort(self, at: int) -> Cohort:
+        cohort = self.base.with_columns(
+            self._column(x, self.changes[at]) for x in self.base.columns
+        )
+        return self._stepped(
+            replace(cohort, groups=self.groupings[at]) if self.groupings else cohort
+        )
 
     @staticmethod
     def _column(column: Column, change: Mapping[str, tuple[Ints, NDArray[Any]]]) -> Column:

@@ -60,32 +60,44 @@ def make_grid(
         # their sorted cells.
         column = None
     if isinstance(column, Numeric):
-        keys = values = np.asarray(column.values, dtype=float)
+        keys = column.values
     else:
         cells = stored_cells(table, position)
         keys = np.where(cells.codes < 0, np.nan, cells.codes)
-        values = np.fromiter([*cells.values, None], dtype=object)[cells.codes]
     is_numeric, missing = isinstance(column, Numeric), np.isnan(keys)
-    donors, shares = _distinct(keys, weights)
-    if method == "firm" and is_numeric and len(donors):
-        return _even_grid(position, values[donors], donors)
-    if len(donors) > _POINTS and (is_numeric or column is None):
+    distinct, shares = _distinct(keys, weights)
+    if method == "firm" and is_numeric and len(distinct):
+        return _even_grid(position, distinct.astype(float), keys)
+    if len(distinct) > _POINTS and (is_numeric or column is None):
         points, shares = _quantiles(shares)
-        donors = donors[points]
+        distinct = distinct[points]
+    donors = _donors(keys, distinct)
     if missing.all() or (missing.any() and method != "firm"):
         donors, shares = np.append(donors, missing.argmax()), np.append(shares, weights @ missing)
     if method == "firm":
         shares = np.ones(len(donors))
-    return Grid(position, values[donors], shares / shares.sum(), donors, is_numeric)
+    if is_numeric:
+        values = keys[donors].astype(float)
+    else:
+        values = np.fromiter([*cells.values, None], dtype=object)[cells.codes[donors]]
+    return Grid(position, values, shares / shares.sum(), donors, is_numeric)
 
 
-def _distinct(keys: Floats, weights: Floats) -> tuple[Ints, Floats]:
-    """For each key in increasing order, NaN left out: a row that has it, and its total weight."""
-    order = np.argsort(keys)[: len(keys) - np.count_nonzero(np.isnan(keys))]
-    starts = np.flatnonzero(np.diff(keys[order], prepend=-np.inf))
-    if len(starts) == len(order):
-        return order, weights[order]
-    return order[starts], np.add.reduceat(weights[order], starts)
+def _distinct(keys: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The keys in increasing order, NaN left out, and the total weight of each."""
+    # Sorting is several times as fast as finding the order.
+    order = np.argsort(keys) if np.ptp(weights) else None
+    ordered = np.sort(keys) if order is None else keys[order]
+    ordered = ordered[: np.searchsorted(ordered, ordered.dtype.type(np.nan))]
+    starts = np.flatnonzero(np.append(len(ordered) > 0, ordered[1:] != ordered[:-1]))
+    if order is None:
+        return ordered[starts], np.diff(starts, append=len(ordered)) * weights[0]
+    return ordered[starts], np.add.reduceat(weights[order[: len(ordered)]], starts)
+
+
+def _donors(keys: Floats, wanted: Floats) -> Ints:
+    """The first row that has each of these keys."""
+    return np.array([np.argmax(keys == key) for key in wanted.astype(keys.dtype)], dtype=int)
 
 
 def _quantiles(shares: Floats) -> tuple[Ints, Floats]:
@@ -106,8 +118,8 @@ def _quantiles(shares: Floats) -> tuple[Ints, Floats]:
     return points, np.bincount(slot, masses).astype(float)
 
 
-def _even_grid(position: int, distinct: Floats, donors: Ints) -> Grid:
+def _even_grid(position: int, distinct: Floats, keys: Floats) -> Grid:
     values = np.linspace(distinct[0], distinct[-1], min(len(distinct), _FIRM_POINTS))
     at = np.searchsorted(distinct, values)
-    observed = donors[at] if np.array_equal(distinct[at], values) else None
+    observed = _donors(keys, values) if np.array_equal(distinct[at], values) else None
     return Grid(position, values, np.full(len(values), 1 / len(values)), observed, True)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby, product
+from operator import iadd
 from typing import Self
 
 import numpy as np
 
 from skrisk._design import Column, Factor
+from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._typing import Floats, Ints
 
 _BLOCK_CELLS = 1 << 19
@@ -42,22 +45,23 @@ def correlations(
     left: Sequence[Scaled], right: Sequence[Scaled], weights: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """Pearson correlations, and the weight of the shared rows, of shape (n_left, n_right)."""
-    products, shared, sums, squares, other_sums, other_squares = np.zeros(
-        (6, len(left), len(right))
-    )
-    for rows in _row_blocks(len(left[0].values), len(left) + len(right)):
+
+    def of_block(rows: slice) -> Floats:
         root = np.ones(rows.stop - rows.start) if weights is None else np.sqrt(weights[rows])
         own = _Block.of(left, rows, root)
         other = own if right is left else _Block.of(right, rows, root)
-        products += own.values @ other.values.T
-        shared += other.where_present(own.present * root**2)[own.pattern]
-        sums += other.where_present(own.values * root)
-        squares += other.where_present(own.values**2)
-        if other is not own:
-            other_sums += own.where_present(other.values * root).T
-            other_squares += own.where_present(other.values**2).T
-    if right is left:
-        other_sums, other_squares = sums.T, squares.T
+        shared = other.where_present(own.present * root**2)[own.pattern]
+        moments = [other.where_present(own.values * root), other.where_present(own.values**2)]
+        if other is own:
+            moments += [x.T for x in moments]
+        else:
+            moments += [own.where_present(x).T for x in (other.values * root, other.values**2)]
+        return np.array([own.values @ other.values.T, shared, *moments])
+
+    n_rows = len(left[0].values)
+    with own_threads(n_rows >= LONG_ROWS):
+        parts = in_order(of_block, list(_row_blocks(n_rows, len(left) + len(right))))
+        products, shared, sums, squares, other_sums, other_squares = reduce(iadd, parts)
     total = np.where(shared > 0, shared, 1)
     products -= sums * other_sums / total
     for first, second in ((sums, squares), (other_sums, other_squares)):
@@ -145,7 +149,7 @@ class Similarities:
 
 
 def _row_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    step = max(256, _BLOCK_CELLS // width, min(2048, n_rows // 16))
+    step = max(256, _BLOCK_CELLS // width, min(4096, n_rows // 16))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 

@@ -7,6 +7,7 @@ from skrisk._solvers.families.base import (
     RowBlocks,
     SharedBlocks,
     Stream,
+    add_up,
     scaled_rows,
     weighted_square,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "RowBlocks",
     "SharedBlocks",
     "Stream",
+    "add_up",
     "scaled_rows",
     "weighted_square",
 ]

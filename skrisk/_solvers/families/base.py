@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from skrisk._solvers.jit import compiled
 from skrisk._solvers.partitions import refuse_gathering
 from skrisk._typing import Floats, Ints, Matrix
 
@@ -20,6 +21,8 @@ Stream: TypeAlias = Iterator[tuple[Any, ...]]
 
 # From this width on, parting the rows by their weights' signs costs less than it saves.
 _SPLIT_WIDTH = 200
+# Up to this width, a loop for each pair of columns beats scaling them for BLAS.
+_NARROW = 8
 
 
 @dataclass(frozen=True)
@@ -191,6 +194,8 @@ def weighted_square(block: Matrix, weights: Floats) -> Floats:
     """``block' diag(weights) block``, dense."""
     if sparse.issparse(block):
         return np.asarray((block.T @ scaled_rows(block, weights)).toarray())
+    if block.shape[1] <= _NARROW and block.flags.f_contiguous:
+        return _narrow_square(block.T, np.require(weights, float, ["C", "W"]))
     is_negative = weights < 0
     if not is_negative.any():
         return _square(block, weights)
@@ -201,7 +206,21 @@ def weighted_square(block: Matrix, weights: Floats) -> Floats:
     return above - below
 
 
+@compiled
+def _narrow_square(columns: Floats, weights: Floats) -> Floats:
+    square = np.empty((len(columns), len(columns)))
+    for j in range(len(columns)):
+        for k in range(j + 1):
+            left, right, total = columns[j], columns[k], 0.0
+            for row in range(len(weights)):
+                total += weights[row] * left[row] * right[row]
+            square[j, k] = square[k, j] = total
+    return square
+
+
 def _square(block: Floats, weights: Floats) -> Floats:
     # NumPy halves the work when both factors are the same array.
-    scaled = scaled_rows(block, np.sqrt(weights).astype(np.result_type(block, np.float32)))
+    scaled = scaled_rows(
+        block, np.sqrt(weights).astype(np.result_type(block, np.float32), copy=False)
+    )
     return np.asarray(scaled.T @ scaled)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from skrisk._solvers.families.base import (
 from skrisk._solvers.families.cox_outcomes import CoxOutcomes, settle
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
 from skrisk._solvers.jit import compiled
+from skrisk._solvers.threads import in_order
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A risk set this much lighter than the heaviest row is about to underflow.
@@ -67,14 +69,11 @@ class CoxEvaluation(Evaluation):
         pairs = zip(squares, weights, strict=True)
         return [square - _squared_means(sets, table, self.totals, own) for square, own in pairs]
 
-    def curved(self, columns: Floats) -> Floats:
-        """Minus the Hessian in the linear predictors, times ``columns`` (n_rows, k)."""
-        sets, width = self.sets, columns.shape[1]
-        means = self.means(lambda: [(slice(None), columns)])
-        drift = sets.cumulated([(slice(None), self.hazard[:, None] * means)], width)
-        out, cells = np.empty(columns.shape), (sets.exit_cell, sets.entry_cell)
-        _curved(columns, self.curvature, self.risks, drift, *cells, out)
-        return out
+    def curved(self, columns: Floats) -> tuple[Any, ...]:
+        """The rule for minus the Hessian in the linear predictors times rows of ``columns``."""
+        sets, means = self.sets, self.means(lambda: [(slice(None), columns)])
+        drift = sets.cumulated([(slice(None), self.hazard[:, None] * means)], columns.shape[1])
+        return partial(_curved, drift), self.curvature, self.risks, sets.exit_cell, sets.entry_cell
 
     def scores(
         self, blocks: RowBlocks, per_step: Floats | None = None
@@ -136,13 +135,14 @@ def _table_and_squares(n_cells: int, stream: Stream) -> Floats:
 
 @compiled
 def _curved(
-    columns: Floats, expected: Floats, risks: Floats, drift: Floats,
-    exits: Ints, entries: Ints, out: Floats,
-) -> None:  # fmt: skip
+    drift: Floats, columns: Floats, expected: Floats, risks: Floats, exits: Ints, entries: Ints
+) -> Floats:
+    out = np.empty(columns.shape)
     for row in range(len(out)):
         own, risk, leaves, enters = expected[row], risks[row], exits[row], entries[row]
         for j in range(out.shape[1]):
             out[row, j] = own * columns[row, j] - risk * (drift[leaves, j] - drift[enters, j])
+    return out
 
 
 def _scores(
@@ -161,10 +161,12 @@ def _means_by_part(sets: RiskSets, table: Floats, totals: Floats) -> Iterator[tu
 
 
 def _squared_means(sets: RiskSets, table: Floats, totals: Floats, weights: Floats) -> Floats:
-    square = np.zeros((table.shape[1],) * 2)
-    for steps, means in _means_by_part(sets, table, totals):
-        square += weighted_square(means, weights[steps])
-    return square
+    def of_part(start: int) -> Floats:
+        steps = slice(start, start + _STEPS_AT_ONCE)
+        return weighted_square(sets.at_steps(table, steps) / totals[steps, None], weights[steps])
+
+    parts = in_order(of_part, range(0, len(totals), _STEPS_AT_ONCE))
+    return np.asarray(reduce(iadd, parts, np.zeros((table.shape[1],) * 2)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -36,6 +36,8 @@ _TALL, _WIDE = (3.0, 12), (1.7, 2)
 _ENDING = (1.5, 1.5)
 # The error of a standardised coefficient; over a hundred of them, that of a rough refit.
 _ROUGH_ERROR = REFIT_ERROR / 10
+# The precision of a gradient that is too rough to start from.
+_GUIDE = np.float16
 
 
 @dataclass(frozen=True)
@@ -164,11 +166,7 @@ class Problem:
     ) -> tuple[type, Floats, Bools]:
         """All gradients, in float32 if that tells whether groups stay out; and the violations."""
         if self.is_rough and len(stretch) > 1:
-            kind, last, violated = self._check(
-                stretch[-1:], aims[len(stretch) - 1 :], outside, dtype
-            )
-            if not violated.any():
-                return kind, last.repeat(len(stretch), 0), violated.repeat(len(stretch), 0)
+            return self._check_from_end(stretch, aims, outside, dtype)
         margin = _CHECK_MARGIN * self.basis.float32_error
         is_clear = margin < 0.1 * stretch.alphas[-1] * self.penalty.l1[outside].min()
         pays = len(stretch) > 1 or self.basis.source.is_by_column
@@ -179,6 +177,24 @@ class Problem:
                 return np.float32, rough, self._violated(stretch.alphas, aims, norms, outside)
         norms = self.basis.norms((gradients := self._gradients(stretch.thetas, dtype))[:, 1:])
         return dtype, gradients, self._violated(stretch.alphas, aims, norms, outside)
+
+    def _check_from_end(
+        self, stretch: Solutions, aims: Floats, outside: Bools, dtype: type
+    ) -> tuple[type, Floats, Bools]:
+        """Check the last model, and the others for the groups that it lacks.
+
+        All get its gradient, which is then no more than a guide to the next working set.
+        """
+        kind, last, lacking = self._check(stretch[-1:], aims[len(stretch) - 1 :], outside, dtype)
+        gradients = last.repeat(len(stretch), 0)
+        if not lacking.any():
+            return kind, gradients, lacking.repeat(len(stretch), 0)
+        used = self.basis.norms(stretch.thetas[:, 1:]).any(axis=0)
+        places = self._layout(used | lacking[0])[0]
+        loss = Loss(self.basis, places[1:] - 1, dtype, keep=False)
+        gradients[:, places] = loss.evaluate(stretch.thetas[:, places])[1]
+        norms = self.basis.norms(gradients[:, 1:])
+        return _GUIDE, gradients, self._violated(stretch.alphas, aims, norms, lacking[0])
 
     def _violated(self, alphas: Floats, aims: Floats, norms: Floats, outside: Bools) -> Bools:
         """Per model, the groups outside the working set that should have entered."""
