@@ -44,6 +44,17 @@ INTERCEPT = "(Intercept)"
 _BLOCK_CELLS = 1 << 19
 
 
+@dataclass(frozen=True)
+class _Lines(Sequence[MainTerm]):
+    names: list[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, at: Any) -> Any:
+        return _Lines(self.names[at]) if isinstance(at, slice) else NumberTerm(self.names[at])
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """A model's terms: the ``main`` one of each input column, in order, then ``interactions``.
@@ -51,12 +62,16 @@ class Design:
     A table's columns are matched to the main terms by position.
     """
 
-    main: tuple[MainTerm, ...]
+    main: Sequence[MainTerm]
     interactions: tuple[InteractionTerm, ...] = ()
 
     @classmethod
     def linear(cls, names: Iterable[str]) -> "Design":
-        return cls(tuple(map(NumberTerm, names)))
+        """Its terms are made when they are asked for, which few of a wide table's ever are."""
+        design = cls(_Lines(listed := list(names)))
+        known = {"names": listed, "coef_names": listed, "starts": np.arange(len(listed) + 1)}
+        vars(design).update(known, is_linear=True, factors={})
+        return design
 
     @classmethod
     def learn(
@@ -75,6 +90,10 @@ class Design:
             table.in_largest(require_usable_scales)
         else:
             require_usable_scales(table)
+        is_plain = splines is None and interactions is None and not table.is_partitioned
+        if is_plain and not (cohort.strata_positions or table.possible_factors()):
+            require_distinct_terms(name for name in table.names if name == INTERCEPT)
+            return cls.linear(table.names)
         main: list[MainTerm] = list(map(NumberTerm, table.names))
         for position in cohort.strata_positions:
             main[position] = OmittedTerm(table.names[position])
@@ -151,7 +170,7 @@ class Design:
 
     @property
     def term_of_coef(self) -> Ints:
-        return np.repeat(np.arange(len(self.terms)), np.diff(self.starts))
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     @cached_property
     def coef_names(self) -> list[str]:

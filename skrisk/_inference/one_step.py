@@ -16,6 +16,7 @@ from skrisk._solvers.centred import independent_columns
 from skrisk._solvers.families import Evaluation, Stream, add_up
 from skrisk._solvers.higher_derivatives import curved
 from skrisk._solvers.newton import Maximum
+from skrisk._solvers.products import transposed_times
 from skrisk._typing import Floats, Matrix
 
 # The added columns that share a pass over the model's terms take at most 400 MB. With fewer
@@ -67,7 +68,7 @@ def _products(rule: Callable[..., Floats], stream: Stream) -> Floats:
         block: Matrix, columns: Floats, residuals: Floats, curvature: Floats, *per_row: Any
     ) -> Floats:
         bent, sizes = rule(columns, *per_row), curvature @ np.square(columns)
-        cross = block.T @ bent.astype(block.dtype, copy=False)
+        cross = transposed_times(block, bent)
         return np.vstack([residuals @ columns, sizes, columns.T @ bent, cross])
 
     return np.asarray(reduce(iadd, starmap(of_block, stream)))

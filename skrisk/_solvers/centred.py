@@ -13,12 +13,14 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from skrisk._solvers.ascent import inverse, inverse_root
-from skrisk._solvers.families import SharedBlocks, Stream, scaled_rows, weighted_square
+from skrisk._solvers.families import SharedBlocks, Stream
 from skrisk._solvers.jit import compiled
 from skrisk._solvers.partitions import PartitionedSource
 from skrisk._solvers.path.blocks import Blocks
-from skrisk._solvers.sources import COLUMN_ROWS, DenseSource, SparseSource, block_moments, source_of
+from skrisk._solvers.sources import DenseSource, SparseSource, source_of
+from skrisk._solvers.squares import scaled_rows, weighted_square
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.unwritten import UNWRITTEN_ROWS, block_moments
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A block fits the processor's cache, yet has enough rows for BLAS to reach its speed.
@@ -91,6 +93,10 @@ class CentredTerms:
             return nullcontext()
         return own_threads(self.is_large)
 
+    def sharing(self) -> AbstractContextManager[Any]:
+        """A pass for squares takes the threads even where ``threads`` leaves them to BLAS."""
+        return own_threads() if self.is_large else nullcontext()
+
     def take(self, rows: slice | Ints) -> Floats:
         if isinstance(rows, slice) and isinstance(self.X, DenseSource):
             out = np.empty(len(range(self.n_rows)[rows]) * self.size)
@@ -110,7 +116,8 @@ class CentredTerms:
 
         def total(task: Callable[[Stream], Floats], *per_row: Any, height: int) -> Floats:
             size = self.size * (self.size + height) // 4
-            return self._as_blocks(self._sum_dtype).total(task, *per_row, size=size)
+            with self.sharing():
+                return self._as_blocks(self._sum_dtype).total(task, *per_row, size=size)
 
         if self.is_partitioned:
             return SharedBlocks(total)
@@ -134,20 +141,21 @@ class CentredTerms:
     ) -> Iterator[Any]:
         """One pass: call ``function`` with each block and the same rows of each of ``per_row``.
 
-        One that only multiplies blocks ``by_vectors`` may get a ``ColumnBlock``.
+        One that only multiplies blocks ``by_vectors`` may get them unwritten.
         """
         if self.is_partitioned:
             parts = self._as_blocks().each(lambda stream: list(starmap(function, stream)), *per_row)
             return (result for part in parts for result in part)
 
-        if by_vectors and not self._kept and getattr(self.X, "is_by_column", False):
+        is_dense = by_vectors and not self._kept and isinstance(self.X, DenseSource)
+        if is_dense and self.X.can_leave_unwritten(len(self.columns), float):
             layout = self.columns, self.centre, np.ones(len(self.columns)), self._sum_dtype
 
-            def of_columns(start: int) -> Any:
-                rows = slice(start, start + COLUMN_ROWS)
-                return function(self.X.column_block(rows, *layout), *(x[rows] for x in per_row))
+            def unwritten(start: int) -> Any:
+                rows = slice(start, start + UNWRITTEN_ROWS)
+                return function(self.X.unwritten(rows, *layout), *(x[rows] for x in per_row))
 
-            return in_order(of_columns, range(0, self.n_rows, COLUMN_ROWS))
+            return in_order(unwritten, range(0, self.n_rows, UNWRITTEN_ROWS))
 
         def task(at: int) -> Any:
             rows = self._slices[at]
@@ -181,7 +189,8 @@ class CentredTerms:
 
     def cross(self, weights: Floats) -> Floats:
         """``Z.T @ diag(weights) @ Z``."""
-        return self.add_up(weighted_square, weights)
+        with self.sharing():
+            return self.add_up(weighted_square, weights)
 
     def squares(self, root: Floats) -> Floats:
         """Each row's ``z' inv(root @ root.T) z``."""

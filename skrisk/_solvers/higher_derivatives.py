@@ -10,7 +10,8 @@ from scipy.special import expit
 
 from skrisk._solvers.ascent import inverse, inverse_root
 from skrisk._solvers.centred import CentredTerms
-from skrisk._solvers.families import CoxEvaluation, Evaluation, Family, LogisticFamily, scaled_rows
+from skrisk._solvers.families import CoxEvaluation, Evaluation, Family, LogisticFamily
+from skrisk._solvers.squares import scaled_rows
 from skrisk._typing import Floats
 
 # A move of the linear predictors at which rounding and truncation both cost about eight digits.

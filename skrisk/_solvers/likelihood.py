@@ -7,8 +7,9 @@ import numpy as np
 
 from skrisk._solvers.ascent import Objective, Point, StepLimit, ascend, cholesky
 from skrisk._solvers.centred import CentredTerms
-from skrisk._solvers.families import Evaluation, Family, weighted_square
+from skrisk._solvers.families import Evaluation, Family
 from skrisk._solvers.higher_derivatives import firth_penalty
+from skrisk._solvers.squares import weighted_square
 from skrisk._typing import Floats, Matrix
 
 # Log odds that change by this much in one step change the information a hundredfold.
@@ -50,11 +51,12 @@ class Likelihood:
             return self.terms.sums(at.residuals), self.terms.cross(at.curvature)
         if type(at) is Evaluation:
             # Independent rows need only one pass, whose blocks can be shared among threads.
-            parts = self.terms.map(_derivatives, at.residuals, at.curvature)
-            gradient, information = next(parts)
-            for part in parts:
-                gradient += part[0]
-                information += part[1]
+            with self.terms.sharing():
+                parts = self.terms.map(_derivatives, at.residuals, at.curvature)
+                gradient, information = next(parts)
+                for part in parts:
+                    gradient += part[0]
+                    information += part[1]
             return gradient, information
         information = at.information(self.terms.blocks)
         if not self.family.has_intercept:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtr, chdtri
 
 from skrisk._solvers.ascent import cholesky, inverse_root
-from skrisk._solvers.families import weighted_square
+from skrisk._solvers.squares import weighted_square
 from skrisk._typing import Floats
 
 _SUPPORT = 0.75

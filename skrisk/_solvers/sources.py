@@ -10,25 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from skrisk._solvers.column_terms import (
-    BEND,
-    DTYPES,
-    PRODUCT,
-    Layout,
-    add_terms,
-    gather_by_column,
-    group_squares,
-    term_moments,
-    term_sums,
-)
+from skrisk._solvers.column_terms import BEND, DTYPES, PRODUCT, gather_by_column
 from skrisk._solvers.gather import gather_by_row, gather_columns, to_bytes
 from skrisk._solvers.partitions import PartitionedSource
+from skrisk._solvers.unwritten import ColumnBlock, RowBlock
 from skrisk._typing import Floats, Ints, Matrix
 
 # With this many terms for each column of the table, sparse products beat dense ones.
 _THIN = 20
-#: The height of a ``ColumnBlock``: it pays for the interpreter, yet is reread from the cache.
-COLUMN_ROWS = 4_096
 
 
 @dataclass(frozen=True)
@@ -59,63 +48,6 @@ class Bend:
 
 
 Piece: TypeAlias = NDArray[Any] | Codes | Product | Bend
-
-
-@dataclass(frozen=True, eq=False)
-class ColumnBlock:
-    """A block that multiplies with vectors, from either side, without ever being written out."""
-
-    places: Ints
-    rows: slice
-    terms: Ints
-    centre: Floats
-    scale: Floats
-    dtype: DTypeLike = float
-    # NumPy then leaves ``array @ block`` to this class.
-    __array_ufunc__ = None
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.stop - self.rows.start, len(self.terms) + 1
-
-    def __matmul__(self, coef: Floats) -> Floats:
-        used, out = np.flatnonzero(coef[1:]), np.full(self.shape[0], coef[0], self.dtype)
-        add_terms(self._layout(used), coef[used + 1].astype(float, copy=False), out)
-        return out
-
-    def __rmatmul__(self, values: Floats) -> Floats:
-        sums = np.zeros(self.shape[1])
-        sums[0] = values.sum(dtype=float)
-        term_sums(self._layout(), self._rows_of(values), sums[1:])
-        return sums
-
-    def moments(self, values: Floats) -> Floats:
-        """``values @ block`` for up to five rows, and below it ``values[0] @ block**2``."""
-        sums = np.zeros((len(values) + 1, len(self.terms)))
-        term_moments(self._layout(), self._rows_of(values), sums)
-        return np.column_stack([np.resize(values.sum(axis=1), len(sums)), sums])
-
-    def squares(self, weights: Floats, edges: Ints) -> Floats:
-        """Per term, its weighted products with the terms of its group, up to itself."""
-        sums = np.zeros((len(self.terms), np.diff(edges).max()))
-        group_squares(self._layout(), edges, self._rows_of(weights), sums)
-        return sums
-
-    def _layout(self, used: Ints | slice = slice(None)) -> Layout:
-        return self.places, self.rows.start, self.terms[used], self.centre[used], self.scale[used]
-
-    def _rows_of(self, values: Floats) -> Floats:
-        return np.require(np.atleast_2d(values), self.dtype, ["C", "W"])
-
-
-def block_moments(block: Matrix, values: Floats, *, may_overwrite: bool = False) -> Floats:
-    """``values @ block``, and below it ``values[0] @ block**2``."""
-    if isinstance(block, ColumnBlock):
-        return block.moments(values)
-    sums = values @ block
-    return np.vstack(
-        [sums, values[0] @ (np.square(block, block) if may_overwrite else block * block)]
-    )
 
 
 class DenseSource:
@@ -180,9 +112,9 @@ class DenseSource:
         return np.array(self[row : row + 1][0], float)
 
     def times(self, coef: Floats) -> Floats:
-        """``self[:] @ coef``, for a source that ``is_by_column``."""
+        """``self[:] @ coef``."""
         layout = np.arange(len(coef)), np.zeros(len(coef)), np.ones(len(coef))
-        return self.column_block(slice(None), *layout) @ np.append(0, coef)
+        return self.unwritten(slice(None), *layout) @ np.append(0, coef)
 
     def is_quick(self, n_terms: int, dtype: DTypeLike) -> bool:
         """Whether making a block costs little more than reading a stored one would."""
@@ -201,13 +133,17 @@ class DenseSource:
         gather_by_column((self._places, rows.start, terms, centre, scale), by_column)
         return by_column.T
 
-    def column_block(
+    def can_leave_unwritten(self, n_terms: int, dtype: DTypeLike) -> bool:
+        return self.is_by_column or (n_terms == self.shape[1] and np.dtype(dtype) == float)
+
+    def unwritten(
         self, rows: slice, terms: Ints, centre: Floats, scale: Floats, dtype: DTypeLike = float
-    ) -> ColumnBlock:
-        """The same block, for a source that ``is_by_column``; it is valid while the source is."""
-        return ColumnBlock(
-            self._places, slice(*rows.indices(len(self))), terms, centre, scale, dtype
-        )
+    ) -> ColumnBlock | RowBlock:
+        """The same block, for products with vectors; it is valid while the source is."""
+        if isinstance(self._cells, np.ndarray) and not self.is_by_column:
+            return RowBlock(self._cells[rows], centre, scale)
+        rows = slice(*rows.indices(len(self)))
+        return ColumnBlock(self._places, rows, terms, centre, scale, dtype)
 
 
 def _readable(array: NDArray[Any]) -> NDArray[Any]:

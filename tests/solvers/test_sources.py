@@ -1,13 +1,16 @@
 import pickle
 import threading
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skrisk._solvers.sources import Bend, Codes, DenseSource, Product, block_moments, source_of
+from skrisk._solvers.sources import Bend, Codes, DenseSource, Product, source_of
+from skrisk._solvers.squares import Square, weighted_square
 from skrisk._solvers.threads import serial_blas
+from skrisk._solvers.unwritten import block_moments
 
 
 @pytest.mark.parametrize("n_levels", [1, 4, 400])
@@ -44,17 +47,59 @@ def test_holds_that_overlap_in_threads_give_the_count_back():
         assert threadpool_info() == before
 
 
-def test_a_block_that_is_never_written_multiplies_as_the_written_one():
+@pytest.mark.parametrize("n_rows", [1, 45, 2500])
+@pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-9), (np.float32, 2e-5)])
+def test_separate_columns_give_their_terms_written_or_not(n_rows, offset, dtype, error):
     rng = np.random.default_rng(0)
-    x, knots = rng.normal(size=300).astype(np.float32), np.array([-1.5, 0.4, 1.6, 3.1])
-    pieces = [x, Bend(x, knots), (x > 0).astype(np.int8), Codes(rng.integers(4, size=300), 4)]
-    source, layout = DenseSource(pieces, 300), (np.arange(1, 6), *rng.normal(size=(2, 5)))
-    block = source.block(slice(10, 300), *layout, np.empty(290 * 6))
-    columns = source.column_block(slice(10, 2000), *layout)
-    coef, values = rng.normal(size=6), rng.normal(size=(2, 290))
-    np.testing.assert_allclose(columns @ coef, block @ coef)
-    np.testing.assert_allclose(values[0] @ columns, values[0] @ block)
-    np.testing.assert_allclose(block_moments(columns, values), block_moments(block, values))
+    x, codes = (rng.normal(size=n_rows) + offset).astype(np.float32), rng.integers(4, size=n_rows)
+    knots, wide = np.array([-1.5, -0.4, 0.4, 1.6]) + offset, rng.normal(size=n_rows) + offset
+    bends = [Bend(x, np.array([knot, *knots[2:], 3.1])) for knot in knots[:2]]
+    source = DenseSource([x, *bends, codes, Codes(codes, 4), wide, Product(wide, codes)], n_rows)
+    cubes = np.maximum(x[:, None] - knots, 0) ** 3
+    shares = (knots[3] - knots[:2]) / (knots[3] - knots[2])
+    curved = (cubes[:, :2] - cubes[:, 2:3] * shares + cubes[:, 3:] * (shares - 1)) / 3.1**2
+    terms = np.column_stack([x, curved, codes, codes[:, None] == [1, 2, 3], wide, wide * codes])
+    # A bend comes before its line, as in the group of a bend.
+    order = np.array([1, 2, 0, 3, 4, 6, 7, 8])
+    centre, scale = terms.mean(axis=0)[order] + 0.1, 1 / (terms.std(axis=0)[order] + 1)
+    expected = np.column_stack([np.ones(n_rows), (terms[:, order] - centre) * scale])
+    rows, layout = slice(0, n_rows), (order, centre, scale)
+    close = partial(np.testing.assert_allclose, rtol=error, atol=error * (1 + offset / 1e3))
+    close(source.block(rows, *layout, np.empty(expected.size, dtype)), expected)
+    block, coef = source.unwritten(rows, *layout, dtype), rng.normal(size=9)
+    values = rng.random((5, n_rows)) / n_rows
+    close(block @ coef, expected @ coef)
+    close(values[0] @ block, values[0] @ expected)
+    close(block_moments(block, values), block_moments(expected, values))
+    square = expected[:, 1:].T * values[0] @ expected[:, 1:]
+    close(block.squares(values[0], np.array([0, 3, 8]))[3:], np.tril(square[3:, 3:]))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 13), (300, 1030)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1"])
+def test_rows_that_are_never_written_multiply_as_written_ones(shape, dtype):
+    rng, size = np.random.default_rng(0), shape[1]
+    cells, (centre, scale) = (9 * rng.random(shape)).astype(dtype), rng.normal(size=(2, size))
+    block = DenseSource(cells, len(cells)).unwritten(slice(None), np.arange(size), centre, scale)
+    expected = np.column_stack([np.ones(len(cells)), (cells - centre) * scale])
+    values = rng.normal(size=(5, len(cells)))
+    for coef in rng.normal(size=size + 1), np.eye(size + 1)[-1]:
+        np.testing.assert_allclose(block @ coef, expected @ coef)
+    np.testing.assert_allclose(values[0] @ block, values[0] @ expected)
+    np.testing.assert_allclose(block_moments(block, values), block_moments(expected, values))
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (300, 5), (700, 70), (3, 40)])
+@pytest.mark.parametrize("order", "CF")
+def test_a_square_takes_weights_of_either_sign(shape, order):
+    rng = np.random.default_rng(0)
+    block, weights = np.asarray(rng.normal(size=shape), order=order), rng.normal(size=shape[0])
+    expected, halves = block.T * weights @ block, Square(shape[1], float)
+    np.testing.assert_allclose(weighted_square(block, weights), expected, atol=1e-11)
+    for rows in slice(0, None, 2), slice(1, None, 2):
+        halves.add(block[rows].astype(np.float32), weights[rows])
+    np.testing.assert_allclose(halves.total(), expected, atol=1e-3)
 
 
 def test_a_source_lets_go_of_its_rows_without_the_garbage_collector():

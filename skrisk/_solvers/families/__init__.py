@@ -8,8 +8,6 @@ from skrisk._solvers.families.base import (
     SharedBlocks,
     Stream,
     add_up,
-    scaled_rows,
-    weighted_square,
 )
 from skrisk._solvers.families.conditional import ConditionalFamily
 from skrisk._solvers.families.cox import CoxEvaluation, CoxFamily
@@ -29,6 +27,4 @@ __all__ = [
     "SharedBlocks",
     "Stream",
     "add_up",
-    "scaled_rows",
-    "weighted_square",
 ]

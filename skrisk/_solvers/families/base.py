@@ -8,21 +8,15 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
-from skrisk._solvers.jit import compiled
 from skrisk._solvers.partitions import refuse_gathering
+from skrisk._solvers.squares import scaled_rows, weighted_square
 from skrisk._typing import Floats, Ints, Matrix
 
 #: Each call makes one pass: it yields slices of rows and their terms, dense or in compressed rows.
 RowBlocks: TypeAlias = Callable[[], Iterable[tuple[slice, Matrix]]]
 #: Each item is a block, and the same rows of everything that is given per row.
 Stream: TypeAlias = Iterator[tuple[Any, ...]]
-
-# From this width on, parting the rows by their weights' signs costs less than it saves.
-_SPLIT_WIDTH = 200
-# Up to this width, a loop for each pair of columns beats scaling them for BLAS.
-_NARROW = 8
 
 
 @dataclass(frozen=True)
@@ -182,45 +176,3 @@ class Family(ABC):
     def intercept_excess(self, slopes: Floats) -> Floats:
         """From the mean losses' slopes in the intercept, a gap that is about its excess."""
         raise NotImplementedError
-
-
-def scaled_rows(block: Matrix, factors: Floats) -> Matrix:
-    if sparse.issparse(block):
-        return sparse.diags_array(factors) @ block
-    return block * factors[:, None]
-
-
-def weighted_square(block: Matrix, weights: Floats) -> Floats:
-    """``block' diag(weights) block``, dense."""
-    if sparse.issparse(block):
-        return np.asarray((block.T @ scaled_rows(block, weights)).toarray())
-    if block.shape[1] <= _NARROW and block.flags.f_contiguous:
-        return _narrow_square(block.T, np.require(weights, float, ["C", "W"]))
-    is_negative = weights < 0
-    if not is_negative.any():
-        return _square(block, weights)
-    if block.shape[1] < _SPLIT_WIDTH:
-        return np.asarray(block.T @ scaled_rows(block, weights))
-    sides = (np.flatnonzero(side) for side in (~is_negative, is_negative))
-    above, below = (_square(block.T.take(rows, 1).T, np.abs(weights[rows])) for rows in sides)
-    return above - below
-
-
-@compiled
-def _narrow_square(columns: Floats, weights: Floats) -> Floats:
-    square = np.empty((len(columns), len(columns)))
-    for j in range(len(columns)):
-        for k in range(j + 1):
-            left, right, total = columns[j], columns[k], 0.0
-            for row in range(len(weights)):
-                total += weights[row] * left[row] * right[row]
-            square[j, k] = square[k, j] = total
-    return square
-
-
-def _square(block: Floats, weights: Floats) -> Floats:
-    # NumPy halves the work when both factors are the same array.
-    scaled = scaled_rows(
-        block, np.sqrt(weights).astype(np.result_type(block, np.float32), copy=False)
-    )
-    return np.asarray(scaled.T @ scaled)

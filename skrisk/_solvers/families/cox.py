@@ -18,11 +18,11 @@ from skrisk._solvers.families.base import (
     Stream,
     add_up,
     applied,
-    weighted_square,
 )
 from skrisk._solvers.families.cox_outcomes import CoxOutcomes, settle
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
 from skrisk._solvers.jit import compiled
+from skrisk._solvers.squares import Square, weighted_square
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
@@ -122,14 +122,16 @@ class CoxEvaluation(Evaluation):
 
 
 def _table_and_squares(n_cells: int, stream: Stream) -> Floats:
-    sums = np.zeros(0)
+    sums, squares = np.zeros(0), []
     for block, exits, entries, risks, *expected in stream:
-        width = block.shape[1]
         if sums.ndim == 1:
-            sums = np.zeros((n_cells + width * len(expected), width))
+            sums = np.zeros((n_cells + block.shape[1] * len(expected), block.shape[1]))
+            squares = [Square(block.shape[1], float) for _ in expected]
         add_rows(sums, exits, entries, block, risks)
-        for at, weights in enumerate(expected):
-            sums[n_cells + at * width :][:width] += weighted_square(block, weights)
+        for square, weights in zip(squares, expected, strict=True):
+            square.add(block, weights)
+    if squares:
+        np.concatenate([square.total() for square in squares], out=sums[n_cells:])
     return sums
 
 

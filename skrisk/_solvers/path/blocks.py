@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skrisk._solvers.families import Stream, weighted_square
+from skrisk._solvers.families import Stream
 from skrisk._solvers.partitions import PartitionedSource
-from skrisk._solvers.sources import COLUMN_ROWS, DenseSource, Source, SparseSource
+from skrisk._solvers.sources import DenseSource, Source, SparseSource
 from skrisk._solvers.threads import in_order
+from skrisk._solvers.unwritten import UNWRITTEN_ROWS
 from skrisk._typing import Floats, Ints, Matrix
 
 # A block of float32 stays in the second cache between its two products.
@@ -26,8 +27,6 @@ _TASK_CELLS, _CELLS_A_ROW = 1 << 20, 60
 _MOST_TASKS = 16
 # Stored blocks take at most this share of the input's size, or else 8 MB.
 _KEPT_SHARE_OF_INPUT, _ALWAYS_KEPT_BYTES = 0.18, 1 << 23
-# With fewer rows, writing out a square takes longer than computing it.
-_SQUARED_AT_ONCE = 1_200
 
 
 class Blocks:
@@ -65,7 +64,9 @@ class Blocks:
         height = min(max(_BLOCK_CELLS // self.width // 6 * 6, _SHORTEST), _TALLEST)
         self.height = max(1, min(self.n_rows, height, _MOST_BLOCK_CELLS // self.width))
         budget = _ALWAYS_KEPT_BYTES
-        if not (source.is_by_column or source.is_quick(len(terms), dtype)):
+        if source.is_quick(len(terms), dtype):
+            budget //= 8
+        elif not source.is_by_column:
             budget = max(budget, int(_KEPT_SHARE_OF_INPUT * source.nbytes))
         kept_rows = min(self.n_rows, budget // (self.width * self.dtype.itemsize)) * keep
         # Storing a small part saves less than its fresh memory costs.
@@ -95,12 +96,17 @@ class Blocks:
 
     def for_vectors(self) -> "Blocks":
         """The quickest blocks for one model, or for sums under a few weights."""
-        return self.column_blocks() if self.are_columns else self
+        source, n_terms = self.source, len(self.terms)
+        can = isinstance(source, DenseSource) and source.can_leave_unwritten(n_terms, self.dtype)
+        return self.unwritten() if can and not self.is_stored else self
 
-    def column_blocks(self) -> "Blocks":
-        """The same terms of a source that ``is_by_column``, served as ``ColumnBlock``."""
+    def unwritten(self) -> "Blocks":
+        """The same blocks, which then only multiply with vectors."""
         blocks = copy.copy(self)
-        blocks._is_written, blocks.height = False, COLUMN_ROWS
+        blocks._is_written, blocks.height = (
+            False,
+            UNWRITTEN_ROWS if self.source.is_by_column else self.height,
+        )
         return blocks
 
     def part(self, terms: slice | Ints) -> "Blocks":
@@ -115,7 +121,7 @@ class Blocks:
             if block is None and not self._is_written:
                 assert isinstance(self.source, DenseSource)
                 layout = self.terms, self._centre, self._scale, self.dtype
-                block = self.source.column_block(rows, *layout)
+                block = self.source.unwritten(rows, *layout)
             elif block is None:
                 assert isinstance(self.source, DenseSource)
                 out = self._store[rows.start * self.width : rows.stop * self.width]
@@ -180,46 +186,3 @@ def _in_partition(
     return (
         blocks.total(task, *per_row, size=size) if is_summed else list(blocks.each(task, *per_row))
     )
-
-
-class Square:
-    """Adds up ``block' diag(weights) block``, estimated from about ``share`` of the rows."""
-
-    def __init__(self, width: int, dtype: DTypeLike, share: float = 1.0) -> None:
-        self._total, self._share = np.zeros((width, width), dtype), share
-        self._rows, self._count = np.empty((0, width), dtype), 0
-
-    def add(self, block: Matrix, weights: Floats) -> None:
-        if not isinstance(block, np.ndarray):
-            self._total += weighted_square(block, weights.astype(block.dtype))
-            return
-        if self._share < 1:
-            rows, weights = _sample(block, weights, self._share)
-            block = block[rows]
-        # The product is only efficient on some hundreds of rows, so they are collected.
-        if self._count + len(block) > len(self._rows):
-            self.total()
-        if len(block) > len(self._rows):
-            order: Any = "C" if block.flags.c_contiguous else "F"
-            self._rows = np.empty(
-                (max(len(block), _SQUARED_AT_ONCE), block.shape[1]), block.dtype, order
-            )
-        roots = np.sqrt(weights).astype(block.dtype)[:, None]
-        np.multiply(block, roots, out=self._rows[self._count : self._count + len(block)])
-        self._count += len(block)
-
-    def total(self) -> Floats:
-        if self._count:
-            rows, self._count = self._rows[: self._count], 0
-            self._total += rows.T @ rows
-        return self._total
-
-
-def _sample(block: Floats, weights: Floats, share: float) -> tuple[Ints, Floats]:
-    """Sample rows systematically, by their part in the trace, which finds rare indicators."""
-    importance = weights * np.einsum("ij,ij->i", block, block)
-    chance = np.minimum(1, importance * (share * len(block) / (importance.sum() or 1)))
-    passed = np.floor(np.cumsum(chance) + 0.5)
-    passed[1:] -= passed[:-1].copy()
-    chosen = np.flatnonzero(passed > 0)
-    return chosen, weights[chosen] / chance[chosen]

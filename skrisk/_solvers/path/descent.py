@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from skrisk._solvers.jit import compiled
-from skrisk._solvers.path.products import add_strip, dot_column
+from skrisk._solvers.products import add_strip, dot_column
 from skrisk._solvers.vectors import any_positive, length, load, store, where_positive, zeros
 from skrisk._typing import Bools, Floats, Ints
 

@@ -7,8 +7,9 @@ from itertools import starmap
 import numpy as np
 
 from skrisk._solvers.families import Family, Outcomes, Stream
-from skrisk._solvers.path.blocks import Blocks, Square
-from skrisk._solvers.path.products import add_times, add_transposed
+from skrisk._solvers.path.blocks import Blocks
+from skrisk._solvers.products import add_times, add_transposed
+from skrisk._solvers.squares import Square
 from skrisk._solvers.threads import in_order
 from skrisk._solvers.vectors import aligned_zeros, in_lanes, lanes_of
 from skrisk._typing import Floats, Ints, Matrix
@@ -114,7 +115,7 @@ class Passes:
             _WIDE_BY_COLUMN if source.is_by_column else _WIDE, 2 * len(lanes.used)
         )
         is_at_hand = not (blocks.is_stored or source.is_partitioned)
-        by_strips = is_at_hand and is_wide and not (source.is_by_column and lanes.is_single)
+        by_strips = is_at_hand and is_wide and not lanes.is_single
         blocks = blocks.for_vectors() if lanes.is_single else blocks
         # Risk sets need the linear predictors twice, so they are kept if they take little room.
         is_twice = self.family.n_cells and width > _COLUMNS_A_LANE * n_lanes

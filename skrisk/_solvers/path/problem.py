@@ -201,7 +201,7 @@ class Problem:
         l1 = np.where(outside, self.penalty.l1, 1)
         violated = norms > np.outer(alphas, l1)
         violated &= outside
-        models, groups = np.nonzero(violated)
+        models, groups = np.divmod(np.flatnonzero(violated), violated.shape[1])
         limits = alphas[models] * l1[groups] + aims[models] * self._weights[2, 1 + groups]
         violated[models, groups] = norms[models, groups] > limits
         return np.asarray(violated)

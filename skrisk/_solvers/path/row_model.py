@@ -9,7 +9,7 @@ from scipy import sparse
 from skrisk._solvers.path.descent import descend_on_rows
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.loss import Loss
-from skrisk._solvers.path.products import add_columns, column_sums
+from skrisk._solvers.products import add_columns, column_sums
 from skrisk._solvers.sources import compact, filled
 from skrisk._solvers.threads import in_order
 from skrisk._solvers.vectors import aligned_zeros, lanes_of

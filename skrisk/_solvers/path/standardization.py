@@ -10,8 +10,10 @@ from scipy import sparse
 
 from skrisk._solvers.families import Outcomes, Stream
 from skrisk._solvers.partitions import PartitionedSource
-from skrisk._solvers.path.blocks import Blocks, Square
-from skrisk._solvers.sources import DenseSource, Source, SparseSource, block_moments
+from skrisk._solvers.path.blocks import Blocks
+from skrisk._solvers.sources import DenseSource, Source, SparseSource
+from skrisk._solvers.squares import Square
+from skrisk._solvers.unwritten import block_moments
 from skrisk._typing import Floats, Ints, Matrix
 
 # A direction of a group with less variance than this is rounding error of collinear terms.
@@ -65,8 +67,7 @@ def _probes(outcomes: Outcomes, residuals: Floats, rows: range) -> Floats:
 def _sums(width: int, stream: Stream) -> Floats:
     sums = np.zeros((6, width))
     for block, *per_row in stream:
-        # These blocks are not stored.
-        sums += block_moments(block, _probes(*per_row), may_overwrite=True)
+        sums += block_moments(block, _probes(*per_row))
     return sums
 
 
@@ -132,7 +133,7 @@ def _correlations(
             np.concatenate(list(small.values())),
             np.cumsum([0, *map(len, small.values())]),
         )
-        blocks = Blocks(source, terms, centre, scale, float).column_blocks()
+        blocks = Blocks(source, terms, centre, scale, float).unwritten()
         halves = np.split(blocks.total(partial(_group_squares, edges), outcomes), edges[1:-1])
         for group, half in zip(small, halves, strict=True):
             yield group, half[:, : len(half)] + np.tril(half[:, : len(half)], -1).T

@@ -120,7 +120,7 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
         self.df_path_ = whole.group_df(path)[1].sum(axis=1) + whole.fixed_df
         self.term_scales_, self.n_iter_ = whole.basis.sd, max(1, int(path.iterations.max()))
         is_kept = (chosen[has_intercept:] != 0) | (training.factors[training.grouping.labels] == 0)
-        terms = np.bincount(design.term_of_coef[is_kept], minlength=len(design.terms)) > 0
+        terms = np.bincount(design.term_of_coef[is_kept], minlength=len(design.names)) > 0
         self.support_ = terms[: len(design.names)]
         self._strata_positions = list(training.cohort.strata_positions)
 

@@ -13,6 +13,9 @@ from scipy import sparse
 from skrisk._solvers.jit import compiled
 from skrisk._solvers.vectors import (
     HAS_WIDE_REGISTERS,
+    aligned_zeros,
+    in_lanes,
+    lanes_of,
     length,
     load,
     store,
@@ -35,7 +38,7 @@ def add_times(block: Matrix, used: Ints, coefs: Floats, values: Floats, is_singl
         coef[used] = coefs[:, 0]
         values[:, 0] += block @ coef
     elif isinstance(block, np.ndarray):
-        rows, columns = _offsets(block.shape, block.flags.c_contiguous)
+        rows, columns = offsets_of(block.shape, block.flags.c_contiguous)
         _add_dense(block.ravel("K"), rows, columns[used], coefs, values)
     else:
         _add_sparse(block.data, block.indices, block.indptr, used, coefs, values)
@@ -48,14 +51,24 @@ def add_transposed(block: Matrix, values: Floats, sums: Floats, is_single: bool)
     elif is_single:
         sums[:, 0] += column_sums(block.data, block.indices, block.indptr, values[:, 0].copy())[0]
     elif isinstance(block, np.ndarray):
-        rows, columns = _offsets(block.shape, block.flags.c_contiguous)
+        rows, columns = offsets_of(block.shape, block.flags.c_contiguous)
         _add_dense(block.ravel("K"), columns, rows, values, sums)
     else:
         _add_sparse_transposed(block.data, block.indices, block.indptr, values, sums)
 
 
+def transposed_times(block: Matrix, values: Floats) -> Floats:
+    """``block.T @ values`` in float64, for any number of columns."""
+    if not (isinstance(block, np.ndarray) and block.flags.forc):
+        return np.asarray(block.T @ values)
+    n_lanes = -(-values.shape[1] // lanes_of(block.dtype)) * lanes_of(block.dtype)
+    sums = aligned_zeros(block.shape[1], n_lanes, float)
+    add_transposed(block, in_lanes(values.T, n_lanes, block.dtype), sums, False)
+    return sums[:, : values.shape[1]]
+
+
 @lru_cache(maxsize=8)
-def _offsets(shape: tuple[int, int], is_by_row: bool) -> tuple[Ints, Ints]:
+def offsets_of(shape: tuple[int, int], is_by_row: bool) -> tuple[Ints, Ints]:
     """Where a block's rows and columns start among its cells."""
     down, across = (shape[1], 1) if is_by_row else (1, shape[0])
     return np.arange(shape[0]) * down, np.arange(shape[1]) * across
