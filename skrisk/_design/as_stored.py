@@ -21,7 +21,7 @@ def stored_values(table: Table, position: int, term: MainTerm) -> NDArray[Any] |
         return None
     if isinstance(term, FactorTerm):
         factor = _stored_factor(table, position, term.levels)
-        return factor and factor.codes
+        return None if factor is None else factor.codes
     if (values := table.stored_column(position)) is None or values.dtype.kind != "f":
         return values
     with np.errstate(all="ignore"):

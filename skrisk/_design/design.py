@@ -273,7 +273,7 @@ class Design:
             source = DenseSource(
                 [x for at in numbers for x in self.terms[at].pieces(values)], n_rows
             )
-            total = source.times(np.concatenate([coef[self.slices[at]] for at in numbers]))
+            total += source.times(np.concatenate([coef[self.slices[at]] for at in numbers]))
             used = sorted(set(used).difference(numbers))
         for at in used:
             total += self.terms[at].effect(values, coef[self.slices[at]])

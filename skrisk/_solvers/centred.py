@@ -100,7 +100,7 @@ class CentredTerms:
     def take(self, rows: slice | Ints) -> Floats:
         if isinstance(rows, slice) and isinstance(self.X, DenseSource):
             out = np.empty(len(range(self.n_rows)[rows]) * self.size)
-            return self.X.block(rows, self.columns, self.centre, np.ones(self.size), out)
+            return self.X.block(rows, self.columns, self.centre, np.ones(self.size - 1), out)
         values = self.X[rows][:, self.columns] - self.centre
         return np.column_stack([np.ones(len(values)), values])
 

@@ -164,7 +164,7 @@ def _near(like: precedents.Precedent, basis: Basis, coordinates: Ints) -> Floats
     loss = Loss(basis, coordinates, dtype, keep=True)
     tol = precedents.CLIMB_ERROR**2 * basis.variance
     top = precedents.climb(partial(_at, loss, like.root), like.coef, tol, loss.largest_predictor)
-    return top and top.coef + solve(like.root, top.gradient)
+    return None if top is None else top.coef + solve(like.root, top.gradient)
 
 
 def _at(loss: Loss, root: Floats, theta: Floats) -> Point:

@@ -122,11 +122,12 @@ class CoxEvaluation(Evaluation):
 
 
 def _table_and_squares(n_cells: int, stream: Stream) -> Floats:
-    sums, squares = np.zeros(0), []
+    sums, squares = np.zeros((0, 0)), []
     for block, exits, entries, risks, *expected in stream:
-        if sums.ndim == 1:
-            sums = np.zeros((n_cells + block.shape[1] * len(expected), block.shape[1]))
-            squares = [Square(block.shape[1], float) for _ in expected]
+        if not len(sums):
+            width = block.shape[1]
+            sums = np.zeros((n_cells + width * len(expected), width))
+            squares = [Square(width, float) for _ in expected]
         add_rows(sums, exits, entries, block, risks)
         for square, weights in zip(squares, expected, strict=True):
             square.add(block, weights)
@@ -142,7 +143,7 @@ def _curved(
     out = np.empty(columns.shape)
     for row in range(len(out)):
         own, risk, leaves, enters = expected[row], risks[row], exits[row], entries[row]
-        for j in range(out.shape[1]):
+        for j in range(len(out[row])):
             out[row, j] = own * columns[row, j] - risk * (drift[leaves, j] - drift[enters, j])
     return out
 

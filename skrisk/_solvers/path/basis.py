@@ -143,7 +143,7 @@ class Basis:
     @property
     def suits_float32(self) -> bool:
         """Whether float32 gives a refit the digits that are scored."""
-        return self.float32_error * np.sqrt(self.starts[-1]) < CLIMB_ERROR * self.variance
+        return bool(self.float32_error * np.sqrt(self.starts[-1]) < CLIMB_ERROR * self.variance)
 
     def norms(self, slopes: Floats, groups: Bools | None = None) -> Floats:
         """The norm of each group, or of the marked ones, along the last axis."""

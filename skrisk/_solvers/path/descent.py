@@ -21,6 +21,8 @@ _NEAR = 0.1
 _PROXIMAL_STEPS = 30
 # Two strips of six rows; each move must be passed on to the rest of its batch.
 _BATCH = 12
+# Momentum pauses while a violation is so many times its lowest.
+_SETBACK = 4
 
 
 @compiled
@@ -113,12 +115,14 @@ def _relax(
 def descend_on_hessian(
     hessian: Floats, band: Floats, bounds: Floats, starts: Ints, weights: Floats,
     thetas: Floats, bases: Floats, alphas: Floats, limits: Floats, changes: Floats, max_sweeps: int,
+    momentum: float,
 ) -> Bools:  # fmt: skip
     """Minimise the quadratic models in place; say which lanes got there.
 
     ``changes``, zero at first, holds how far the coordinates that have ``moved`` did so. Sweeps
     visit the groups close to entering until they settle. Then one visits all, and moves only those
-    over their limit: if there is none, the models are solved.
+    over their limit: if there is none, the models are solved. ``momentum`` is Nesterov's, for
+    groups of one coordinate.
     """
     zero, largest, n_groups, cells = (
         zeros(changes, 1),
@@ -130,7 +134,7 @@ def descend_on_hessian(
     work, gradients = np.zeros((3 * largest, width)), np.zeros((_BATCH + largest, width))
     moved, rows = np.zeros(len(changes), np.int64), np.zeros(len(gradients), np.int64)
     slots, n_moved, is_near = np.zeros(n_groups, np.int64), 0, np.ones(n_groups, np.bool_)
-    is_full, worst = True, alpha
+    is_full, worst, lowest, earlier = True, alpha, alpha, np.zeros_like(changes)
     for sweep in range(max_sweeps):
         worst, is_full, at, n_rows = alpha * 0, is_full or sweep == max_sweeps - 1, 0, 0
         for group in range(n_groups):
@@ -169,9 +173,28 @@ def descend_on_hessian(
         if is_full and not any_positive(worst):
             break
         is_full = not any_positive(worst)
+        if momentum and not is_full and sweep < max_sweeps - 2:
+            # A lane that is solved, or has lost ground, takes a plain sweep.
+            lowest = min(lowest, worst) if sweep else worst
+            is_gaining = min(worst, _SETBACK * lowest - worst)
+            share = where_positive(is_gaining, momentum * sweep / (sweep + 3), 0)
+            _coast(thetas, changes, earlier, moved[:n_moved], share)
     store(work, 0, worst)
     is_solved: Bools = work[0] <= 0
     return is_solved
+
+
+@compiled
+def _coast(thetas: Floats, changes: Floats, earlier: Floats, moved: Ints, share: Any) -> None:
+    """Go on by a share of the move since the ``earlier`` sweep, unless that changes a sign."""
+    width = length(share)
+    for slot, j in enumerate(moved):
+        theta, change = load(thetas, j * width, share), load(changes, slot * width, share)
+        move = (change - load(earlier, slot * width, share)) * share
+        move = where_positive(theta * (theta + move), move, 0)
+        store(earlier, slot * width, change)
+        store(thetas, j * width, theta + move)
+        store(changes, slot * width, change + move)
 
 
 @compiled

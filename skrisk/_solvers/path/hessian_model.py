@@ -24,9 +24,9 @@ _PASS_COST = 20
 _SMALL_TABLE = 1 << 23
 # Many lanes share the cost of a pass, but the far ones start badly.
 _WIDEST = 32
-# As a model's coordinates approach the rows in number they correlate, and steps that overshoot by
-# so much of that ratio, up to the second figure, get there sooner. Any figure below 1 converges.
-_OVERSHOOT, _MOST_OVERSHOOT = 0.7, 0.6
+# As a model's coordinates approach the rows in number they correlate, and descent needs momentum:
+# so many times that ratio, up to the second figure.
+_MOMENTUM, _MOST_MOMENTUM = 3.0, 0.9
 # With fewer coordinates, choosing the rows costs as much as using them all.
 _SMALLEST_SAMPLED = 100
 
@@ -80,19 +80,18 @@ class HessianModel:
             self.hessian[np.arange(size)[:, None], groups.partners]
         )
         fullness = np.count_nonzero(thetas[-1]) / self.loss.blocks.n_rows
-        if band.shape[1] == 1:
-            bounds /= 1 + min(_MOST_OVERSHOOT, _OVERSHOOT * fullness)
+        is_crowded = band.shape[1] == 1 and fullness > 0.1
         shared = self.hessian, band, bounds, *layout
         thetas, gradients, width = thetas.copy(), gradients.copy(), lanes_of(self.loss.dtype)
 
-        def descend(lanes: Ints, sweeps: int) -> Ints:
+        def descend(lanes: Ints, sweeps: int, momentum: float = 0.0) -> Ints:
             """Return the lanes that are left unsolved, with their gradients up to date."""
             before = thetas[lanes]
             state = groups.kernel_lanes(
                 width, before, gradients[lanes], alphas[lanes], limits[lanes]
             )
             changes = aligned_zeros(size, width, self.loss.dtype)
-            arguments: list[Any] = [*shared, *state, changes, sweeps]
+            arguments: list[Any] = [*shared, *state, changes, sweeps, momentum]
             is_left = ~descend_on_hessian(*arguments)[: len(lanes)]
             thetas[lanes], left = state[0].T[: len(lanes)], lanes[is_left]
             if left.size:
@@ -103,7 +102,8 @@ class HessianModel:
 
         def solve(lanes: Ints) -> None:
             # First, about as many sweeps as the factorisations would cost.
-            lanes = descend(lanes, 30 + (3_000 // size + size // 100) * len(lanes))
+            sweeps = 30 + (3_000 // size + size // 100) * len(lanes)
+            lanes = descend(lanes, sweeps, is_crowded * min(_MOST_MOMENTUM, _MOMENTUM * fullness))
             for _ in range(_SUPPORT_ROUNDS):
                 if not lanes.size:
                     break

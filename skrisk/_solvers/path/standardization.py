@@ -19,7 +19,7 @@ from skrisk._typing import Floats, Ints, Matrix
 # A direction of a group with less variance than this is rounding error of collinear terms.
 _RANK_TOL = 1e-10
 # Small groups share a pass over the rows; more terms would waste time on products between groups.
-_BATCH_TERMS = 64
+_BATCH_TERMS = 43
 # Up to so many terms, separate columns are multiplied pair by pair as they are read.
 _SMALL_GROUP = 16
 

@@ -1,0 +1,139 @@
+"""The short cuts that only long tables take give what the long way does."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+from statsmodels.api import MNLogit, add_constant
+
+from skrisk import (
+    AdaptiveLassoLogistic,
+    Cox,
+    GroupLassoCox,
+    GroupLassoLogistic,
+    Logistic,
+    epi,
+    follow_up,
+    validation,
+)
+from skrisk._design import as_stored
+from skrisk._design.frame_rows import take_frame_rows
+from skrisk._imputation import levels
+from skrisk._solvers import newton
+from skrisk._solvers.path import Problem
+from skrisk._solvers.threads import LONG_ROWS, own_threads
+from skrisk.datasets import make_biobank_frame
+from skrisk.exceptions import InputError, UnseenLevelWarning
+from skrisk.linear_model._penalized import search
+
+DATA = make_biobank_frame(2 * LONG_ROWS + 7, 120, missing=0, follow_up=True, random_state=0)
+X, Y = DATA.drop(columns=["case", "days"]), DATA["case"].to_numpy()
+FOLLOWED = follow_up(DATA["days"], Y)
+NARROW = X.iloc[:, :10]
+
+
+def test_rows_are_taken_as_pandas_takes_them():
+    numbers = np.arange(100)
+    dtypes = "f2", "f4", "f8", "i1", "u8", bool, "Int8", "category", str, object, "m8[s]"
+    frame = pd.DataFrame({at: pd.Series(numbers).astype(x) for at, x in enumerate(dtypes)})
+    frame = frame.set_axis(pd.Index(numbers // 2, name="person")).rename_axis(columns="column")
+    frame.attrs["source"] = "simulated"
+    rows = np.random.default_rng(0).integers(-100, 100, LONG_ROWS)
+    with own_threads():
+        taken = take_frame_rows(frame, rows)
+    pd.testing.assert_frame_equal(taken, frame.take(rows))
+    assert taken.attrs == frame.attrs
+    with pytest.raises(IndexError):
+        take_frame_rows(frame, np.append(rows, 100))
+
+
+@pytest.mark.parametrize(("kind", "y"), [(Logistic, Y), (Cox, FOLLOWED)], ids=["logistic", "Cox"])
+def test_columns_as_stored_give_the_model_of_columns_as_read(kind, y, monkeypatch):
+    table = NARROW.assign(count=(100 + 20 * NARROW["flag3"] + NARROW.index % 7).astype("int8"))
+    options = {"splines": ["number0", "count"], "interactions": [("count", "factor9")]}
+
+    def results():
+        model = kind(**options).fit(table, y)
+        return model.summary(), scores(model)
+
+    def scores(model):
+        return model.decision_function(table) if kind is Logistic else model.predict(table)
+
+    summary, stored = results()
+    monkeypatch.setattr(as_stored, "LONG_ROWS", np.inf)
+    monkeypatch.setattr("skrisk._design.design.LONG_ROWS", np.inf)
+    expected, read = results()
+    np.testing.assert_allclose(summary, expected, rtol=1e-7)
+    np.testing.assert_allclose(stored, read, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [Logistic, GroupLassoLogistic])
+@pytest.mark.parametrize(
+    ("name", "value"), [("number2", np.nan), ("number2", np.inf), ("factor9", np.nan)]
+)
+def test_a_bad_cell_of_a_long_column_is_named(kind, name, value):
+    spoilt, model = NARROW.copy(), kind(splines=["number2"]).fit(NARROW, Y)
+    spoilt.loc[len(spoilt) - 1, name] = value
+    for call in (model.predict, lambda table: model.fit(table, Y)):
+        with pytest.raises(InputError, match=name):
+            call(spoilt)
+
+
+def test_a_long_factor_is_matched_by_its_labels():
+    model, factor = Logistic().fit(NARROW, Y), NARROW["factor9"].cat
+    turned = NARROW.assign(factor9=factor.reorder_categories(factor.categories[::-1]))
+    np.testing.assert_array_equal(model.predict_proba(turned), model.predict_proba(NARROW))
+    with pytest.warns(UnseenLevelWarning, match="'z'"):
+        model.predict(NARROW.assign(factor9=factor.rename_categories({"b": "z"})))
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (GroupLassoLogistic(adaptive=True, splines="auto"), Y),
+        (GroupLassoCox(adaptive=True, splines="auto"), FOLLOWED),
+        (AdaptiveLassoLogistic(), Y),
+    ],
+    ids=["groups", "Cox", "terms"],
+)
+def test_rough_refits_select_and_score_as_exact_ones(model, y, monkeypatch):
+    def results():
+        options = {"n_resamples": 2, "random_state": 0}
+        scored = validation.bootstrap_validate(model, X, y, **options)
+        return validation.stability(model, X, y, **options), scored.replicates
+
+    checks, check = [], Problem._check_from_end
+    monkeypatch.setattr(Problem, "_check_from_end", lambda *x: checks.append(1) or check(*x))
+    stable, figures = results()
+    assert checks or not isinstance(model, GroupLassoLogistic | GroupLassoCox)
+    monkeypatch.setattr(search, "_ROUGH_CELLS", np.inf)
+    exact, expected = results()
+    pd.testing.assert_frame_equal(stable.selections, exact.selections)
+    np.testing.assert_allclose(stable.importances, exact.importances, atol=1e-3)
+    np.testing.assert_allclose(figures, expected, atol=1e-3)
+
+
+def test_score_tests_in_float32_keep_four_digits(monkeypatch):
+    data = DATA.iloc[:, :62].assign(
+        number0=np.exp(2 * DATA["number0"]), number2=DATA["number2"].astype(float) + 1e6
+    )
+
+    def p_values():
+        table = epi.hazard_ratio_table(data, "days", "case", list(data)[2:])
+        return np.append(table[["bend_p", "ph_p"]], table.attrs["proportional_hazards"]["p"])
+
+    exact = p_values()
+    monkeypatch.setattr(newton, "_SLOW_SQUARE", 0)
+    rough = p_values()
+    assert not np.array_equal(rough, exact, equal_nan=True)
+    np.testing.assert_allclose(np.log(rough + 1e-300), np.log(exact + 1e-300), 1e-4, 1e-4)
+
+
+def test_levels_are_fitted_well_with_the_information_of_some_rows():
+    rng, n_rows = np.random.default_rng(0), 60_000
+    values = rng.normal(size=(4, n_rows)).astype(np.float32)
+    chances = softmax(rng.normal(0, 0.5, (3, 4)) @ values, axis=0).cumsum(axis=0)
+    codes = (chances[:-1] < rng.random(n_rows)).sum(axis=0)
+    sampled = levels.level_coefficients(values, codes, np.ones(n_rows), 3)
+    exact = MNLogit(codes, add_constant(values.T.astype(float))).fit(disp=False)
+    assert np.abs((sampled[1:].T - exact.params) / exact.bse).max() < 1 / 3
