@@ -1,4 +1,4 @@
-"""Copy some rows of a large pandas frame quickly."""
+"""Copy a resample's rows of a large pandas frame quickly."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ def take_frame_rows(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
 
     The system hands out one large array several times as fast as a thousand columns.
     """
-    if len(rows) < LONG_ROWS or not frame.columns.is_unique:
+    if len(rows) < LONG_ROWS or type(frame) is not pd.DataFrame or len(set(frame.dtypes)) < 2:
         return frame.take(rows)
     index = frame.index.take(rows)
     # The index has checked the positions.

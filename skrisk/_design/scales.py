@@ -37,6 +37,10 @@ def _suspects(table: Table) -> Ints:
         entries = table.source.tocoo()
         return np.unique(entries.col[_is_extreme(np.abs(entries.data))])
     numeric = np.flatnonzero(table.stores_numbers())
+    if table.is_pandas and type(table) is Table:
+        # Nothing narrower than float64 can hold an extreme value.
+        sizes = np.array([getattr(dtype, "itemsize", 8) for dtype in table.source.dtypes])
+        numeric = numeric[sizes[numeric] > 4]
     if not len(numeric):
         return numeric
     cells = table.preview(np.arange(0, table.n_rows, 1 + table.n_rows // _PREVIEW_ROWS), numeric)

@@ -18,7 +18,6 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from skrisk._design.columns import Column, Factor, label_of
-from skrisk._design.frame_rows import take_frame_rows
 from skrisk._design.readers import is_dask, keeping_missing, read_vector
 from skrisk._design.text import separator_hint
 from skrisk._solvers.partitions import refuse_gathering
@@ -281,7 +280,7 @@ class Table:
     def take_rows(self, rows: Ints) -> TableLike:
         """The rows at these positions, as the same kind of table with index and dtypes intact."""
         if self.is_pandas:
-            return take_frame_rows(self.source, rows)
+            return self.source.take(rows)
         return self._frame[rows].to_native() if self.is_frame else self.source[rows]
 
     def take_columns(self, positions: Sequence[int] | Ints) -> TableLike:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from skrisk._design.assembly import as_pandas
 from skrisk._design.cells import as_factor
 from skrisk._design.columns import Column, Factor, Numeric
+from skrisk._design.frame_rows import take_frame_rows
 from skrisk._design.partitioned import PartitionedTable
 from skrisk._design.table import Table
-from skrisk._typing import Ints
+from skrisk._typing import Ints, TableLike
 
 
 class ColumnTable(Table):
@@ -65,7 +66,13 @@ class _Rows(Table):
 
     @cached_property
     def source(self) -> Any:
+        if self.is_pandas:
+            return take_frame_rows(self._whole.source, self._rows)
         return self._whole.take_rows(self._rows)
+
+    def take_rows(self, rows: Ints) -> TableLike:
+        """A few of these rows need no copy of all."""
+        return self._whole.take_rows(self._rows[rows])
 
     def settling(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return self._whole.settling()

@@ -106,6 +106,10 @@ def _multinomial(
             features, state, codes, weights, coef, 0 if is_known else stride
         )
         loss += float(np.sum(precision * (coef - centre) ** 2)) / 2
+        if loss > best and stride > 1:
+            # The rows that were sampled may lack a rare predictor.
+            coef, stride, best, information = coef - step, 1, np.inf, np.empty(0)
+            continue
         if loss > best:
             step /= 2
             coef = coef - step

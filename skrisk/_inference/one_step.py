@@ -12,7 +12,7 @@ from skrisk._design import Survey
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.sandwich import sandwich
 from skrisk._solvers.ascent import cholesky, inverse
-from skrisk._solvers.centred import independent_columns
+from skrisk._solvers.centred import fit_float32, independent_columns
 from skrisk._solvers.families import Evaluation, Stream, add_up
 from skrisk._solvers.higher_derivatives import curved
 from skrisk._solvers.newton import Maximum
@@ -51,7 +51,8 @@ def one_step(
             information = square - cross.T @ slopes
             breads = [_inverse(information[own, own], size[own]) for own in slices]
             inflation = size * np.concatenate([bread.diagonal() for bread in breads])
-            if np.all((inflation > 0) & (inflation < _CLEAR_INFLATION)):
+            is_clear = np.all((inflation > 0) & (inflation < _CLEAR_INFLATION))
+            if is_clear and fit_float32(size / terms.total):
                 break
         score, meat = score - fit.point.gradient @ slopes, None
         if is_robust:

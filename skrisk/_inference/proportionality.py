@@ -13,6 +13,8 @@ from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
 
 TIME_TRANSFORMS = ("km", "rank", "identity", "log")
+# A variance that is a smaller share of what it is the difference of needs float64.
+_CLEAR_SHARE = 1e-3
 
 
 def require_time_transform(transform: str) -> None:
@@ -59,12 +61,15 @@ def drift(
     by_slot = np.empty(len(sets.time))
     by_slot[sets.exit_cell[cases > 0] // 2 - 1] = by_row[cases > 0]
     per_step = by_slot[sets.slot]
-    cross, square = at.informations(fit.terms_for_tests.blocks, per_step, per_step**2)
-    slopes = fit.point.covariance @ cross
+    for way in dict.fromkeys([fit.terms_for_tests, terms]):
+        cross, square = at.informations(way.blocks, per_step, per_step**2)
+        slopes = fit.point.covariance @ cross
+        variance: Floats = square - cross @ slopes
+        if np.all(variance.diagonal()[1:] > _CLEAR_SHARE * np.abs(square.diagonal()[1:])):
+            break
     # Firth's estimate leaves a gradient, of which the score must be cleared.
     score = terms.sums(cases * by_row - at.risks * sets.exposure(at.hazard * per_step))
     score -= fit.point.gradient @ slopes
-    variance: Floats = square - cross @ slopes
     # A term that varies within one risk set only says nothing about drift.
     score[variance.diagonal() <= 1e-8 * np.abs(square.diagonal())] = np.nan
     if is_robust:

@@ -239,9 +239,10 @@ class CentredTerms:
 
     def rough(self) -> Self:
         """The same terms, whose sums over the rows may be right to only six digits."""
-        terms, squares = copy.copy(self), self.moments[1]
-        if squares.min() > 1 / _FLOAT32_SQUARE and squares.max() < _FLOAT32_SQUARE:
-            terms._sum_dtype = np.float32
+        if not fit_float32(self.moments[1]):
+            return self
+        terms = copy.copy(self)
+        terms._sum_dtype = np.float32
         return terms
 
     def independent(self, square: Floats) -> Bools:
@@ -287,6 +288,10 @@ class CentredTerms:
     def coef_from_input(self, coef: Floats) -> Floats:
         slopes = coef[self.columns + 1]
         return np.concatenate([[coef[0] + self.centre @ slopes], slopes])
+
+
+def fit_float32(mean_squares: Floats) -> bool:
+    return bool(np.all((mean_squares > 1 / _FLOAT32_SQUARE) & (mean_squares < _FLOAT32_SQUARE)))
 
 
 def _is_thin(X: Any) -> bool:

@@ -162,7 +162,8 @@ def _large_mle(basis: Basis, coordinates: Ints, precise: bool) -> Floats | None:
 def _near(like: precedents.Precedent, basis: Basis, coordinates: Ints) -> Floats | None:
     dtype = np.float32 if basis.source.is_by_column and basis.suits_float32 else float
     loss = Loss(basis, coordinates, dtype, keep=True)
-    tol = precedents.CLIMB_ERROR**2 * basis.variance
+    # Only each coordinate's own error counts here, and they share the linear predictor's.
+    tol = precedents.CLIMB_ERROR**2 * basis.variance * max(1, len(coordinates) / 100)
     top = precedents.climb(partial(_at, loss, like.root), like.coef, tol, loss.largest_predictor)
     return None if top is None else top.coef + solve(like.root, top.gradient)
 

@@ -25,7 +25,7 @@ def scaled_rows(block: Matrix, factors: Floats) -> Matrix:
 
 
 def weighted_square(block: Matrix, weights: Floats) -> Floats:
-    """Dense, in float64."""
+    """Dense, and added up in float64."""
     square = Square(block.shape[1], float)
     square.add(block, weights)
     return square.total()

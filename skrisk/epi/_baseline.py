@@ -1,6 +1,7 @@
 """Table 1: describe each variable by group."""
 
 from functools import partial
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -167,6 +168,8 @@ def _tabulate(cohort: Cohort, groups: Factor) -> pd.DataFrame:
     index = pd.Index([term for term, _, _ in rows], name="term")
     require_distinct_terms(index)
     describe = Describer(cohort, groups)
+    # Threads that both met this circular package for the first time could find it half loaded.
+    import_module("statsmodels.stats.oneway")
     with own_threads(cohort.n_rows >= LONG_ROWS):
         described = list(in_order(describe, cohort.columns))
     suffixes = ["", *(f"[{level}]" for level in groups.levels)]

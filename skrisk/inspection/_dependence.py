@@ -159,17 +159,26 @@ def _smoothly(mean: Callable[[Floats], Floats], effects: Floats) -> Floats:
 
 def _mean_incidence(log_hazards: Floats, weights: Floats, scale: str, effects: Floats) -> Floats:
     """The weighted mean risk, or log odds, when each effect is added to the log hazards."""
-    means = np.empty(len(effects))
+    means, is_safe = np.empty(len(effects)), _are_safe(log_hazards, effects)
+    relative = np.exp(log_hazards) if is_safe else log_hazards
     for point, effect in enumerate(effects):
-        hazards = np.exp(np.clip(log_hazards + effect, -_SAFE_EXPONENT, _SAFE_EXPONENT))
+        if is_safe:
+            hazards = relative * np.exp(effect)
+        else:
+            hazards = np.exp(np.clip(log_hazards + effect, -_SAFE_EXPONENT, _SAFE_EXPONENT))
         risks = -np.expm1(-hazards)
         means[point] = weights @ (risks if scale == "probability" else np.log(risks) + hazards)
     return means
 
 
+def _are_safe(rest: Floats, effects: Floats) -> bool:
+    """Whether their exponentials can be multiplied."""
+    return bool(max(np.abs(rest).max(), np.abs(effects).max()) <= _SAFE_EXPONENT)
+
+
 def _mean_risks(rest: Floats, weights: Floats, effects: Floats) -> Floats:
     """The weighted mean of ``expit(rest + effect)`` for each effect."""
-    if max(np.abs(rest).max(), np.abs(effects).max()) > _SAFE_EXPONENT:
+    if not _are_safe(rest, effects):
         return np.array([weights @ expit(rest + effect) for effect in effects])
     # expit(r + e) = exp(e) / (exp(e) + exp(-r)) needs no exponential per pair.
     odds, totals = np.exp(effects), np.zeros(len(effects))

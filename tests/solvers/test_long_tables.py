@@ -113,27 +113,46 @@ def test_rough_refits_select_and_score_as_exact_ones(model, y, monkeypatch):
     np.testing.assert_allclose(figures, expected, atol=1e-3)
 
 
-def test_score_tests_in_float32_keep_four_digits(monkeypatch):
+@pytest.mark.parametrize("has_lone_term", [False, True])
+def test_score_tests_in_float32_keep_four_digits(has_lone_term, monkeypatch):
     data = DATA.iloc[:, :62].assign(
         number0=np.exp(2 * DATA["number0"]), number2=DATA["number2"].astype(float) + 1e6
     )
 
+    if has_lone_term:
+        # It varies only in a stratum whose events all come on one day.
+        is_lone = data.index < 40
+        data = data.assign(site=1 * is_lone, lone=is_lone * DATA["number4"] ** 2)
+        data["days"], data["case"] = (
+            data["days"].mask(is_lone, 1000),
+            np.where(is_lone, data.index % 2, Y),
+        )
+
     def p_values():
-        table = epi.hazard_ratio_table(data, "days", "case", list(data)[2:])
+        names, strata = (
+            [x for x in data.columns[2:] if x != "site"],
+            "site" if has_lone_term else None,
+        )
+        table = epi.hazard_ratio_table(data, "days", "case", names, strata=strata)
         return np.append(table[["bend_p", "ph_p"]], table.attrs["proportional_hazards"]["p"])
 
     exact = p_values()
     monkeypatch.setattr(newton, "_SLOW_SQUARE", 0)
     rough = p_values()
-    assert not np.array_equal(rough, exact, equal_nan=True)
+    # Such a term, like the skewed one among the bends, makes its test go back to float64.
+    assert np.array_equal(rough, exact, equal_nan=True) == has_lone_term
     np.testing.assert_allclose(np.log(rough + 1e-300), np.log(exact + 1e-300), 1e-4, 1e-4)
 
 
-def test_levels_are_fitted_well_with_the_information_of_some_rows():
+@pytest.mark.parametrize("has_rare_flag", [False, True])
+def test_levels_are_fitted_well_with_the_information_of_some_rows(has_rare_flag):
     rng, n_rows = np.random.default_rng(0), 60_000
     values = rng.normal(size=(4, n_rows)).astype(np.float32)
     chances = softmax(rng.normal(0, 0.5, (3, 4)) @ values, axis=0).cumsum(axis=0)
     codes = (chances[:-1] < rng.random(n_rows)).sum(axis=0)
+    if has_rare_flag:
+        # No carrier is among the rows that are sampled.
+        values = np.vstack([values, np.isin(np.arange(n_rows), 1 + 7 * np.arange(40))], dtype="f4")
     sampled = levels.level_coefficients(values, codes, np.ones(n_rows), 3)
     exact = MNLogit(codes, add_constant(values.T.astype(float))).fit(disp=False)
     assert np.abs((sampled[1:].T - exact.params) / exact.bse).max() < 1 / 3
