@@ -32,7 +32,7 @@ from skrisk._design.scales import require_usable_scale
 from skrisk._design.selector import FrameSelectorMixin
 from skrisk._design.substitution import native_column, stored_cells, with_cells, with_numbers
 from skrisk._design.survey import Survey, read_clusters
-from skrisk._design.table import MissingCodes, References, Table, column_position, whole_table
+from skrisk._design.table import MissingCodes, References, Table, column_position
 from skrisk._design.table_views import ColumnTable
 from skrisk._design.terms import (
     FactorTerm,
@@ -126,7 +126,6 @@ __all__ = [
     "stored_cells",
     "warn_of_codes",
     "warn_of_sets",
-    "whole_table",
     "with_cells",
     "with_numbers",
     "written",

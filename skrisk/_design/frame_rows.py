@@ -1,11 +1,17 @@
 """Copy a resample's rows of a large pandas frame quickly."""
 
+from collections import Counter
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from skrisk._solvers.jit import compiled
 from skrisk._solvers.threads import LONG_ROWS, in_order
 from skrisk._typing import Ints
+
+_TASKS = 8
 
 
 def take_frame_rows(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
@@ -18,21 +24,40 @@ def take_frame_rows(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
     index = frame.index.take(rows)
     # The index has checked the positions.
     places = (rows % len(frame)).astype(np.min_scalar_type(max(len(frame), 1 << 16)))
-    dtypes, columns = frame.dtypes.tolist(), [column for _, column in frame.items()]
-    plain = {x for x in dtypes if isinstance(x, np.dtype) and x.kind in "fiub" and x.itemsize <= 8}
-    spaces = {x: iter(np.empty((dtypes.count(x), len(rows)), x)) for x in plain}
-    outs = [next(spaces[x]) if x in plain else None for x in dtypes]
+    columns = [column for _, column in frame.items()]
+    dtypes = [column.dtype for column in columns]
+    cells = {at: _cells(column) for at, column in enumerate(columns) if _is_plain(dtypes[at])}
+    kinds = Counter(values.dtype for values in cells.values())
+    spaces = {x: iter(np.empty((count, len(rows)), x)) for x, count in kinds.items()}
+    outs = {at: next(spaces[values.dtype]) for at, values in cells.items()}
 
-    def take(at: int) -> pd.Series:
-        if (out := outs[at]) is None:
+    def fill(some: list[int]) -> None:
+        for at in some:
+            bits = f"u{outs[at].itemsize}"
+            _take(cells[at].view(bits), places, outs[at].view(bits))
+
+    def finished(at: int) -> Any:
+        if at not in outs:
             return pd.Series(columns[at].array.take(rows), index, dtypes[at], copy=False)
-        bits = f"u{out.itemsize}"
-        _take(columns[at].to_numpy().view(bits), places, out.view(bits))
-        return pd.Series(out, index, copy=False)
+        if isinstance(dtypes[at], pd.CategoricalDtype):
+            return pd.Categorical.from_codes(outs[at], dtype=dtypes[at], validate=False)
+        return outs[at]
 
-    taken = dict(enumerate(in_order(take, range(len(columns)))))
+    # Threads that called pandas would mostly wait for the interpreter.
+    list(in_order(fill, [list(cells)[start::_TASKS] for start in range(_TASKS)]))
+    taken = {at: finished(at) for at in range(len(columns))}
     found = pd.DataFrame(taken, index, copy=False).set_axis(frame.columns, axis=1)
     return found.__finalize__(frame)
+
+
+def _is_plain(dtype: Any) -> bool:
+    is_number = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype.itemsize <= 8
+    return is_number or isinstance(dtype, pd.CategoricalDtype)
+
+
+def _cells(column: pd.Series) -> NDArray[Any]:
+    values = column.array
+    return np.asarray(values.codes if isinstance(values, pd.Categorical) else values)
 
 
 @compiled

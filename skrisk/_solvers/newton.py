@@ -33,7 +33,7 @@ _LEVEL_DECREMENT = 1e-11
 # A variance this many times that of the model without terms shows that no information is left.
 _LOST_INFORMATION = 1e10
 # Rows times squared terms; and the variance, measured likewise, up to which float32 serves a test.
-_SLOW_SQUARE, _CLEAR_INFLATION = 5e10, 1e5
+_SLOW_SQUARE, _FLOAT32_VARIANCE = 5e10, 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Maximum:
         """Rough ones where squares take seconds, and a score test would keep four digits."""
         terms = self.likelihood.terms
         is_slow = terms.n_rows * terms.size**2 > _SLOW_SQUARE
-        is_clear = is_slow and _inflation(terms, self.point).max() < _CLEAR_INFLATION
+        is_clear = is_slow and _inflation(terms, self.point).max() < _FLOAT32_VARIANCE
         return terms.rough() if is_clear else terms
 
 

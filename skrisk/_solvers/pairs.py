@@ -1,5 +1,7 @@
 """Count concordant pairs in one sweep through time, in O(n log n)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from skrisk._solvers.jit import compiled
@@ -10,39 +12,51 @@ from skrisk._typing import Bools, Floats, Ints
 _FAILS, _IS_COMPARED, _IS_CENSORED, _ENTERS = range(4)
 
 
-def count_pairs(
-    time: Floats,
-    is_case: Bools,
-    ranks: Ints,
-    weights: Floats,
-    case_weights: Floats,
-    entry: Floats | None = None,
-    strata: Ints | None = None,
-) -> tuple[Floats, Floats]:
-    """For each row, the weight of its concordant pairs and of all its pairs.
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """What happens to which ``rows``, in the order of time, and every row's rank."""
 
-    A case and a row still at risk in its stratum form a pair, which weighs the one's
-    ``case_weights`` times the other's ``weights``. It is concordant if the case has the higher of
-    ``ranks``, and half so on a tie. Each pair is counted for both of its rows.
-    """
-    n_rows, compared = len(time), np.flatnonzero(is_case & (case_weights > 0))
-    # Only the order against cases matters, and few ranks keep the trees in the cache.
-    is_met = np.zeros(ranks.max() + 1, np.int64)
-    is_met[ranks[compared]] = 1
-    ranks = (2 * np.cumsum(is_met) - is_met)[ranks]
-    steps = np.unique(time if entry is None else np.append(time, entry), return_inverse=True)[1] + 1
-    steps = steps.reshape(2, n_rows) if entry is not None else np.array([steps, 0 * steps])
-    n_steps = int(steps.max()) + 1
-    exits, entries = 4 * (steps if strata is None else steps + n_steps * strata.astype(np.int64))
-    leaves = exits + np.where(is_case, _FAILS, _IS_CENSORED)
-    actions = np.concatenate([leaves, exits[compared] + _IS_COMPARED, entries + _ENTERS])
-    rows = np.concatenate([np.arange(n_rows), compared, np.arange(n_rows)])
-    # NumPy sorts 16 bits by counting.
-    is_short = actions.max() < 1 << 16
-    order = (
-        np.argsort(actions.astype(np.uint16), kind="stable") if is_short else np.argsort(actions)
-    )
-    return _sweep(rows[order], actions[order] & 3, ranks, weights, case_weights)
+    rows: Ints
+    actions: Ints
+    ranks: Ints
+
+    @classmethod
+    def of(
+        cls,
+        time: Floats,
+        is_case: Bools,
+        ranks: Ints,
+        entry: Floats | None = None,
+        strata: Ints | None = None,
+    ) -> "Sweep":
+        n_rows, cases = len(time), np.flatnonzero(is_case)
+        # Only the order against cases matters, and few ranks keep the trees in the cache.
+        is_met = np.zeros(ranks.max() + 1, np.int64)
+        is_met[ranks[cases]] = 1
+        moments = time if entry is None else np.append(time, entry)
+        steps = np.unique(moments, return_inverse=True)[1] + 1
+        steps = steps.reshape(2, n_rows) if entry is not None else np.array([steps, 0 * steps])
+        if strata is not None:
+            steps += (int(steps.max()) + 1) * strata.astype(np.int64)
+        exits, entries = 4 * steps
+        leaves = exits + np.where(is_case, _FAILS, _IS_CENSORED)
+        actions = np.concatenate([leaves, exits[cases] + _IS_COMPARED, entries + _ENTERS])
+        rows = np.concatenate([np.arange(n_rows), cases, np.arange(n_rows)])
+        # NumPy sorts 16 bits by counting.
+        if actions.max() < 1 << 16:
+            order = np.argsort(actions.astype(np.uint16), kind="stable")
+        else:
+            order = np.argsort(actions)
+        return cls(rows[order], actions[order] & 3, (2 * np.cumsum(is_met) - is_met)[ranks])
+
+    def count(self, weights: Floats, case_weights: Floats) -> tuple[Floats, Floats]:
+        """For each row, the weight of its concordant pairs and of all its pairs.
+
+        A case and a row still at risk in its stratum form a pair, which weighs the one's
+        ``case_weights`` times the other's ``weights``. It is concordant if the case has the higher
+        rank, and half so on a tie. Each pair is counted for both of its rows.
+        """
+        return _sweep(self.rows, self.actions, self.ranks, weights, case_weights)
 
 
 @compiled
@@ -55,6 +69,8 @@ def _sweep(
     n_at_risk, total_at_risk, total_cases = 0, 0.0, 0.0
     for at in range(len(rows)):
         row = rows[at]
+        if not weights[row]:
+            continue
         if actions[at] != _IS_COMPARED:
             # A row meets the cases up to its exit, less those up to its entry.
             change = 1 if actions[at] == _ENTERS else -1

@@ -36,6 +36,7 @@ class Precedent:
     spreads: Floats
     coef: Floats
     root: Floats
+    ridge: float = 0.0
 
 
 _kept: ContextVar[list[Precedent] | tuple[Precedent, ...]] = ContextVar("kept", default=())
@@ -85,10 +86,11 @@ def find(kind: Hashable, spreads: Callable[[], Floats]) -> Precedent | None:
 
 
 def climb(
-    objective: Objective, start: Floats, tol: float, largest_move: Callable[[Floats], float]
+    objective: Objective, start: Floats, tol: float, largest_move: Callable[[Floats], float] | None
 ) -> Point | None:
     """The maximum, if it is found quickly and near ``start``; else the fit has to start afresh."""
     if not np.isfinite((first := objective(start)).value):
         return None
     top, converged = ascend(objective, first, tol=tol, max_iter=_MOST_STEPS, memory=_MOST_STEPS)
-    return top if converged and largest_move(top.coef - start) < _FARTHEST else None
+    is_far = converged and largest_move and not largest_move(top.coef - start) < _FARTHEST
+    return top if converged and not is_far else None

@@ -6,11 +6,12 @@ changes a result.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from functools import cache
+from contextvars import Context, ContextVar, copy_context
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -64,7 +65,7 @@ def own_threads(pays: bool = True) -> Iterator[None]:
     """Within this context BLAS runs on one thread and, if it ``pays``, ``in_order`` on the rest."""
     with serial_blas() as count, ExitStack() as stack:
         if count > 1:
-            taken = stack.enter_context(ThreadPoolExecutor(count)), count
+            taken = stack.enter_context(ThreadPoolExecutor(count - 1)), count
             stack.callback(_taken.reset, _taken.set(taken))
         stack.callback(_pool.reset, _pool.set(_taken.get()[0] if pays else None))
         yield
@@ -76,5 +77,37 @@ def n_own_threads() -> int:
 
 
 def in_order(function: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> Iterator[_Result]:
-    pool = _pool.get()
-    return map(function, tasks) if pool is None or len(tasks) < 2 else pool.map(function, tasks)
+    """``map`` on the threads of ``own_threads``. Tasks see the caller's context variables."""
+    if (pool := _pool.get()) is None or len(tasks) < 2:
+        return map(function, tasks)
+    alone = copy_context()
+    alone.run(_taken.set, (None, 1))
+    alone.run(_pool.set, None)
+    calls = [partial(Context.run, alone.copy(), function, task) for task in tasks]
+    return _results(deque((call, pool.submit(call)) for call in calls))
+
+
+def _results(queue: deque[tuple[Callable[[], _Result], Future[_Result]]]) -> Iterator[_Result]:
+    """Rather than wait, the caller takes tasks too: waking a thread can take as long as one."""
+    try:
+        while queue:
+            for at in range(len(queue)):
+                call, future = queue[at]
+                if queue[0][1].done():
+                    break
+                if future.cancel():
+                    queue[at] = call, _finished(call)
+            yield queue.popleft()[1].result()
+    finally:
+        for _, future in queue:
+            future.cancel()
+
+
+def _finished(call: Callable[[], _Result]) -> Future[_Result]:
+    """An error waits its turn, so that it is the same one on any number of threads."""
+    future: Future[_Result] = Future()
+    try:
+        future.set_result(call())
+    except Exception as error:
+        future.set_exception(error)
+    return future

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._inference import ChiSquare
+from skrisk._solvers import precedents
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._text import Notes, listing
 from skrisk.epi._analysis import Analysis
@@ -48,6 +49,8 @@ def _table(analysis: Analysis, layout: Layout, model: Model) -> pd.DataFrame:
     names, curved = layout.names, curves_of(model)
     adjusted = _with_average_slopes(analysis, model.effects(names), names, curved)
 
+    # Threads must not start from one another's fits, as their order is chance.
+    @precedents.only(())
     def alone(name: str) -> Effect:
         own = [name] if name in curved else []
         effects = analysis.fit(analysis.design([name], own)).effects([name])

@@ -1,7 +1,6 @@
 """Importance as the distance of a partial dependence curve from flat."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Factor, Table, event_position, read_vector, read_weights, whole_table
+from skrisk._design import Factor, Table, event_position, read_vector, read_weights
 from skrisk._pipelines import Chain, is_survival
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
@@ -144,7 +143,6 @@ def pdp_importance(
     subgroups = {} if by is None else _read_subgroups(table, by, weights)
     structure = structure_of(estimator, table, horizon)
     factors.update(structure.factors)
-    whole = whole_table()
 
     def rank(rows: Ints) -> Importance:
         part = table if len(rows) == table.n_rows else Table(table.take_rows(rows))
@@ -153,9 +151,7 @@ def pdp_importance(
         scores, curves = {}, {}
 
         def grid_of(at: int) -> Grid:
-            # A thread does not inherit the table by which resamples are read.
-            with whole.settling() if whole else nullcontext():
-                return make_grid(part, at, shares, method=method, is_factor=at in factors)
+            return make_grid(part, at, shares, method=method, is_factor=at in factors)
 
         with own_threads(part.n_rows >= LONG_ROWS):
             grids = list(in_order(grid_of, positions or range(table.n_columns)))

@@ -1,5 +1,6 @@
 """Bootstrap validation: apparent, optimism-corrected and out-of-bag performance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._design import Binary, Cohort, FollowUp
-from skrisk._inference.performance import FIGURES, Truth, concordance, figures
+from skrisk._inference.performance import FIGURES, Truth, concordances, figures
 from skrisk._pipelines import Chain, bootstrap_counts, gives_risks
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._text import listing
@@ -211,18 +212,15 @@ class _Judge:
 
     def figures(self, model: Any, scores: Floats, counts: Floats) -> Floats:
         """A row of figures for each row of ``counts``, which says how often each row is drawn."""
-        blocks, outcome = [], self.cohort.outcome
+        tasks: list[Callable[[], Floats]] = []
         if self.truth:
-            blocks.append(figures(self.truth, scores, counts, gives_risks(model, self.horizon)))
-        if isinstance(outcome, FollowUp):
+            are_risks = gives_risks(model, self.horizon)
+            tasks.append(partial(figures, self.truth, scores, counts, are_risks))
+        if isinstance(outcome := self.cohort.outcome, FollowUp):
             weights = counts * self.cohort.weights.values
-
-            def harrell(own: Floats) -> float:
-                return concordance(outcome, scores, own).value if own.any() else np.nan
-
-            with own_threads(len(scores) >= LONG_ROWS):
-                blocks.append(np.array(list(in_order(harrell, list(weights)))))
-        return np.column_stack(blocks)
+            tasks.append(lambda: concordances(outcome, scores, weights)[:, None])
+        with own_threads(len(scores) >= LONG_ROWS):
+            return np.hstack(list(in_order(lambda task: task(), tasks)))
 
     def chance(self, risks: Floats) -> pd.Series:
         """Each figure if the same predictions were dealt to the rows at random."""

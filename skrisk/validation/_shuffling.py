@@ -135,7 +135,9 @@ def _predictors(variables: list[Variable], used: list[int], rows: Ints) -> tuple
             square = np.minimum(blocks[at] ** 2, _LARGEST_DEVIATE**2)
             square[variables[at].column.take(rows).missing] = np.nan
             blocks[at] = np.hstack([blocks[at], standardised(square)])
-    return np.hstack(blocks), np.repeat(np.arange(len(blocks)), [x.shape[1] for x in blocks])
+    owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+    # Thin blocks are slow to join side by side in C order.
+    return np.vstack([block.T for block in blocks]).T, owners
 
 
 def _ridge_slopes(known: Floats, precision: Floats, is_own: Bools, width: int) -> Floats:

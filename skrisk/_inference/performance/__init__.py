@@ -9,7 +9,7 @@ from skrisk._inference.performance.calibration import (
     log_observed_to_expected,
 )
 from skrisk._inference.performance.censoring import read_horizon
-from skrisk._inference.performance.concordance import concordance
+from skrisk._inference.performance.concordance import concordance, concordances
 from skrisk._inference.performance.figures import FIGURES, figures
 from skrisk._inference.performance.scores import (
     read_risk,
@@ -31,6 +31,7 @@ __all__ = [
     "calibration_line",
     "calibration_shift",
     "concordance",
+    "concordances",
     "dense_ranks",
     "figures",
     "log_observed_to_expected",

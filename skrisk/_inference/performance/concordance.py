@@ -7,7 +7,7 @@ from skrisk._inference.life_table import LifeTable, before, share
 from skrisk._inference.performance.auc import dense_ranks
 from skrisk._inference.performance.censoring import read_horizon, refuse_delayed_entry
 from skrisk._inference.performance.truth import Measure
-from skrisk._solvers.pairs import count_pairs
+from skrisk._solvers.pairs import Sweep
 from skrisk._typing import Floats, Ints
 
 
@@ -34,16 +34,21 @@ def concordance(
     if horizon is not None:
         last = read_horizon(horizon, outcome) * (1 + TIME_TOLERANCE)
         case_weights = case_weights * (outcome.time <= last)
-    concordant, pairs = count_pairs(
-        outcome.time,
-        outcome.is_case,
-        dense_ranks(score[rows]),
-        weights,
-        case_weights,
-        outcome.entry,
-        None if strata is None else strata[rows],
-    )
+    strata = None if strata is None else strata[rows]
+    sweep = Sweep.of(outcome.time, outcome.is_case, dense_ranks(score[rows]), outcome.entry, strata)
+    concordant, pairs = sweep.count(weights, case_weights)
     total = pairs.sum() or np.nan
     value = float(np.clip(concordant.sum() / total, 0, 1))
     influence[rows] = 2 * (concordant - value * pairs) / total
     return Measure(value, influence)
+
+
+def concordances(outcome: FollowUp, score: Floats, weights: Floats) -> Floats:
+    """Harrell's value alone under each row of ``weights``, for which the rows are sorted once."""
+    sweep = Sweep.of(outcome.time, outcome.is_case, dense_ranks(score), outcome.entry)
+    found = np.full(len(weights), np.nan)
+    for at, own in enumerate(weights):
+        if own.any():
+            concordant, pairs = sweep.count(own := own / own.max(), own)
+            found[at] = np.clip(concordant.sum() / (pairs.sum() or np.nan), 0, 1)
+    return found

@@ -54,7 +54,7 @@ class CoxEvaluation(Evaluation):
 
     def means(self, blocks: RowBlocks) -> Floats:
         """Per step, the terms' means over its risk set, weighted by risk."""
-        return self.sets.at_steps(self.table(blocks)) / self.totals[:, None]
+        return _means_at(self.sets, self.table(blocks), self.totals, slice(None))
 
     def information(self, blocks: RowBlocks) -> Floats:
         """The sum of the risk sets' covariances."""
@@ -89,7 +89,8 @@ class CoxEvaluation(Evaluation):
         centres = np.zeros((len(sets.time) + 1, table.shape[1]))
 
         def drifts() -> Iterator[tuple[slice, Floats]]:
-            for steps, means in _means_by_part(sets, table, self.totals):
+            for steps in _parts(len(self.totals)):
+                means = _means_at(sets, table, self.totals, steps)
                 np.add.at(centres, sets.slot[steps] + 1, means * parts[steps, None])
                 yield steps, hazard[steps, None] * means
 
@@ -157,18 +158,19 @@ def _scores(
     return np.asarray(scores - cases[:, None] * centres[exits // 2])
 
 
-def _means_by_part(sets: RiskSets, table: Floats, totals: Floats) -> Iterator[tuple[slice, Floats]]:
-    for start in range(0, len(totals), _STEPS_AT_ONCE):
-        steps = slice(start, start + _STEPS_AT_ONCE)
-        yield steps, sets.at_steps(table, steps) / totals[steps, None]
+def _parts(n_steps: int) -> list[slice]:
+    return [slice(start, start + _STEPS_AT_ONCE) for start in range(0, n_steps, _STEPS_AT_ONCE)]
+
+
+def _means_at(sets: RiskSets, table: Floats, totals: Floats, steps: slice) -> Floats:
+    return sets.at_steps(table, steps) / totals[steps, None]
 
 
 def _squared_means(sets: RiskSets, table: Floats, totals: Floats, weights: Floats) -> Floats:
-    def of_part(start: int) -> Floats:
-        steps = slice(start, start + _STEPS_AT_ONCE)
-        return weighted_square(sets.at_steps(table, steps) / totals[steps, None], weights[steps])
+    def of_part(steps: slice) -> Floats:
+        return weighted_square(_means_at(sets, table, totals, steps), weights[steps])
 
-    parts = in_order(of_part, range(0, len(totals), _STEPS_AT_ONCE))
+    parts = in_order(of_part, _parts(len(totals)))
     return np.asarray(reduce(iadd, parts, np.zeros((table.shape[1],) * 2)))
 
 

@@ -16,6 +16,8 @@ from skrisk._typing import Floats
 _LEAST_VARIANCE = 1e-14
 # Smaller odds are nothing to float64, and their products would go subnormal in float32.
 _EXTREME_LOG_ODDS = 40.0
+# So many rows' losses add up accurately in float32.
+_RUN = 64
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,22 @@ def _to_residuals(
 ) -> None:
     """The intercept is added last, as it would cost every partial sum a digit."""
     zero, width = zeros(values, 1), values.shape[1]
-    for lane in range(0, width, length(zero)):
-        intercept, loss = load(intercepts, lane, zero), load(losses, lane, zero)
-        for row in range(len(values)):
-            sign, share = 1 - 2 * y[row], weights[row] * unit
-            wrongness = (load(values, row * width + lane, zero) + intercept) * sign
-            odds = math.exp(zero - min(abs(wrongness), _EXTREME_LOG_ODDS))
-            loss += (math.log1p(odds) + max(wrongness, 0)) * share
-            miss = where_positive(wrongness, 1, odds) / (odds + 1)
-            store(values, row * width + lane, miss * (sign * share))
-        store(losses, lane, loss)
+    all_odds = np.empty((_RUN, length(zero)), values.dtype)
+    signs, shares = np.empty(_RUN, values.dtype), np.empty(_RUN, values.dtype)
+    for first in range(0, len(values), _RUN):
+        cases, counts = y[first : first + _RUN], weights[first:]
+        for k in range(len(cases)):
+            signs[k], shares[k] = 1 - 2 * cases[k], counts[k] * unit
+        for lane in range(0, width, length(zero)):
+            intercept, loss, start = load(intercepts, lane, zero), zero, first * width + lane
+            # In two short loops the processor overlaps rows, which doubles the speed.
+            for k in range(len(cases)):
+                size = abs(load(values, start + k * width, zero) + intercept)
+                store(all_odds, k * length(zero), math.exp(zero - min(size, _EXTREME_LOG_ODDS)))
+            for k in range(len(cases)):
+                wrongness = (load(values, start + k * width, zero) + intercept) * signs[k]
+                odds = load(all_odds, k * length(zero), zero)
+                loss += (math.log1p(odds) + max(wrongness, 0)) * shares[k]
+                miss = where_positive(wrongness, 1, odds) / (odds + 1)
+                store(values, start + k * width, miss * (signs[k] * shares[k]))
+            store(losses, lane, load(losses, lane, zero) + loss)

@@ -31,7 +31,7 @@ _CROWDED = 0.8
 # A working set has so many groups for each one in use, and is taken if it is so many times smaller
 # than all. On a tall table its check costs about as much as a step on all groups; on a wide one the
 # Hessian costs more than the rows.
-_TALL, _WIDE = (3.0, 12), (1.7, 2)
+_TALL, _WIDE = (3.0, 8), (1.7, 2)
 # A path that may end early should not pay for the groups that would enter late.
 _ENDING = (1.5, 1.5)
 # The error of a standardised coefficient; over a hundred of them, that of a rough refit.

@@ -80,7 +80,12 @@ class AdaptiveLasso(PenalizedModel):
         plain = Penalty(factors, np.zeros(len(factors))).without_copies(basis)
         method = self.method if like is None else _method_of(like)
         pilot = fit_pilot(
-            basis, plain.is_allowed, sample_size, needs_mle=method == "lsa", precise=True
+            basis,
+            plain.is_allowed,
+            sample_size,
+            needs_mle=method == "lsa",
+            precise=True,
+            is_refit=self._only_predicts,
         )
         penalty = plain.divided_by(np.abs(pilot.theta[1:]), self.gamma)
         if method != "exact" and pilot.kind == "mle":

@@ -106,7 +106,12 @@ class GroupLasso(PenalizedModel):
         pilot, group_df = None, None
         if self.adaptive or counts_by_pilot:
             pilot = fit_pilot(
-                basis, penalty.is_allowed, sample_size, needs_mle=True, precise=self.adaptive
+                basis,
+                penalty.is_allowed,
+                sample_size,
+                needs_mle=True,
+                precise=self.adaptive,
+                is_refit=self._only_predicts,
             )
             if self.adaptive:
                 penalty = penalty.divided_by(basis.norms(pilot.theta[1:]), 1.0)
