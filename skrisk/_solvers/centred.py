@@ -107,9 +107,8 @@ class CentredTerms:
     def _as_blocks(self, dtype: type = float) -> Blocks:
         centre = np.zeros(self.n_columns)
         centre[self.columns] = self.centre
-        blocks = Blocks(self.X, self.columns, centre, np.ones(self.n_columns), dtype)
-        blocks.height = self._height
-        return blocks
+        scale = np.ones(self.n_columns)
+        return Blocks(self.X, self.columns, centre, scale, dtype, height=self._height)
 
     def blocks(self) -> Iterable[tuple[slice, Matrix]]:
         """Yield rows and their block, which is not to be written to."""

@@ -64,15 +64,14 @@ class Climber:
         return self._afresh(ridge) if near is None else near
 
     def _near(self, like: Precedent, ridge: float) -> Floats | None:
-        basis, dtype, tol, root = self.basis, np.dtype(float), self._tol, like.root
+        basis, tol, root = self.basis, self._tol, like.root
+        is_rounded = self.is_refit and basis.source.is_by_column and basis.suits_float32
         if self.is_refit:
-            is_quicker = basis.source.is_by_column and basis.suits_float32
-            dtype = np.dtype(np.float32) if is_quicker else dtype
             # Only each coordinate's own error counts here, and they share the linear predictor's.
             tol = precedents.CLIMB_ERROR**2 * basis.variance * max(1, len(self.coordinates) / 100)
         if ridge > _LIKE_RIDGE * like.ridge:
             root = cholesky(_ridged(root @ root.T, ridge - like.ridge))
-        loss = Loss(basis, self.coordinates, dtype, keep=True)
+        loss = Loss(basis, self.coordinates, np.float32 if is_rounded else float, keep=True)
         # Under a ridge, no move is on its way to infinity.
         largest_move = None if ridge else loss.largest_predictor
         top = precedents.climb(partial(_at, loss, ridge, root), like.coef, tol, largest_move)

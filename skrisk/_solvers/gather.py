@@ -17,8 +17,9 @@ def gather_by_row(cells: Floats, terms: Ints, centre: Floats, scale: Floats, out
     """Fill ``out`` (rows, 1 + terms) with ones and the standardised ``cells`` (rows, columns)."""
     size = len(terms)
     # Small integers need no float64: what rounding takes from a centre is given back at the end.
-    near, factors = centre.astype(out.dtype), scale.astype(out.dtype)
-    rest = ((near - centre) * scale).astype(out.dtype)
+    count = size * (cells.itemsize < 4)
+    near, factors = centre[:count].astype(out.dtype), scale[:count].astype(out.dtype)
+    rest = ((near - centre[:count]) * scale[:count]).astype(out.dtype)
     for row in range(out.shape[0]):
         source, target = cells[row], out[row, 1:]
         out[row, 0] = 1

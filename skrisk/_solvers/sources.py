@@ -13,11 +13,13 @@ from scipy import sparse
 from skrisk._solvers.column_terms import BEND, DTYPES, PRODUCT, gather_by_column
 from skrisk._solvers.gather import gather_by_row, gather_columns, to_bytes
 from skrisk._solvers.partitions import PartitionedSource
+from skrisk._solvers.threads import in_order
 from skrisk._solvers.unwritten import ColumnBlock, RowBlock
 from skrisk._typing import Floats, Ints, Matrix
 
 # With this many terms for each column of the table, sparse products beat dense ones.
 _THIN = 20
+_FIRST_CELLS, _TASK_CELLS = 1 << 14, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,13 @@ class DenseSource:
         if not (isinstance(cells, np.ndarray) and cells.dtype.kind == "f" and cells.flags.forc):
             return None
         copy = np.empty_like(cells, np.int8)
-        return DenseSource(copy, len(self)) if to_bytes(cells.ravel("K"), copy.ravel("K")) else None
+        floats, out = cells.ravel("K"), copy.ravel("K")
+        # The first cells rule out most tables, before any thread is woken.
+        if not to_bytes(floats[:_FIRST_CELLS], out):
+            return None
+        parts = [slice(at, at + _TASK_CELLS) for at in range(0, len(out), _TASK_CELLS)]
+        fits = list(in_order(lambda own: to_bytes(floats[own], out[own]), parts))
+        return DenseSource(copy, len(self)) if all(fits) else None
 
     def typical(self, weights: Floats) -> Floats:
         """The terms of a row that has weight."""

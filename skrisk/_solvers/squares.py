@@ -55,8 +55,7 @@ class Square:
             rows = rows[chosen]
         n_lanes = _VECTORS * lanes_of(block.dtype)
         if self._strips is None:
-            shape = -(-self._width // n_lanes), self._width, n_lanes
-            self._strips = aligned_zeros(shape[0] * shape[1], n_lanes, self._dtype).reshape(shape)
+            self._strips = aligned_zeros(sum(range(self._width, 0, -n_lanes)), n_lanes, self._dtype)
             self._factors = aligned_zeros(_RUN, n_lanes, block.dtype)
         _add_strips(block.ravel("K"), rows, columns, weights, self._factors, self._strips)
 
@@ -65,7 +64,7 @@ class Square:
 
     def total(self) -> Floats:
         if self._strips is not None:
-            self._add_whole(_mirrored(self._strips))
+            self._add_whole(_mirrored(self._strips, self._width))
             self._strips = None
         return np.zeros((self._width,) * 2) if self._whole is None else self._whole
 
@@ -84,13 +83,13 @@ def _sample(block: Floats, weights: Floats, share: float) -> tuple[Ints, Floats]
 def _add_strips(
     cells: Floats, rows: Ints, columns: Ints, weights: Floats, factors: Floats, strips: Floats
 ) -> None:
-    """Add to each strip of the square, from its diagonal down."""
-    zero, n_lanes = zeros(factors, _VECTORS), strips.shape[2]
+    """Add to the square's strips, which run from its diagonal down and follow one another."""
+    zero, n_lanes = zeros(factors, _VECTORS), strips.shape[1]
     for first in range(0, len(rows), _RUN):
-        some = rows[first : first + _RUN]
-        for strip in range(len(strips)):
-            own, out = columns[strip * n_lanes :], strips[strip, strip * n_lanes :]
-            count = min(n_lanes, len(own))
+        some, top = rows[first : first + _RUN], 0
+        for left in range(0, len(columns), n_lanes):
+            own = columns[left:]
+            out, count, top = strips[top : top + len(own)], min(n_lanes, len(own)), top + len(own)
             for k in range(len(some)):
                 weight, row = factors.dtype.type(weights[first + k]), some[k]
                 if count > 1 and own[1] - own[0] == 1:
@@ -103,14 +102,13 @@ def _add_strips(
 
 
 @compiled
-def _mirrored(strips: Floats) -> Floats:
-    _, width, n_lanes = strips.shape
-    square = np.empty((width, width), strips.dtype)
-    for strip in range(len(strips)):
-        first = strip * n_lanes
-        for row in range(first, width):
-            for j in range(min(n_lanes, row + 1 - first)):
-                square[row, first + j] = square[first + j, row] = strips[strip, row, j]
+def _mirrored(strips: Floats, width: int) -> Floats:
+    square, n_lanes, at = np.empty((width, width), strips.dtype), strips.shape[1], 0
+    for left in range(0, width, n_lanes):
+        for row in range(left, width):
+            for j in range(min(n_lanes, row + 1 - left)):
+                square[row, left + j] = square[left + j, row] = strips[at, j]
+            at += 1
     return square
 
 

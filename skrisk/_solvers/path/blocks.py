@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ class Blocks:
         dtype: DTypeLike,
         *,
         keep: bool = False,
+        height: int | None = None,
     ) -> None:
         self.source, self.terms, self.dtype = source, terms, np.dtype(dtype)
         self.n_rows, self.width = len(source), len(terms) + 1
@@ -61,8 +63,8 @@ class Blocks:
             return
         if isinstance(source, PartitionedSource):
             return
-        height = min(max(_BLOCK_CELLS // self.width // 6 * 6, _SHORTEST), _TALLEST)
-        self.height = max(1, min(self.n_rows, height, _MOST_BLOCK_CELLS // self.width))
+        usual = min(max(_BLOCK_CELLS // self.width // 6 * 6, _SHORTEST), _TALLEST)
+        self.height = height or max(1, min(self.n_rows, usual, _MOST_BLOCK_CELLS // self.width))
         budget = _ALWAYS_KEPT_BYTES
         if source.is_quick(len(terms), dtype):
             budget //= 8
@@ -170,12 +172,8 @@ class Blocks:
         """The sum of what ``task`` returns."""
         if isinstance(self.source, PartitionedSource):
             return self.source.partitions.total(self._in_partition(task, size, True), *per_row)
-        parts = self.each(task, *per_row, size=size)
-        total: Floats = next(parts)
         with np.errstate(all="ignore"):
-            for part in parts:
-                total += part
-        return total
+            return np.asarray(reduce(iadd, self.each(task, *per_row, size=size)))
 
 
 def _in_partition(

@@ -56,6 +56,8 @@ class HessianModel:
         is_exact = self.share > 0.7 and loss.n_cells * loss.size < max(
             _SMALL_TABLE, loss.blocks.n_cells / 2
         )
+        # The old one is let go first.
+        self.hessian: Floats = np.empty(0)
         self.hessian = self.loss.hessian(theta, None if is_exact else self.share)
         diagonal = np.einsum("ii->i", self.hessian)
         # Rounding, or fewer rows than coordinates, must not leave a direction without curvature.

@@ -36,18 +36,19 @@ _TALL, _WIDE = (3.0, 8), (1.7, 2)
 _ENDING = (1.5, 1.5)
 # The error of a standardised coefficient; over a hundred of them, that of a rough refit.
 _ROUGH_ERROR = REFIT_ERROR / 10
-# The precision of a gradient that is too rough to start from.
-_GUIDE = np.float16
 
 
 @dataclass(frozen=True)
 class _Start:
-    """A model to go on from, with its loss and whole gradient if they are known, and in what."""
+    """A model to go on from, with its loss and whole gradient if they are known, and in what.
+
+    A gradient without a ``dtype`` is too rough to start from, and only guides the working set.
+    """
 
     theta: Floats
     loss: float = np.nan
     gradient: Floats | None = None
-    dtype: type = float
+    dtype: type | None = float
 
     def known(self, places: Ints, dtype: type) -> tuple[Floats, Floats] | None:
         if self.gradient is None or self.dtype not in (float, dtype):
@@ -147,7 +148,7 @@ class Problem:
                 stretch.converged[:], self._may_round = is_valid, bool(is_valid.all())
             gradients, violated = None, np.zeros((len(stretch), len(working)), bool)
             if outside.any():
-                dtype, gradients, violated = self._check(stretch, aims, outside, dtype)
+                kind, gradients, violated = self._check(stretch, aims, outside, dtype)
             count = int(np.argmin(np.append(is_valid & ~violated.any(axis=1), False)))
             path[done : done + count] = stretch[:count]
             if count and is_enough(stretch[:count]):
@@ -158,12 +159,12 @@ class Problem:
             if gradients is None:
                 start, required = _Start(stretch.thetas[last]), working
             else:
-                start = _Start(stretch.thetas[last], stretch.losses[last], gradients[last], dtype)
+                start = _Start(stretch.thetas[last], stretch.losses[last], gradients[last], kind)
         return done
 
     def _check(
         self, stretch: Solutions, aims: Floats, outside: Bools, dtype: type
-    ) -> tuple[type, Floats, Bools]:
+    ) -> tuple[type | None, Floats, Bools]:
         """All gradients, in float32 if that tells whether groups stay out; and the violations."""
         if self.is_rough and len(stretch) > 1:
             return self._check_from_end(stretch, aims, outside, dtype)
@@ -180,7 +181,7 @@ class Problem:
 
     def _check_from_end(
         self, stretch: Solutions, aims: Floats, outside: Bools, dtype: type
-    ) -> tuple[type, Floats, Bools]:
+    ) -> tuple[type | None, Floats, Bools]:
         """Check the last model, and the others for the groups that it lacks.
 
         All get its gradient, which is then no more than a guide to the next working set.
@@ -194,7 +195,7 @@ class Problem:
         loss = Loss(self.basis, places[1:] - 1, dtype, keep=False)
         gradients[:, places] = loss.evaluate(stretch.thetas[:, places])[1]
         norms = self.basis.norms(gradients[:, 1:])
-        return _GUIDE, gradients, self._violated(stretch.alphas, aims, norms, lacking[0])
+        return None, gradients, self._violated(stretch.alphas, aims, norms, lacking[0])
 
     def _violated(self, alphas: Floats, aims: Floats, norms: Floats, outside: Bools) -> Bools:
         """Per model, the groups outside the working set that should have entered."""

@@ -13,6 +13,7 @@ from skrisk._solvers.partitions import PartitionedSource
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.sources import DenseSource, Source, SparseSource
 from skrisk._solvers.squares import Square
+from skrisk._solvers.threads import in_order
 from skrisk._solvers.unwritten import block_moments
 from skrisk._typing import Floats, Ints, Matrix
 
@@ -168,9 +169,11 @@ def _grams(
     """The weighted square of each batch of standardised terms, with ones first."""
 
     def squares(part: Source, outcomes: Outcomes) -> Iterator[Floats]:
-        for terms in batches:
+        def of_batch(terms: Ints) -> Floats:
             blocks = Blocks(part, terms, centre, scale, float)
-            yield blocks.total(partial(_gram, blocks.width), outcomes, size=blocks.width**2)
+            return blocks.total(partial(_gram, blocks.width), outcomes, size=blocks.width**2)
+
+        return in_order(of_batch, batches)
 
     if not (isinstance(source, PartitionedSource) and batches):
         return squares(source, outcomes)
