@@ -15,7 +15,7 @@ from typing import Any, cast
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
@@ -23,8 +23,11 @@ from numpy.typing import DTypeLike
 from skrisk._typing import Floats
 
 _BYTES = 64
-#: Whether a dozen such vectors fit in the registers at once.
-HAS_WIDE_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
+_FEATURES = getattr(config, "CPU_FEATURES", None)
+#: Whether a dozen such vectors fit in the registers that numba compiles for.
+HAS_WIDE_REGISTERS = "+avx512f" in (
+    binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+)
 #: By bits of precision: ``exp`` is infinite above 2 to this power, and no less than its inverse.
 EXPONENT_LIMITS = {32: 100, 64: 1000}
 
