@@ -12,6 +12,7 @@ import sys
 import tempfile
 import timeit
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
@@ -48,6 +49,10 @@ class Entry:
     violation: float = np.nan
     note: str = ""
     checkout: Path = HERE.parent
+
+    @property
+    def typical(self) -> float:
+        return median(self.seconds or [np.inf])
 
 
 def prepare(workload: Workload, seed: int, folder: Path) -> Data:
@@ -115,7 +120,7 @@ def thread_counts(name: str, workload: Workload) -> list[int]:
 
 
 def contest(workload: Workload, arguments: argparse.Namespace) -> tuple[list[Entry], float]:
-    entries, peers = [], workload.peers[: arguments.peers]
+    rivals, peers = [], workload.peers[: arguments.peers]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         data = prepare(workload, arguments.seed, folder)
@@ -126,11 +131,14 @@ def contest(workload: Workload, arguments: argparse.Namespace) -> tuple[list[Ent
             tried = [Entry(name, threads, checkout=checkout) for threads in counts]
             for entry in tried:
                 run_once(entry, folder, data, arguments.cap if name in SLOW else 1800)
-            entries.append(min(tried, key=lambda entry: min(entry.seconds, default=np.inf)))
+            # One run cannot tell close thread counts apart.
+            quickest = min(entry.typical for entry in tried)
+            rivals.append([entry for entry in tried if entry.typical <= 1.5 * quickest])
         for _ in range(arguments.repeats - 1):
-            for entry in entries:
+            for entry in chain.from_iterable(rivals):
                 if not entry.note and entry.name not in SLOW:
                     run_once(entry, folder, data, 1800)
+    entries = [min(tried, key=lambda entry: entry.typical) for tried in rivals]
     return entries, one_pass(data["X"]) if workload.task == "path" else np.nan
 
 

@@ -56,12 +56,16 @@ class Climber:
         is_full_rank = len(self._terms) == len(self.coordinates)
         if not ridge and is_full_rank and self.basis.is_one_sided(self._terms):
             return None
+        # Terms that are collinear in the whole cohort are so in its resamples.
+        if not ridge and self.is_refit and self._were_collinear():
+            return None
         like = precedents.find(self._kind, self._spreads)
-        if like and like.ridge and not ridge:
-            # What rules out a maximum in the whole cohort does so in its resamples.
-            return None if self.is_refit else self._afresh(ridge)
-        near = self._near(like, ridge) if like else None
+        # Only a plain maximum shows that there is one nearby.
+        near = self._near(like, ridge) if like and (ridge or not like.ridge) else None
         return self._afresh(ridge) if near is None else near
+
+    def _were_collinear(self) -> bool:
+        return precedents.find(("collinear", self._kind), self._spreads) is not None
 
     def _near(self, like: Precedent, ridge: float) -> Floats | None:
         basis, tol, root = self.basis, self._tol, like.root
@@ -87,6 +91,9 @@ class Climber:
 
         theta = np.append(basis.family.null_intercept, np.zeros(len(self.coordinates)))
         if (root := factors.at(theta, only_steers=True)) is None:
+            if not self._were_collinear():
+                kind = "collinear", self._kind
+                precedents.keep(Precedent(kind, self._spreads(), theta, np.empty((0, 0))))
             return None
         point = _at(loss, ridge, root, theta)
         for count in range(_ROUNDS):

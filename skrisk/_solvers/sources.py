@@ -111,8 +111,8 @@ class DenseSource:
         if not to_bytes(floats[:_FIRST_CELLS], out):
             return None
         parts = [slice(at, at + _TASK_CELLS) for at in range(0, len(out), _TASK_CELLS)]
-        fits = list(in_order(lambda own: to_bytes(floats[own], out[own]), parts))
-        return DenseSource(copy, len(self)) if all(fits) else None
+        fits = all(in_order(lambda own: to_bytes(floats[own], out[own]), parts))
+        return DenseSource(copy, len(self)) if fits else None
 
     def typical(self, weights: Floats) -> Floats:
         """The terms of a row that has weight."""

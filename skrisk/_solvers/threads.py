@@ -12,12 +12,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+_Queue: TypeAlias = deque[tuple[Callable[[], _Result], Future[_Result]]]
 
 #: On fewer rows NumPy's calls are so short that threads mostly wait for the interpreter.
 LONG_ROWS = 40_000
@@ -87,27 +88,25 @@ def in_order(function: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> It
     return _results(deque((call, pool.submit(call)) for call in calls))
 
 
-def _results(queue: deque[tuple[Callable[[], _Result], Future[_Result]]]) -> Iterator[_Result]:
-    """Rather than wait, the caller takes tasks too: waking a thread can take as long as one."""
+def _results(queue: _Queue[_Result]) -> Iterator[_Result]:
     try:
         while queue:
-            for at in range(len(queue)):
-                call, future = queue[at]
-                if queue[0][1].done():
-                    break
-                if future.cancel():
-                    queue[at] = call, _finished(call)
+            _work_until_first_is_done(queue)
             yield queue.popleft()[1].result()
     finally:
         for _, future in queue:
             future.cancel()
 
 
-def _finished(call: Callable[[], _Result]) -> Future[_Result]:
-    """An error waits its turn, so that it is the same one on any number of threads."""
-    future: Future[_Result] = Future()
-    try:
-        future.set_result(call())
-    except Exception as error:
-        future.set_exception(error)
-    return future
+def _work_until_first_is_done(queue: _Queue[_Result]) -> None:
+    """The caller takes tasks too, since waking a thread can take as long as one."""
+    for at in range(len(queue)):
+        if queue[0][1].done():
+            return
+        if queue[at][1].cancel():
+            queue[at] = queue[at][0], Future()
+            try:
+                queue[at][1].set_result(queue[at][0]())
+            except Exception as error:
+                # It waits its turn, so that it is the same error on any number of threads.
+                queue[at][1].set_exception(error)

@@ -115,7 +115,7 @@ class FeatureScreen(FrameSelectorMixin, BaseEstimator):
         self._dropped = [
             (table.names[at], "duplicate", float(missing[at]), *duplicates[at])
             if at in duplicates
-            else (table.names[at], "missing", float(missing[at]), None, np.nan)
+            else (table.names[at], "missing", float(missing[at]), np.nan, np.nan)
             for at in np.flatnonzero(~self.support_).tolist()
         ]
         return self

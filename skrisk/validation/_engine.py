@@ -151,7 +151,8 @@ def _attempt(job: _Job[Result], number: int) -> tuple[Result | _Failure, set[str
     ):
         try:
             result = job.task(number, rng)
-        except MemoryError:
+        except (MemoryError, SystemError):
+            # The second is what Ctrl-C becomes as compiled code returns.
             raise
         except Exception as error:
             result = _Failure(f"{type(error).__name__}: {error}")

@@ -182,6 +182,7 @@ def test_stays_stable_with_more_columns_than_rows():
     assert filled[gone].std() == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="frames share no columns before copy-on-write")
 def test_memory_is_within_three_copies_however_many_imputations():
     data = wide(10_000, 30)[1]
     epi.impute(data[:200], "y", n_imputations=1)

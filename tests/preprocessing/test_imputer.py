@@ -24,6 +24,8 @@ def X():
 
 @parametrize_with_checks([FrameImputer(), FrameImputer(strategy="simple")])
 def test_passes_the_checks(estimator, check):
+    if check.func.__name__ == "check_sample_weight_equivalence_on_sparse_data":
+        pytest.skip("scikit-learn 1.6 runs this check though the tags refuse sparse input")
     check(estimator)
 
 

@@ -14,7 +14,7 @@ from skrisk import (
     follow_up,
     validation,
 )
-from skrisk._solvers import precedents
+from skrisk._solvers import climber, precedents
 from skrisk.datasets import make_biobank_frame
 from skrisk.exceptions import AliasedTermsWarning, SeparationWarning
 from skrisk.linear_model._penalized import adaptive_lasso
@@ -102,6 +102,25 @@ def test_a_ridge_pilot_is_climbed_to_and_serves_the_resamples(lasso, y, table, c
     np.testing.assert_allclose(climbed[0], solved[0], atol=1e-8)
     errors = np.sqrt(np.mean((climbed - solved)[1:] ** 2, axis=1))
     assert errors.max() < precedents.REFIT_ERROR
+
+
+def test_a_resample_with_cases_enough_has_its_own_maximum_as_pilot():
+    model = AdaptiveLassoLogistic(splines="auto")
+    enough = 4 * len(model.fit(X, Y).term_names_)
+    with precedents.keeping():
+        assert model.fit(X, Y * (Y.cumsum() < enough)).pilot_ == "ridge"
+        model._only_predicts = True
+        assert model.fit(X, Y * (Y.cumsum() <= enough)).pilot_ == "mle"
+
+
+def test_resamples_of_collinear_terms_need_no_hessian_to_show_it(monkeypatch):
+    made, at = [], climber._Factors.at
+    monkeypatch.setattr(climber._Factors, "at", lambda *x, **k: made.append(1) or at(*x, **k))
+    model = AdaptiveLassoLogistic(splines="auto")
+    model.fit(*with_a_sum(Y))
+    for_the_whole = len(made)
+    validation.stability(model, *with_a_sum(Y), n_resamples=2, random_state=0)
+    assert len(made) == 2 * for_the_whole > 0
 
 
 def test_halves_with_too_few_cases_start_their_ridge_from_the_maximum(climbs, monkeypatch):

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from skrisk._design import Splines, Weights
 from skrisk._design.sklearn_private import Interval, StrOptions
 from skrisk._pipelines import fold_weights
+from skrisk._solvers import precedents
 from skrisk._solvers.path import Basis, Problem, Solutions, StopRule, never
 from skrisk._solvers.threads import own_threads
 from skrisk._text import warn
@@ -213,8 +214,13 @@ class PathSearch(LinearModel):
         splits = fold_weights(self.cv, training.X, training.y, training.cohort)
         shown = tqdm(list(splits), desc="Folds", unit="fold") if self.verbose else splits
         run = Parallel(self.n_jobs, require="sharedmem", pre_dispatch="n_jobs")
-        score = delayed(self._score_fold)
-        return np.array(run(score(training, whole, alphas, *split) for split in shown))
+        starts = precedents.current()
+
+        def score(train: Weights, test: Floats) -> Floats:
+            with precedents.only(starts):
+                return self._score_fold(training, whole, alphas, train, test)
+
+        return np.array(run(delayed(score)(*split) for split in shown))
 
     def _score_fold(
         self, training: Training, whole: Formulation, alphas: Floats, train: Weights, test: Floats
