@@ -26,6 +26,13 @@ def in_ascending_order(values: Floats) -> tuple[Ints, Floats]:
     return order.astype(np.uint32), ordered
 
 
+def n_at_most(ascending: Floats, values: Floats) -> Ints:
+    """How many of ``ascending`` are at most each value. A search in order wastes no guess."""
+    (order, ordered), counts = in_ascending_order(values), np.empty(len(values), np.intp)
+    counts[order] = np.searchsorted(ascending, ordered, side="right")
+    return counts
+
+
 @compiled
 def _keys(bits: Any, mask: Any) -> Any:
     """Each float's leading bits, and in those of ``mask`` its position."""

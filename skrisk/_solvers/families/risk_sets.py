@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skrisk._solvers.jit import compiled
+from skrisk._solvers.sorting import n_at_most
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A loop along so short a row takes longer to start than to run.
@@ -40,7 +41,7 @@ class RiskSets:
         events = np.flatnonzero(cases > 0)
         times = np.unique(time[events])
         first_key = 0 if strata is None else strata.astype(np.int64) * (len(times) + 1)
-        exit_key = first_key + np.searchsorted(times, time, side="right")
+        exit_key = first_key + n_at_most(times, time)
         keys = np.unique(exit_key[events])
         self.stratum, rank = np.divmod(keys, len(times) + 1)
         self.time = times[rank - 1]
@@ -52,7 +53,7 @@ class RiskSets:
             )
         before = first
         if entry is not None:
-            entry_key = first_key + np.searchsorted(times, entry, side="right")
+            entry_key = first_key + n_at_most(times, entry)
             before = np.searchsorted(keys, entry_key, side="right")
         self.exit_cell = np.where(last > before, 2 * last + (cases > 0), 0).astype(np.uint32)
         self.entry_cell = (2 * before * ((last > before) & (before > first))).astype(np.uint32)

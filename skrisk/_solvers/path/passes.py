@@ -118,7 +118,8 @@ class Passes:
         by_strips = is_at_hand and is_wide and not lanes.is_single
         blocks = blocks.for_vectors() if lanes.is_single else blocks
         # Risk sets need the linear predictors twice, so they are kept if they take little room.
-        is_twice = self.family.n_cells and width > _COLUMNS_A_LANE * n_lanes
+        is_short = 2 * blocks.n_rows * n_lanes <= _SMALL_TABLE
+        is_twice = self.family.n_cells and width > n_lanes * (1 if is_short else _COLUMNS_A_LANE)
         if not (by_strips or (is_twice and not source.is_partitioned)):
             table, losses = self._tally(lanes)
             sums = blocks.total(partial(_gradients, lanes, width, table), self.outcomes, size=size)

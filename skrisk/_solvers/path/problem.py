@@ -32,6 +32,8 @@ _CROWDED = 0.8
 # than all. On a tall table its check costs about as much as a step on all groups; on a wide one the
 # Hessian costs more than the rows.
 _TALL, _WIDE = (3.0, 8), (1.7, 2)
+# A sparse table's steps skip the groups that are far from entering, so a working set saves less.
+_SPARSE = (3.0, 12)
 # A path that may end early should not pay for the groups that would enter late.
 _ENDING = (1.5, 1.5)
 # The error of a standardised coefficient; over a hundred of them, that of a rough refit.
@@ -214,7 +216,8 @@ class Problem:
         penalty, sizes = self.penalty, self.basis.sizes
         working = required | (penalty.l1 == 0) | (self.basis.norms(theta[1:]) > 0)
         is_tall = len(self.basis.source) > 2 * len(working)
-        growth, saving = (_ENDING if may_end else _TALL) if is_tall else _WIDE
+        tall = _SPARSE if self.basis.source.is_sparse else _TALL
+        growth, saving = (_ENDING if may_end else tall) if is_tall else _WIDE
         count = int(growth * working.sum() + _FEWEST_WORKING * len(sizes) / max(1, sizes.sum())) + 1
         if gradient_norms is None:
             working |= sizes.sum() <= _FEWEST_WORKING
