@@ -127,9 +127,10 @@ def test_too_many_failures_are_an_error():
         validation.bootstrap_validate(Fragile(2), *NUMBERED, random_state=0)
 
 
-def test_an_interrupt_is_not_a_failure():
-    with pytest.raises(KeyboardInterrupt):
-        validation.bootstrap_validate(Fragile(2, KeyboardInterrupt), *NUMBERED, random_state=0)
+@pytest.mark.parametrize("interrupt", [KeyboardInterrupt, SystemError])
+def test_an_interrupt_is_not_a_failure(interrupt):
+    with pytest.raises(interrupt):
+        validation.bootstrap_validate(Fragile(2, interrupt), *NUMBERED, random_state=0)
 
 
 @pytest.mark.parametrize(
