@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
 from distributed import Client, LocalCluster
@@ -73,6 +74,9 @@ def main() -> None:
         f"{n_rows:,} x {N_COLUMNS}: {size / 1e6:,.0f} MB; 2 workers of {WORKER_BYTES / 1e6:.0f} MB"
     )
     with (
+        # Imports alone fill most of so small a worker, which once paused might never resume. One
+        # that passes its limit is still stopped.
+        dask.config.set({"distributed.worker.memory.pause": False}),
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(
             n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **options
