@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster
 
 import skrisk
 from benchmarks.workloads import followed
-from skrisk._solvers import partitions
+from skrisk._solvers.rows import partitions
 
 N_FILES, ROWS_A_FILE, N_COLUMNS, WORKER_BYTES = 40, 50_000, 100, 790_000_000
 MODELS = (

@@ -11,8 +11,8 @@ from . import (
     study,
     validation,
 )
-from ._design import follow_up
 from ._model_file import LoadedModel, load_model, save_model
+from ._outcomes import follow_up
 from ._version import __version__
 from .inspection import PDPImportance, PDPSelector, pdp_importance
 from .linear_model import (

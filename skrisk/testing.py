@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skrisk._design import follow_up as followed
+from skrisk._outcomes import follow_up as followed
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
 

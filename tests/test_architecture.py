@@ -12,7 +12,12 @@ FLOORS = [
     ["_typing", "_version", "exceptions"],
     ["_text"],
     ["_solvers"],
-    ["_design"],
+    ["_data"],
+    ["_sampling"],
+    ["_outcomes"],
+    ["_cohort"],
+    ["_terms"],
+    ["_estimator"],
     ["_inference"],
     ["_imputation"],
     ["_pipelines"],
@@ -87,7 +92,7 @@ def test_private_scikit_learn_names_stay_in_one_module():
         for user, name in IMPORTS
         if name.startswith("sklearn.") and "._" in name and not name.endswith("_safe_indexing")
     }
-    assert users == {"skrisk._design.sklearn_private"}
+    assert users == {"skrisk._data.sklearn_private"}
 
 
 def test_importing_loads_no_heavy_optional_library():

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from skrisk import follow_up
-from skrisk._design import Cohort, Design
+from skrisk._cohort import Cohort
 from skrisk._inference import Fit
+from skrisk._terms import ModelTerms
 from skrisk.linear_model import Cox, Logistic, RobustLogistic
 
 Events = dict[str, float]
@@ -94,7 +95,7 @@ def few_cases(
         y = is_case if name == "odds" else follow_up(time, is_case)
         cohort = Cohort.read(X, y, outcomes="any")
         for method, firth in {"plain": "auto", "tables": "cautious"}.items():
-            fit = Fit.of(Design.learn(cohort), cohort, firth=firth)
+            fit = Fit.of(ModelTerms.learn(cohort), cohort, firth=firth)
             found[f"{name} ratios, {method}"] = np.mean(fit.intervals()[2] < 0.05)
     return found
 

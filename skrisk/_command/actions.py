@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from skrisk import LoadedModel, RiskFactorStudy, load_model, plot, save_model
+from skrisk._cohort import Cohort
 from skrisk._command.files import read_table
 from skrisk._command.options import FLAGS, OUTCOME, READING, STUDY
-from skrisk._design import Cohort, event_position
+from skrisk._outcomes import event_position
 from skrisk._text import format_interval, replacing, writable_file
 from skrisk.datasets import load_nhanes
 from skrisk.epi import write_tables

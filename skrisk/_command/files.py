@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from skrisk._command.options import FLAGS, READING
-from skrisk._design import SAS_ZERO, Table
+from skrisk._data import SAS_ZERO, Table
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 

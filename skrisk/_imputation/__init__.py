@@ -5,14 +5,3 @@ from skrisk._imputation.features import spaced
 from skrisk._imputation.imputations import Imputations, impute_cohort
 from skrisk._imputation.levels import level_coefficients
 from skrisk._imputation.skipped import Skipped, fill_skipped, find_skipped
-
-__all__ = [
-    "Imputations",
-    "Skipped",
-    "fill_skipped",
-    "find_skipped",
-    "forward_selection",
-    "impute_cohort",
-    "level_coefficients",
-    "spaced",
-]

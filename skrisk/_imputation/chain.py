@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._design import Cohort, Column, Factor, Numeric
+from skrisk._cohort import Cohort
+from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation.context import Context
 from skrisk._imputation.matching import Rows
 from skrisk._imputation.plan import Plan

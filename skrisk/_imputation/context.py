@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skrisk._design import Cohort, Column, Factor, FollowUp, Numeric
+from skrisk._cohort import Cohort
+from skrisk._data import Column, Factor, Numeric
 from skrisk._inference.life_table import LifeTable
+from skrisk._outcomes import TimeToEvent
 from skrisk._typing import Floats, Ints
 
 _SMALL_CLUSTER = 12
@@ -38,7 +40,7 @@ class Context:
         outcome, strata, survey = cohort.outcome, cohort.strata, cohort.survey
         clusters = cohort.units if cohort.is_clustered else None
         design: list[Column] = []
-        if isinstance(outcome, FollowUp):
+        if isinstance(outcome, TimeToEvent):
             events = [outcome.cause == cause for cause in range(1, max(outcome.cause.max(), 1) + 1)]
             hazards = [_nelson_aalen(cohort, event * 1.0) for event in events]
             known, modifiers = [*events, *hazards], [events[0] - hazards[0], hazards[0]]
@@ -75,13 +77,13 @@ def mean_of_others(values: Floats, known: Floats, clusters: Ints) -> Floats:
 def _nelson_aalen(cohort: Cohort, event: Floats) -> Floats:
     """The hazard that each row has been through, within its stratum."""
     follow_up, weights = cohort.outcome, cohort.weights.values
-    assert isinstance(follow_up, FollowUp)
+    assert isinstance(follow_up, TimeToEvent)
     entry = np.full(len(event), -np.inf) if follow_up.entry is None else follow_up.entry
     times, ranks = np.unique(np.concatenate([entry, follow_up.time]), return_inverse=True)
     if cohort.strata is not None:
         # Laying the strata end to end in time keeps their risk sets apart.
         ranks += len(times) * np.tile(cohort.strata.codes.astype(int), 2)
     start, stop = np.split(ranks + 1.0, 2)
-    table = LifeTable.of(FollowUp(stop, event.astype(int), start), weights)
+    table = LifeTable.of(TimeToEvent(stop, event.astype(int), start), weights)
     hazard = np.append(0, np.cumsum(table.hazard))
     return np.asarray(hazard[table.last + 1] - hazard[table.first])

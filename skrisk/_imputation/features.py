@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._solvers.jit import compiled
+from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Bools, Floats, Ints
 
 #: Each column's numbers or level codes, without gaps.

@@ -11,7 +11,8 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
-from skrisk._design import Cohort, Column
+from skrisk._cohort import Cohort
+from skrisk._data import Column
 from skrisk._imputation.chain import Chain, Equations
 from skrisk._imputation.skipped import Skipped, find_skipped
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads, serial_blas

@@ -18,8 +18,8 @@ from skrisk._imputation.features import (
     predictions,
     with_weight,
 )
-from skrisk._solvers.jit import compiled
-from skrisk._solvers.sorting import in_ascending_order
+from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.sorting import in_ascending_order
 from skrisk._typing import Bools, Floats, Ints
 
 # Of so many neighbours in predicted mean, about the nearer half in mean and spread are donors.

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skrisk._design import Column, Factor, Numeric
+from skrisk._data import Column, Factor, Numeric
 from skrisk._text import format_number, listing
 from skrisk._typing import Bools, Floats
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._design import Column, Factor
+from skrisk._data import Column, Factor
 from skrisk._imputation.features import Bend, Feature, Level, Line, Score
 from skrisk._typing import Bools, Ints
 

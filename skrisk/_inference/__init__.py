@@ -17,29 +17,4 @@ from skrisk._inference.pooling import Pooled, pool
 from skrisk._inference.predictor import Predictor, require_followed
 from skrisk._inference.proportionality import clock, require_time_transform, schoenfeld_residuals
 from skrisk._inference.sandwich import sandwich, score_sandwich
-from skrisk._solvers.group_sums import group_totals
-
-__all__ = [
-    "Baseline",
-    "ChiSquare",
-    "Estimates",
-    "Fit",
-    "Hazards",
-    "Pooled",
-    "Positions",
-    "Predictor",
-    "Z",
-    "clock",
-    "critical_value",
-    "family_of",
-    "fit_baseline",
-    "group_totals",
-    "pool",
-    "quadratic_test",
-    "require_followed",
-    "require_time_transform",
-    "sandwich",
-    "schoenfeld_residuals",
-    "score_sandwich",
-    "wald_interval",
-]
+from skrisk._solvers.kernels.group_sums import group_totals

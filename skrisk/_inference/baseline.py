@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from skrisk._design import TIME_TOLERANCE
-from skrisk._solvers.group_sums import group_totals
-from skrisk._solvers.incidence import product_limit
+from skrisk._outcomes import TIME_TOLERANCE
+from skrisk._solvers.kernels.group_sums import group_totals
+from skrisk._solvers.kernels.incidence import product_limit
 from skrisk._typing import Floats, Ints
 
 # Relative hazards are cut at this logarithm, far past certainty, so that products stay finite.

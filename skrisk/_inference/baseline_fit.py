@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from skrisk._design import MAX_LEVELS, Cohort, FollowUp, Survey
+from skrisk._cohort import Cohort
+from skrisk._data import MAX_LEVELS
 from skrisk._inference.baseline import Baseline, Hazards
 from skrisk._inference.fit import Fit
 from skrisk._inference.sandwich import sandwich
+from skrisk._outcomes import TimeToEvent
+from skrisk._sampling import Survey
 from skrisk._solvers.families import CoxEvaluation, Family
-from skrisk._solvers.group_sums import group_totals
+from skrisk._solvers.kernels.group_sums import group_totals
 from skrisk._typing import Bools, Floats, Ints
 
 # Nothing is kept that describes fewer people than this.
@@ -28,7 +31,7 @@ def fit_baseline(
 ) -> Baseline:
     """From each cause's family and linear predictors; with their ``fits``, also for intervals."""
     outcome, strata, people = cohort.outcome, cohort.strata, cohort.weights.people
-    assert isinstance(outcome, FollowUp)
+    assert isinstance(outcome, TimeToEvent)
     centres = eta @ cohort.weights.shares
     labels = ("all",) if strata is None else strata.levels
     codes = np.zeros(cohort.n_rows, int) if strata is None else strata.codes.astype(int)
@@ -63,7 +66,7 @@ def fit_baseline(
 class _Grid:
     """The times of an event of any cause, by stratum, and their stretches."""
 
-    def __init__(self, outcome: FollowUp, codes: Ints, people: Floats, n_strata: int) -> None:
+    def __init__(self, outcome: TimeToEvent, codes: Ints, people: Floats, n_strata: int) -> None:
         events = np.flatnonzero((outcome.cause > 0) & (people > 0))
         self._distinct = np.unique(outcome.time[events])
         self._keys, place = np.unique(

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skrisk._design import Survey
 from skrisk._inference.sandwich import sandwich, score_sandwich
-from skrisk._solvers.ascent import cholesky, inverse_root
+from skrisk._sampling import Survey
 from skrisk._solvers.families import Evaluation
-from skrisk._solvers.newton import Maximum
+from skrisk._solvers.newton.ascent import cholesky, inverse_root
+from skrisk._solvers.newton.maximum import Maximum
 from skrisk._typing import Bools, Floats, Matrix
 
 # A cluster that alone has a level holds most of the information on its coefficient. If it alone

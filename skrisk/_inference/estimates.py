@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 
-from skrisk._solvers.ascent import cholesky, solve
+from skrisk._solvers.newton.ascent import cholesky, solve
 from skrisk._typing import Bools, Floats, Ints
 
 #: Half the width of a 95% normal interval, in standard errors.

@@ -1,6 +1,7 @@
 """Which likelihood a cohort's outcome has."""
 
-from skrisk._design import Cohort, FollowUp
+from skrisk._cohort import Cohort
+from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.families import ConditionalFamily, CoxFamily, Family, LogisticFamily
 
 
@@ -9,7 +10,7 @@ def family_of(
 ) -> Family:
     """The likelihood of a cohort's outcome; for follow-up, that of one cause's hazard."""
     outcome, weights = cohort.outcome, cohort.weights.counts
-    if not isinstance(outcome, FollowUp):
+    if not isinstance(outcome, TimeToEvent):
         if cohort.strata is not None:
             return ConditionalFamily(outcome.y, weights, strata=cohort.strata.codes)
         return LogisticFamily(outcome.y, weights)

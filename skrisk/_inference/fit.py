@@ -9,24 +9,27 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skrisk._design import Cohort, Design, Survey, require_square_fits
+from skrisk._cohort import Cohort
+from skrisk._data import require_square_fits
 from skrisk._inference.design_variance import rests_on_one_cluster, row_scores, sandwich_covariance
 from skrisk._inference.estimates import ChiSquare, Estimates, Positions, Z
 from skrisk._inference.family import family_of
 from skrisk._inference.one_step import one_step
 from skrisk._inference.proportionality import drift
-from skrisk._solvers.centred import estimable
+from skrisk._sampling import Survey
 from skrisk._solvers.families import (
     CoxFamily,
     Evaluation,
     Family,
     LogisticFamily,
 )
-from skrisk._solvers.newton import Firth, Maximum, maximize, penalized
-from skrisk._solvers.profile import Profile
-from skrisk._solvers.ratio_tests import deviances
-from skrisk._solvers.separation import Separation, explain_separation, is_searchable
-from skrisk._solvers.sources import Codes, source_of
+from skrisk._solvers.newton.centred import estimable
+from skrisk._solvers.newton.maximum import Firth, Maximum, maximize, penalized
+from skrisk._solvers.newton.profile import Profile
+from skrisk._solvers.newton.ratio_tests import deviances
+from skrisk._solvers.newton.separation import Separation, explain_separation, is_searchable
+from skrisk._solvers.rows.sources import Codes, source_of
+from skrisk._terms import ModelTerms
 from skrisk._text import Notes, listing
 from skrisk._typing import Bools, Floats, Ints, Matrix
 from skrisk.exceptions import AliasedTermsWarning, SeparationWarning
@@ -60,7 +63,7 @@ class Fit(Maximum):
     @classmethod
     def of(
         cls,
-        design: Design,
+        design: ModelTerms,
         cohort: Cohort,
         *,
         ties: str = "efron",
@@ -336,10 +339,10 @@ class Fit(Maximum):
         """Per group of columns, the score test that their hazard ratios do not drift with time."""
         return list(map(self.drift(transform).test, groups))
 
-    def separating_terms(self, design: Design) -> list[str]:
+    def separating_terms(self, design: ModelTerms) -> list[str]:
         return [design.terms[at].name for at in np.unique(design.term_of_coef[self.separating])]
 
-    def notes(self, design: Design) -> Notes:
+    def notes(self, design: ModelTerms) -> Notes:
         """Aliased terms, separation, and a search that did not finish."""
         notes = Notes()
         if aliased := [design.coef_names[at] for at in np.flatnonzero(self.aliased)]:
@@ -372,7 +375,7 @@ class Fit(Maximum):
             )
         return notes
 
-    def _separation_note(self, design: Design) -> str:
+    def _separation_note(self, design: ModelTerms) -> str:
         names = listing(self.separating_terms(design), 10)
         cause = f"Separation by {names}: a level has no cases, or the terms order them perfectly"
         if self._separation is not None:

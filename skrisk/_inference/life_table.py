@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from skrisk._design import FollowUp, Survey, read_numbers
+from skrisk._data import read_numbers
+from skrisk._outcomes import TimeToEvent
+from skrisk._sampling import Survey
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -25,7 +27,7 @@ class LifeTable:
     weights: Floats
 
     @classmethod
-    def of(cls, outcome: FollowUp, weights: Floats, origin: float = 0.0) -> "LifeTable":
+    def of(cls, outcome: TimeToEvent, weights: Floats, origin: float = 0.0) -> "LifeTable":
         """The steps are ``origin``, which no row leaves before, and each later entry and exit."""
         n_rows, entry = len(weights), np.empty(0) if outcome.entry is None else outcome.entry
         moments = np.concatenate([[origin], outcome.time, np.maximum(entry, origin)])

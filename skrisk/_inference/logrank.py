@@ -3,11 +3,12 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from skrisk._design import Factor, Survey
+from skrisk._data import Factor
 from skrisk._inference.estimates import ChiSquare, quadratic_test
 from skrisk._inference.life_table import LifeTable, share
 from skrisk._inference.sandwich import sandwich
-from skrisk._solvers.jit import compiled
+from skrisk._sampling import Survey
+from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Bools, Floats, Ints
 
 #: Under a design, the test needs an influence value for every row and group.

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._design import Survey
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.sandwich import sandwich
-from skrisk._solvers.ascent import cholesky, inverse
-from skrisk._solvers.centred import fit_float32, independent_columns
+from skrisk._sampling import Survey
 from skrisk._solvers.families import Evaluation, Stream, add_up
-from skrisk._solvers.higher_derivatives import curved
-from skrisk._solvers.newton import Maximum
-from skrisk._solvers.products import transposed_times
+from skrisk._solvers.kernels.products import transposed_times
+from skrisk._solvers.newton.ascent import cholesky, inverse
+from skrisk._solvers.newton.centred import fit_float32, independent_columns
+from skrisk._solvers.newton.higher_derivatives import curved
+from skrisk._solvers.newton.maximum import Maximum
 from skrisk._typing import Floats, Matrix
 
 # The added columns that share a pass over the model's terms take at most 400 MB. With fewer

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from skrisk._design import TIME_TOLERANCE, Design, OmittedTerm, Table, read_strata
-from skrisk._design.columns import refuse_missing
+from skrisk._cohort import read_strata
+from skrisk._data import Table
+from skrisk._data.columns import refuse_missing
 from skrisk._inference.baseline import Baseline, Hazards, variance_along
 from skrisk._inference.estimates import Estimates, critical_value
+from skrisk._outcomes import TIME_TOLERANCE
+from skrisk._terms import ModelTerms, OmittedTerm
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
@@ -35,7 +38,7 @@ class Predictor:
         The weighted mean and standard deviation of each term in the training rows.
     """
 
-    design: Design
+    design: ModelTerms
     coef: Floats
     intercept: float = 0.0
     covariance: Floats | None = None

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from skrisk._design import Survey
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.sandwich import sandwich
+from skrisk._sampling import Survey
 from skrisk._solvers.families import CoxEvaluation, CoxFamily, RiskSets
-from skrisk._solvers.group_sums import group_totals
-from skrisk._solvers.newton import Maximum
+from skrisk._solvers.kernels.group_sums import group_totals
+from skrisk._solvers.newton.maximum import Maximum
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError

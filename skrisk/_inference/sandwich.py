@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._design import Survey
+from skrisk._sampling import Survey
 from skrisk._solvers.families import Evaluation, RowBlocks
-from skrisk._solvers.group_sums import add_to_groups, group_totals
-from skrisk._solvers.squares import scaled_rows, weighted_square
+from skrisk._solvers.kernels.group_sums import add_to_groups, group_totals
+from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
 from skrisk._typing import Floats, Ints, Matrix
 
 _UNITS_AT_ONCE = 4096

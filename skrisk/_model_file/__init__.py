@@ -2,5 +2,3 @@
 
 from skrisk._model_file.files import load_model, save_model
 from skrisk._model_file.loaded import LoadedModel
-
-__all__ = ["LoadedModel", "load_model", "save_model"]

@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags
 from sklearn.utils.metaestimators import available_if
 
-from skrisk._design import Table, accuracy
+from skrisk._data import Table
+from skrisk._estimator import accuracy
 from skrisk._pipelines import FlatModel, Recalibrated
 from skrisk._text import listing
 from skrisk._typing import Floats, TableLike, VectorLike

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._design import Design, OmittedTerm
 from skrisk._inference import Baseline, Hazards, Predictor
 from skrisk._model_file.fields import Field
 from skrisk._model_file.steps import read_correction, read_imputer
 from skrisk._pipelines import FlatModel, Recalibration
+from skrisk._terms import ModelTerms, OmittedTerm
 
 _KEYS = (
     *("format", "software", "family", "columns", "imputation", "terms", "coefficient_names"),
@@ -63,7 +63,7 @@ def _predictor(file: Field, is_cox: bool) -> Predictor:
     )
 
 
-def _design(terms: Field) -> Design:
+def _design(terms: Field) -> ModelTerms:
     main: dict[str, Any] = {}
     for at, term in enumerate(terms.items()):
         if term["kind"].value == "interaction":
@@ -76,7 +76,7 @@ def _design(terms: Field) -> Design:
             term.require(len(main) == at, "before the interactions")
             term.require(term["column"].text() not in main, "the only term of its column")
             main[term["column"].value] = term.value
-    return Design.from_data(terms.value)
+    return ModelTerms.from_data(terms.value)
 
 
 def _check_main_term(term: Field) -> None:

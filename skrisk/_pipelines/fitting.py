@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from skrisk._design import is_follow_up
+from skrisk._outcomes import is_follow_up
 from skrisk._pipelines.walk import is_idle, is_sampler, own_params, parts
 from skrisk._typing import Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError

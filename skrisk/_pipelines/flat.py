@@ -11,11 +11,13 @@ from sklearn import config_context
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Design, OmittedTerm, Table, event_position, row_labels
+from skrisk._data import Table, row_labels
 from skrisk._inference import Predictor
+from skrisk._outcomes import event_position
 from skrisk._pipelines.named_columns import NamedColumns
 from skrisk._pipelines.recalibrated import Recalibrated
 from skrisk._pipelines.walk import Chain, is_ours
+from skrisk._terms import ModelTerms, OmittedTerm
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints, TableLike
 from skrisk.exceptions import InputError
@@ -99,7 +101,7 @@ def flatten(fitted: Any, user: str) -> FlatModel:
     flat, names = _last_step(chain.model, user), _names_by_step(chain, user)
     if chain.transformers:
         design = flat.predictor.design
-        design = Design.from_data(_renamed(design.to_data(), design.names, names[-1]))
+        design = ModelTerms.from_data(_renamed(design.to_data(), design.names, names[-1]))
         flat = replace(flat, predictor=replace(flat.predictor, design=design))
     flat = replace(flat, predictor=_without_idle_terms(flat.predictor))
     filling = [at for at, step in enumerate(chain.transformers) if hasattr(step, "fills_")]
@@ -250,7 +252,7 @@ def _without_idle_terms(predictor: Predictor) -> Predictor:
         covariance = covariance[:, places[:, None], places]
     return replace(
         _with_hazards(predictor, lambda hazards: {"means": _take(hazards.means, coefs)}),
-        design=Design.of(design.terms[at] for at in np.flatnonzero(is_kept)),
+        design=ModelTerms.of(design.terms[at] for at in np.flatnonzero(is_kept)),
         coef=predictor.coef[:, coefs],
         covariance=covariance,
         means=_take(predictor.means, coefs),

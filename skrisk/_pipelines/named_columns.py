@@ -6,7 +6,7 @@ from typing import Self
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from skrisk._design import Table
+from skrisk._data import Table
 from skrisk._typing import TableLike, VectorLike
 
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 
-from skrisk._design import Table
+from skrisk._data import Table
 from skrisk._pipelines.walk import steps
 from skrisk._typing import Matrix, TableLike
 from skrisk.exceptions import InputError

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._design import Table
+from skrisk._data import Table
 from skrisk._pipelines.walk import Chain
 from skrisk._typing import Floats, TableLike
 from skrisk.exceptions import InputError

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags
 from sklearn.utils.metaestimators import available_if
 
-from skrisk._design import event_position
+from skrisk._outcomes import event_position
 from skrisk._pipelines.predictions import event_scores
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError

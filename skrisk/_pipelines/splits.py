@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from skrisk._design import Binary, Cohort, Weights
+from skrisk._cohort import Cohort
+from skrisk._outcomes import Binary
 from skrisk._pipelines.fitting import splits_by_group
+from skrisk._sampling import Weights
 from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 

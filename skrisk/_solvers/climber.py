@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skrisk._solvers import precedents
-from skrisk._solvers.ascent import Point, ascend, cholesky, solve
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky, solve
 from skrisk._solvers.path import Basis
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.precedents import Precedent

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from skrisk._solvers.climber import Climber
-from skrisk._solvers.newton import Maximum, maximize
-from skrisk._solvers.partitions import PartitionedSource
+from skrisk._solvers.newton.maximum import Maximum, maximize
 from skrisk._solvers.path import Basis, Penalty, Problem
-from skrisk._solvers.sources import DenseSource, Source, SparseSource
+from skrisk._solvers.rows.partitions import PartitionedSource
+from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # Beyond this, one Hessian and its factor cost more than the whole path: where the cases are few

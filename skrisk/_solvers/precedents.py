@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skrisk._solvers.ascent import Objective, Point, ascend
+from skrisk._solvers.newton.ascent import Objective, Point, ascend
 from skrisk._typing import Floats
 
 #: The error of the linear predictors in a refit that is only scored; the paths have the same.

@@ -12,20 +12,3 @@ from skrisk._text.numbers import (
     p_phrase,
     with_unit,
 )
-
-__all__ = [
-    "Notes",
-    "format_interval",
-    "format_mean",
-    "format_number",
-    "format_p",
-    "format_value",
-    "listing",
-    "p_phrase",
-    "replacing",
-    "text_width",
-    "warn",
-    "with_unit",
-    "without_values",
-    "writable_file",
-]

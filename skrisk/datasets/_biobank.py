@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import DTypeLike
 from scipy.special import ndtri
 
-from skrisk._design import follow_up as as_follow_up
-from skrisk._design.sklearn_private import Interval, validate_params
+from skrisk._data.sklearn_private import Interval, validate_params
+from skrisk._outcomes import follow_up as as_follow_up
 from skrisk._typing import Floats, Ints, Seed
 from skrisk.datasets._draws import COHORT_CONSTRAINTS, count_cases, excess_liability, generator
 from skrisk.exceptions import InputError

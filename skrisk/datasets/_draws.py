@@ -5,7 +5,7 @@ from numbers import Integral, Real
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skrisk._design.sklearn_private import Interval
+from skrisk._data.sklearn_private import Interval
 from skrisk._typing import Floats, Seed
 
 COHORT_CONSTRAINTS = {

@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 import pandas as pd
 from numpy.typing import NDArray
 
-from skrisk._design import follow_up
+from skrisk._outcomes import follow_up
 
 # The first level of each factor is its reference.
 _LEVELS = {

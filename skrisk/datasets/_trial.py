@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrisk._design.sklearn_private import validate_params
+from skrisk._data.sklearn_private import validate_params
 from skrisk._typing import Seed
 from skrisk.datasets._draws import COHORT_CONSTRAINTS, excess_liability, generator
 

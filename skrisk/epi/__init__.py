@@ -2,23 +2,23 @@
 
 from skrisk._inference import ChiSquare
 from skrisk._text import format_interval, format_p
-from skrisk.epi._baseline import baseline_table, left_out_table
-from skrisk.epi._cumulative_incidence import CumulativeIncidence, cumulative_incidence
-from skrisk.epi._dose_response import DoseResponse, dose_response
-from skrisk.epi._exposure_table import exposure_table
-from skrisk.epi._format import format_table
+from skrisk.epi._descriptive.baseline import baseline_table, left_out_table
+from skrisk.epi._descriptive.proportions import proportion_difference
+from skrisk.epi._descriptive.rates import rate_table
+from skrisk.epi._exposure.dose_response import DoseResponse, dose_response
+from skrisk.epi._exposure.exposure_table import exposure_table
+from skrisk.epi._exposure.standardized import standardized_risks
 from skrisk.epi._impute import ImputedData, impute
-from skrisk.epi._kaplan_meier import KaplanMeier, kaplan_meier
-from skrisk.epi._labels import term_labels
-from skrisk.epi._points import PointsTable, points_table
-from skrisk.epi._proportions import proportion_difference
-from skrisk.epi._rates import rate_table
-from skrisk.epi._ratios import hazard_ratio_table, odds_ratio_table
-from skrisk.epi._standardized import standardized_risks
-from skrisk.epi._strata import OddsRatio
-from skrisk.epi._strata_result import StratifiedAnalysis
-from skrisk.epi._stratified import stratified_analysis
-from skrisk.epi._write import write_tables
+from skrisk.epi._output.format import format_table
+from skrisk.epi._output.labels import term_labels
+from skrisk.epi._output.write import write_tables
+from skrisk.epi._regression.ratios import hazard_ratio_table, odds_ratio_table
+from skrisk.epi._scores.points import PointsTable, points_table
+from skrisk.epi._stratified.analysis import stratified_analysis
+from skrisk.epi._stratified.counts import OddsRatio
+from skrisk.epi._stratified.result import StratifiedAnalysis
+from skrisk.epi._survival.cumulative_incidence import CumulativeIncidence, cumulative_incidence
+from skrisk.epi._survival.kaplan_meier import KaplanMeier, kaplan_meier
 
 __all__ = [
     "ChiSquare",

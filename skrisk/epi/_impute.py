@@ -7,17 +7,8 @@ from typing import Self, overload
 import numpy as np
 import pandas as pd
 
-from skrisk._design import (
-    Cohort,
-    Column,
-    Columns,
-    Factor,
-    MissingCodes,
-    Numeric,
-    References,
-    Table,
-    refilled,
-)
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import Column, Factor, MissingCodes, Numeric, References, Table, refilled
 from skrisk._imputation import Imputations, Skipped, fill_skipped, impute_cohort
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike
 from skrisk.exceptions import InputError

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 from scipy.special import expit
 
-from skrisk._design import Table
+from skrisk._data import Table
 from skrisk._pipelines import risk_by
 from skrisk._typing import Floats, Ints
 from skrisk.inspection._boosted import BoostedTrees

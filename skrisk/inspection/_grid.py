@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skrisk._design import Numeric, Table, stored_cells, with_cells, with_numbers
+from skrisk._data import Numeric, Table, stored_cells, with_cells, with_numbers
 from skrisk._typing import Floats, Ints, TableLike
 from skrisk.exceptions import InputError
 

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Factor, Table, event_position, read_vector, read_weights
+from skrisk._data import Factor, Table, read_vector
+from skrisk._outcomes import event_position
 from skrisk._pipelines import Chain, is_survival
+from skrisk._sampling import read_weights
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError

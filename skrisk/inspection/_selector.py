@@ -11,16 +11,10 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import ClassifierTags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import (
-    Cohort,
-    FrameSelectorMixin,
-    Table,
-    all_or_nothing,
-    read_features,
-    stored_cells,
-    with_cells,
-)
-from skrisk._design.sklearn_private import HasMethods, Interval
+from skrisk._cohort import Cohort
+from skrisk._data import Table, stored_cells, with_cells
+from skrisk._data.sklearn_private import HasMethods, Interval
+from skrisk._estimator import FrameSelectorMixin, all_or_nothing, read_features
 from skrisk._pipelines import fit_with
 from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import AliasedTermsWarning

@@ -10,8 +10,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
-from skrisk._design import Design, OmittedTerm, Table
+from skrisk._data import Table
 from skrisk._pipelines import Chain, column_origins, keeps_cells, steps
+from skrisk._terms import ModelTerms, OmittedTerm
 from skrisk._typing import Floats
 
 # Each output of these depends on one input column. Subclasses may not keep to that.
@@ -48,7 +49,7 @@ class Structure:
 
     chain: Chain
     additive: frozenset[int] = frozenset()
-    design: Design | None = None
+    design: ModelTerms | None = None
     coef: Floats | None = None
     places: dict[int, int] = field(default_factory=dict)
     is_boosted: bool = False
@@ -92,15 +93,19 @@ def structure_of(estimator: Any, table: Table, horizon: float | None) -> Structu
     return Structure(chain, frozenset(additive), design, coef, places)
 
 
-def _terms(model: Any, horizon: float | None) -> tuple[Design | None, Any, set[int] | None]:
+def _terms(model: Any, horizon: float | None) -> tuple[ModelTerms | None, Any, set[int] | None]:
     """A linear model's design, coefficients, and inputs that are not additive; else None."""
     if type(model) in (LogisticRegression, LogisticRegressionCV):
         # Before scikit-learn 1.8, a multinomial fit's coefficients are half the log odds.
         is_halved = getattr(model, "multi_class", None) == "multinomial"
         if is_halved or not isinstance(model.coef_, np.ndarray):
             return None, None, set()
-        return Design.linear(f"x{at}" for at in range(model.n_features_in_)), model.coef_[0], set()
-    if not isinstance(design := getattr(model, "design_", None), Design):
+        return (
+            ModelTerms.linear(f"x{at}" for at in range(model.n_features_in_)),
+            model.coef_[0],
+            set(),
+        )
+    if not isinstance(design := getattr(model, "design_", None), ModelTerms):
         return None, None, None
     coef = np.ravel(model.coef_)
     pairs = zip(design.pairs, design.slices[len(design.main) :], strict=True)

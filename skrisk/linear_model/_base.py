@@ -10,32 +10,21 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skrisk._design import (
-    INTERCEPT,
-    Cohort,
-    Columns,
-    Design,
-    References,
-    Table,
-    empty_like,
-    gathered,
-    is_dask,
-    lazily,
-    read_features,
-    refuse_design_features,
-    warn_of_codes,
-)
-from skrisk._design.sklearn_private import StrOptions
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import References, Table, empty_like, gathered, is_dask, lazily, warn_of_codes
+from skrisk._data.sklearn_private import StrOptions
+from skrisk._estimator import read_features, refuse_design_features
 from skrisk._inference import Estimates, Fit, Predictor, family_of
 from skrisk._solvers.families import Family
-from skrisk._solvers.partitions import refuse_gathering
+from skrisk._solvers.rows.partitions import refuse_gathering
+from skrisk._terms import INTERCEPT, ModelTerms
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.linear_model._foreign_readers import refuse_misreading
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class LinearModel(BaseEstimator):
-    """A model that is linear in the terms of a ``Design``, and predicts from ``predictor_``."""
+    """A model that is linear in the terms of a ``ModelTerms``, and predicts from ``predictor_``."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "weight_kind": [StrOptions({"sampling", "counts"}), None],
@@ -77,7 +66,7 @@ class LinearModel(BaseEstimator):
         refuse_design_features(
             table, cohort.strata_positions, cluster=cluster, sample_weight=sample_weight
         )
-        self.design_ = Design.learn(
+        self.design_ = ModelTerms.learn(
             cohort,
             splines=getattr(self, "splines", None),
             interactions=getattr(self, "interactions", None),

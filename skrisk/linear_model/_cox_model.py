@@ -11,10 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Cohort, Columns, FollowUp, Table, is_dask, read_numbers, row_labels
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import Table, is_dask, read_numbers, row_labels
 from skrisk._inference import Fit, Hazards, Predictor, family_of, fit_baseline, require_followed
 from skrisk._inference.life_table import read_moment
 from skrisk._inference.performance import concordance
+from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.families import Family
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -46,7 +48,7 @@ class SurvivalFunction:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class CoxModel(LinearModel):
-    """A model whose log hazards, one for each cause, are linear in the terms of a ``Design``."""
+    """A model whose log hazards, one for each cause, are linear in its terms."""
 
     _measure: ClassVar[str] = "hazard_ratio"
     ties: str = "efron"
@@ -58,7 +60,7 @@ class CoxModel(LinearModel):
         return Cohort.read(table, y, outcomes="follow-up", strata=self.strata, **options)
 
     def _families(self, cohort: Cohort) -> list[Family]:
-        assert isinstance(cohort.outcome, FollowUp)
+        assert isinstance(cohort.outcome, TimeToEvent)
         causes = range(1, int(cohort.outcome.cause.max()) + 1)
         return [family_of(cohort, ties=self.ties, cause=cause) for cause in causes]
 
@@ -190,7 +192,7 @@ class CoxModel(LinearModel):
             weight_kind="sampling",
             strata=self.predictor_.strata_positions or None,
         )
-        assert isinstance(cohort.outcome, FollowUp)
+        assert isinstance(cohort.outcome, TimeToEvent)
         eta = self.predictor_.linear_predictor(table)[cohort.rows]
         strata = None if cohort.strata is None else cohort.strata.codes
         return concordance(cohort.outcome, eta, cohort.weights.values, strata=strata).value

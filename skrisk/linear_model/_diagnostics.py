@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, log_expit, xlogy
 
-from skrisk._design import Design, NumberTerm, SplineTerm, quantile_knots
 from skrisk._inference import ChiSquare, Fit, clock, critical_value, sandwich, schoenfeld_residuals
 from skrisk._solvers.families import CoxFamily
+from skrisk._terms import ModelTerms, NumberTerm, SplineTerm, quantile_knots
 from skrisk._typing import Floats
 
 _N_KNOTS = 4
@@ -62,7 +62,7 @@ def variance_inflation(fit: Fit, groups: list[slice]) -> list[tuple[int, float]]
     return result
 
 
-def linearity_tests(fit: Fit, design: Design) -> dict[str, ChiSquare]:
+def linearity_tests(fit: Fit, design: ModelTerms) -> dict[str, ChiSquare]:
     """Test the bend of each spline, and that of a spline in place of each line."""
     terms, pairs = fit.likelihood.terms, list(zip(design.terms, design.slices, strict=True))
     splines = {x.name: slice(at.start + 1, at.stop) for x, at in pairs if isinstance(x, SplineTerm)}

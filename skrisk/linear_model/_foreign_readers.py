@@ -6,14 +6,14 @@ They ask for the attribute by name and offer no hook, so only the caller tells t
 import sys
 from typing import Any
 
-from skrisk._design import Design
+from skrisk._terms import ModelTerms
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 
 _COLUMN_OPTIONS = ("categorical_features", "reference", "splines", "interactions", "strata")
 
 
-def refuse_misreading(model: Any, design: Design) -> None:
+def refuse_misreading(model: Any, design: ModelTerms) -> None:
     """To be called by the getter of ``coef_``."""
     reader = sys._getframe(2)
     module = reader.f_globals.get("__name__", "")

@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Binary, Classifier, Cohort, Table, event_position, is_dask, row_labels
+from skrisk._cohort import Cohort
+from skrisk._data import Table, is_dask, row_labels
+from skrisk._estimator import Classifier
 from skrisk._inference import Fit, Predictor
+from skrisk._outcomes import Binary, event_position
 from skrisk._text import listing
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -24,7 +27,7 @@ INTERVAL_COLUMNS = ["risk", "se", "lower", "upper"]
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class LogisticModel(Classifier, LinearModel):
-    """A binary classifier whose log odds are linear in the terms of a ``Design``."""
+    """A binary classifier whose log odds are linear in its terms."""
 
     _measure: ClassVar[str] = "odds_ratio"
     class_weight: Mapping[Any, float] | str | None = None

@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from skrisk._design import all_or_nothing, warn_of_sets
-from skrisk._design.sklearn_private import StrOptions
+from skrisk._data.sklearn_private import StrOptions
+from skrisk._estimator import all_or_nothing
 from skrisk._inference import ChiSquare, Fit
-from skrisk._solvers.newton import Firth
+from skrisk._solvers.newton.maximum import Firth
 from skrisk._solvers.threads import serial_blas
+from skrisk._terms import warn_of_sets
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model import _diagnostics

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from skrisk._design import Cohort, Numeric, all_or_nothing
-from skrisk._design.sklearn_private import Interval
+from skrisk._cohort import Cohort
+from skrisk._data import Numeric
+from skrisk._data.sklearn_private import Interval
+from skrisk._estimator import all_or_nothing
 from skrisk._inference import Fit
-from skrisk._solvers.bianco_yohai import fit_bianco_yohai
-from skrisk._solvers.mcd import distance_cutoff, median_and_spread, robust_distances
+from skrisk._solvers.robust.bianco_yohai import fit_bianco_yohai
+from skrisk._solvers.robust.mcd import distance_cutoff, median_and_spread, robust_distances
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError, SeparationWarning

@@ -10,10 +10,12 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Cohort, Interactions, Splines, row_labels
-from skrisk._design.sklearn_private import StrOptions
+from skrisk._cohort import Cohort
+from skrisk._data import row_labels
+from skrisk._data.sklearn_private import StrOptions
 from skrisk._inference import Estimates, Fit
-from skrisk._solvers.partitions import refuse_gathering
+from skrisk._solvers.rows.partitions import refuse_gathering
+from skrisk._terms import Interactions, Splines
 from skrisk._text import Notes
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError

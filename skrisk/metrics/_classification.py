@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Factor, label_of, read_vector
+from skrisk._data import Factor, label_of, read_vector
 from skrisk._inference.performance import (
     require_complete,
 )

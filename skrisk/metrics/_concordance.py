@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skrisk._design import FollowUp
 from skrisk._inference import performance
+from skrisk._outcomes import TimeToEvent
 from skrisk._typing import VectorLike
 from skrisk.exceptions import InputError
 from skrisk.metrics._input import Sample
@@ -91,7 +91,7 @@ def concordance(
     truth = performance.Truth(cohort.outcome, cohort.weights, cohort.survey)
     estimates = truth.estimates([measure], bessel=False)
     (estimate, lower, upper), se, reason = limits(estimates, 0, 1)[0], estimates.se.item(), None
-    assert isinstance(cohort.outcome, FollowUp)
+    assert isinstance(cohort.outcome, TimeToEvent)
     last = np.inf if horizon is None else performance.read_horizon(horizon, cohort.outcome)
     cases = truth.is_case & (cohort.outcome.time <= last)
     if np.isnan(estimate):
@@ -111,7 +111,7 @@ def require_method(method: object) -> None:
 
 def measure_concordance(sample: Sample, score: VectorLike, method: str) -> performance.Measure:
     outcome, weights = sample.cohort.outcome, sample.cohort.weights.values
-    if not isinstance(outcome, FollowUp):
+    if not isinstance(outcome, TimeToEvent):
         raise InputError(
             "concordance needs times: pass skrisk.follow_up(time, status) as y. For a yes/no "
             "outcome it equals the AUC, so use auc_interval."

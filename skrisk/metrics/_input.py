@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Cohort, event_indicator, is_follow_up, read_weights, require_aligned
+from skrisk._cohort import Cohort
+from skrisk._data import require_aligned
 from skrisk._inference.performance import Truth, read_risk, read_score, require_complete
+from skrisk._outcomes import event_indicator, is_follow_up
+from skrisk._sampling import read_weights
 from skrisk._typing import Floats, VectorLike
 from skrisk.exceptions import InputError
 

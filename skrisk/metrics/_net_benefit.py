@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Numeric, read_vector
+from skrisk._data import Numeric, read_vector
 from skrisk._inference.performance import (
     benefit,
     benefit_curve,

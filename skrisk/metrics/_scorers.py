@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from sklearn.metrics import accuracy_score, make_scorer
 
-from skrisk._design import event_position
 from skrisk._inference import performance
+from skrisk._outcomes import event_position
 from skrisk._pipelines import risk_by
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, TableLike, VectorLike

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from skrisk._design import Design
+from skrisk._terms import ModelTerms
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 
@@ -19,7 +19,7 @@ def labelled(name: object, labels: Labels) -> str:
     return str((labels or {}).get(name, name))
 
 
-def term_words(design: Design, labels: Labels) -> dict[str, str]:
+def term_words(design: ModelTerms, labels: Labels) -> dict[str, str]:
     """Each coefficient's name in words, or as it is if there are no ``labels``."""
     if labels is None:
         return {name: name for name in design.coef_names}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from skrisk._design import INTERCEPT
+from skrisk._terms import INTERCEPT
 from skrisk._text import format_interval, with_unit
 from skrisk._typing import Floats
 from skrisk.epi import term_labels

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from skrisk._design import label_of
+from skrisk._data import label_of
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 from skrisk.inspection import Importance

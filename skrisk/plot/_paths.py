@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import SplineTerm
+from skrisk._terms import SplineTerm
 from skrisk._typing import Bools, Floats
 from skrisk.exceptions import InputError
 from skrisk.linear_model import PenalizedModel

@@ -6,9 +6,9 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from skrisk._design import Column, Factor, Numeric
+from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import Skipped
-from skrisk._solvers.jit import compiled
+from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Floats, Ints
 
 #: A number's name and None, or a factor's name and one of its levels.

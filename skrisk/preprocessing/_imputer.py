@@ -10,23 +10,21 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import (
+from skrisk._data import (
     Column,
     Factor,
     MissingCodes,
     Numeric,
     Table,
-    Weights,
-    all_or_nothing,
     as_configured,
-    read_features,
-    read_weights,
     refuse_codes,
     require_usable_scale,
     shaped_like,
 )
-from skrisk._design.sklearn_private import StrOptions
+from skrisk._data.sklearn_private import StrOptions
+from skrisk._estimator import all_or_nothing, read_features
 from skrisk._imputation import find_skipped
+from skrisk._sampling import Weights, read_weights
 from skrisk._solvers.threads import serial_blas
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.preprocessing._fill import Fill

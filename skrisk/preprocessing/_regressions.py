@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from skrisk._design import Column, Factor, Numeric
+from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import forward_selection, level_coefficients, spaced
 from skrisk._typing import Floats, Ints
 from skrisk.preprocessing._fill import Predictor, Regression, values_of

@@ -9,16 +9,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import (
-    Column,
-    FrameSelectorMixin,
-    MissingCodes,
-    all_or_nothing,
-    read_features,
-    refuse_codes,
-    require_square_fits,
-)
-from skrisk._design.sklearn_private import Interval
+from skrisk._data import Column, MissingCodes, refuse_codes, require_square_fits
+from skrisk._data.sklearn_private import Interval
+from skrisk._estimator import FrameSelectorMixin, all_or_nothing, read_features
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.preprocessing._similarity import Similarities
 

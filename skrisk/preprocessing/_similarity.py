@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from skrisk._design import Column, Factor
+from skrisk._data import Column, Factor
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._typing import Floats, Ints
 

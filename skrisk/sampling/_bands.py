@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skrisk._design import Cohort, Numeric
+from skrisk._cohort import Cohort
+from skrisk._data import Numeric
 from skrisk._inference import Fit
 from skrisk._solvers.families import LogisticFamily
 from skrisk._typing import Floats, Ints

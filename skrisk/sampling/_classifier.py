@@ -12,16 +12,11 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import (
-    Binary,
-    Classifier,
-    Cohort,
-    Table,
-    all_or_nothing,
-    event_position,
-    read_features,
-)
-from skrisk._design.sklearn_private import HasMethods, Interval, StrOptions
+from skrisk._cohort import Cohort
+from skrisk._data import Table
+from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
+from skrisk._estimator import Classifier, all_or_nothing, read_features
+from skrisk._outcomes import Binary, event_position
 from skrisk._pipelines import fit_with, own_params, parts, seeded
 from skrisk._text import Notes, listing
 from skrisk._typing import Bools, Floats, Ints, Seed, TableLike, VectorLike

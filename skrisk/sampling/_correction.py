@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logit
 
-from skrisk._design import Cohort, Numeric, Table
+from skrisk._cohort import Cohort
+from skrisk._data import Numeric, Table
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.sampling._strata import Strata
 from skrisk.sampling._trend import Trend

@@ -14,7 +14,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._inference import Fit
 from skrisk._pipelines import Chain, partition
 from skrisk._solvers.families import LogisticFamily

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Column, Factor, FactorTerm, Numeric, Table
+from skrisk._data import Column, Factor, Numeric, Table
+from skrisk._terms import FactorTerm
 from skrisk._typing import Bools, Floats, Ints
 
 _MOST_BINS = 10

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skrisk._solvers.jit import compiled
+from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.sampling._variables import ClassVariables, Variable
 

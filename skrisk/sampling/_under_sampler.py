@@ -11,21 +11,11 @@ from imblearn.utils import check_sampling_strategy, check_target_type
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_random_state
 
-from skrisk._design import (
-    Column,
-    Factor,
-    FollowUp,
-    Numeric,
-    Table,
-    all_or_nothing,
-    class_labels,
-    is_follow_up,
-    read_clusters,
-    read_features,
-    read_weights,
-    require_aligned,
-)
-from skrisk._design.sklearn_private import Interval
+from skrisk._data import Column, Factor, Numeric, Table, require_aligned
+from skrisk._data.sklearn_private import Interval
+from skrisk._estimator import all_or_nothing, read_features
+from skrisk._outcomes import TimeToEvent, class_labels, is_follow_up
+from skrisk._sampling import read_clusters, read_weights
 from skrisk._solvers.threads import own_threads
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike, VectorLike
@@ -303,7 +293,7 @@ def _read_outcome(y: VectorLike, n_rows: int) -> tuple[NDArray[Any], Ints, list[
     """The classes, each row's position among them, and what else of the outcome is scored."""
     if not is_follow_up(y):
         return *class_labels(_as_labels(y), n_rows), []
-    outcome = FollowUp.read(y, n_rows)
+    outcome = TimeToEvent.read(y, n_rows)
     extras: list[Column] = [Numeric("(time)", outcome.time)]
     if outcome.entry is not None:
         extras.append(Numeric("(entry)", outcome.entry))

@@ -11,8 +11,8 @@ from typing import ClassVar, TypeAlias, TypeVar
 import numpy as np
 from scipy.special import chdtrc, kolmogorov
 
-from skrisk._design import Column, Factor, NotAVariableError, Numeric, Table, read_vector
-from skrisk._solvers.sorting import in_ascending_order
+from skrisk._data import Column, Factor, NotAVariableError, Numeric, Table, read_vector
+from skrisk._solvers.kernels.sorting import in_ascending_order
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.sampling._candidates import Membership, Plan

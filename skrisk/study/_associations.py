@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from skrisk import epi
-from skrisk._design import FEW_VALUES, Bands, Distribution, Numeric
+from skrisk._data import Numeric
+from skrisk._terms import FEW_VALUES, Bands, Distribution
 from skrisk.study._log import Log
 from skrisk.study._participants import Participants
 from skrisk.study._results import CASES_PER_TERM, Associations

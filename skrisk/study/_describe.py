@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from skrisk import epi
-from skrisk._design import FollowUp, Table, as_pandas
+from skrisk._data import Table, as_pandas
+from skrisk._outcomes import TimeToEvent
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 from skrisk.preprocessing import FeatureScreen
@@ -138,7 +139,7 @@ def _with_sample(found: Description, people: Participants) -> Description:
         found = replace(found, n_clusters=int(cohort.units.max()) + 1)
     if people.roles.survey_strata:
         found = replace(found, n_strata=people.data[people.roles.survey_strata].nunique())
-    if not isinstance(outcome, FollowUp):
+    if not isinstance(outcome, TimeToEvent):
         return found
     followed = outcome.time - (0 if outcome.entry is None else outcome.entry)
     return replace(

@@ -6,7 +6,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from skrisk._design import Column, Factor, Numeric
+from skrisk._data import Column, Factor, Numeric
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from skrisk._design import Binary, Column, Factor, FollowUp
+from skrisk._data import Column, Factor
+from skrisk._outcomes import Binary, TimeToEvent
 from skrisk._typing import Bools
 
 # Fewer rows on either side could look so by chance.
@@ -13,10 +14,10 @@ _LEAST_ROWS = 10
 _SLIPS = 0.02
 
 
-def restatements(columns: Iterable[Column], outcome: Binary | FollowUp) -> dict[str, str]:
+def restatements(columns: Iterable[Column], outcome: Binary | TimeToEvent) -> dict[str, str]:
     """By column, why it is a consequence of the outcome and no risk factor."""
     sides = {"cases": outcome.is_case, "those without the event": ~outcome.is_case}
-    if isinstance(outcome, FollowUp) and outcome.has_competing:
+    if isinstance(outcome, TimeToEvent) and outcome.has_competing:
         sides["those whose follow-up ended in an event"] = outcome.cause > 0
     reasons = {}
     for column in columns:

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Cohort, Column, Design, FollowUp, SplineTerm, Table, is_complete
+from skrisk._cohort import Cohort, is_complete
+from skrisk._data import Column, Table
 from skrisk._imputation import fill_skipped, find_skipped
+from skrisk._outcomes import TimeToEvent
+from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._typing import Bools, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.study._results import Roles
@@ -57,7 +60,7 @@ class Participants:
 
     @property
     def is_followed(self) -> bool:
-        return isinstance(self.cohort.outcome, FollowUp)
+        return isinstance(self.cohort.outcome, TimeToEvent)
 
     @property
     def outcome_options(self) -> dict[str, Any]:
@@ -116,7 +119,7 @@ class Participants:
         """Those of each number that may bend, by its observed values: a filled flag has many."""
         asked, cohort = self.splines, Cohort.read(self.X, self.y, outcomes="any")
         wanted = "auto" if asked is None else {x: asked[x] for x in self.features if x in asked}
-        terms = Design.learn(cohort, splines=wanted).main
+        terms = ModelTerms.learn(cohort, splines=wanted).main
         return {term.name: term.knots.tolist() for term in terms if isinstance(term, SplineTerm)}
 
     @property

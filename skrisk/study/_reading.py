@@ -7,18 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrisk._design import (
-    Cohort,
-    Design,
-    Factor,
-    FollowUp,
-    Table,
-    native_column,
-    read_clusters,
-    read_numbers,
-    row_labels,
-)
+from skrisk._cohort import Cohort
+from skrisk._data import Factor, Table, native_column, read_numbers, row_labels
 from skrisk._inference.performance import read_horizon
+from skrisk._outcomes import TimeToEvent
+from skrisk._sampling import read_clusters
+from skrisk._terms import ModelTerms
 from skrisk._typing import TableLike
 from skrisk.exceptions import InputError
 from skrisk.study._identifiers import refuse_identifiers
@@ -52,7 +46,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         event=outcome.event_label,
         per=dict(cohort.per),
         horizon=_horizon(cohort, options),
-        competing=outcome.causes[1:] if isinstance(outcome, FollowUp) else (),
+        competing=outcome.causes[1:] if isinstance(outcome, TimeToEvent) else (),
         labels=_labels(table, options["labels"]),
         **names,  # type: ignore[arg-type]
     )
@@ -88,7 +82,7 @@ def _candidates(table: Table, names: Mapping[str, str | None], features: Any) ->
 
 def _horizon(cohort: Cohort, options: Mapping[str, Any]) -> float | None:
     """The user's, or a round time below the median follow-up, so that many outlast it."""
-    if not isinstance(outcome := cohort.outcome, FollowUp):
+    if not isinstance(outcome := cohort.outcome, TimeToEvent):
         if options["horizon"] is not None:
             raise InputError("horizon is a time of follow-up, so it needs time= too.")
         return None
@@ -118,7 +112,7 @@ def _splines(table: Table, splines: Any, cohort: Cohort) -> dict[str, Any] | Non
         return None
     knots = table.by_position(splines, "splines") if isinstance(splines, Mapping) else {}
     named = {table.names[at]: knots.get(at, 4) for at in table.positions(splines, "splines")}
-    Design.learn(cohort, splines=named)
+    ModelTerms.learn(cohort, splines=named)
     return named
 
 
@@ -137,8 +131,8 @@ def _frame(table: Table, cohort: Cohort, roles: Roles, features: list[str]) -> p
             )
     outcome = cohort.outcome
     codes, states = np.full(table.n_rows, -1), ["0", "1"]
-    codes[cohort.rows] = outcome.cause if isinstance(outcome, FollowUp) else outcome.is_case
-    if isinstance(outcome, FollowUp):
+    codes[cohort.rows] = outcome.cause if isinstance(outcome, TimeToEvent) else outcome.is_case
+    if isinstance(outcome, TimeToEvent):
         states = [f"not {' or '.join(outcome.causes)}", *outcome.causes]
         for role, times in (roles.time, outcome.time), (roles.entry, outcome.entry):
             cells[role] = np.full(table.n_rows, np.nan)

@@ -7,7 +7,7 @@ from imblearn.pipeline import Pipeline
 from sklearn import clone
 
 from skrisk import epi, validation
-from skrisk._design import FEW_VALUES, INTERCEPT
+from skrisk._terms import FEW_VALUES, INTERCEPT
 from skrisk.study._log import Log
 from skrisk.study._pipelines import Models
 from skrisk.study._results import CASES_PER_TERM, Selection

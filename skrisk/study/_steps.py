@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn import clone
 
 from skrisk import validation
-from skrisk._design import Table
+from skrisk._data import Table
 from skrisk._pipelines import fit_with
 from skrisk._solvers import precedents
 from skrisk._solvers.threads import own_threads

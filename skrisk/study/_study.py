@@ -12,9 +12,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import MissingCodes, Splines
-from skrisk._design.sklearn_private import Interval, StrOptions
+from skrisk._data import MissingCodes
+from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._pipelines import risk_by
+from skrisk._terms import Splines
 from skrisk._typing import ColumnKey, Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.study import _report

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from skrisk import metrics, validation
-from skrisk._design import INTERCEPT
 from skrisk._pipelines import fit_with
 from skrisk._solvers import precedents
+from skrisk._terms import INTERCEPT
 from skrisk.exceptions import InputError
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier

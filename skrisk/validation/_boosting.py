@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._pipelines import n_units, partition
 from skrisk._typing import Bools, ColumnKey, Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError

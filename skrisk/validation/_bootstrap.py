@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Binary, Cohort, FollowUp
+from skrisk._cohort import Cohort
 from skrisk._inference.performance import FIGURES, Truth, concordances, figures
+from skrisk._outcomes import Binary, TimeToEvent
 from skrisk._pipelines import Chain, bootstrap_counts, gives_risks
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._text import listing
@@ -203,7 +204,7 @@ class _Judge:
 
     @property
     def names(self) -> list[str]:
-        is_followed = isinstance(self.cohort.outcome, FollowUp)
+        is_followed = isinstance(self.cohort.outcome, TimeToEvent)
         return [*(FIGURES if self.truth else []), *["concordance"] * is_followed]
 
     @property
@@ -216,7 +217,7 @@ class _Judge:
         if self.truth:
             are_risks = gives_risks(model, self.horizon)
             tasks.append(partial(figures, self.truth, scores, counts, are_risks))
-        if isinstance(outcome := self.cohort.outcome, FollowUp):
+        if isinstance(outcome := self.cohort.outcome, TimeToEvent):
             weights = counts * self.cohort.weights.values
             tasks.append(lambda: concordances(outcome, scores, weights)[:, None])
         with own_threads(len(scores) >= LONG_ROWS):
@@ -263,7 +264,7 @@ def _predictions(cohort: Cohort, apparent: Floats, tally: _Tally) -> pd.DataFram
         "apparent": apparent,
         "out_of_bag": tally.score_sums / np.where(tally.times_out > 0, tally.times_out, np.nan),
     }
-    if isinstance(outcome, FollowUp):
+    if isinstance(outcome, TimeToEvent):
         columns |= {"time": outcome.time, "cause": outcome.cause}
     if not cohort.weights.are_frequencies:
         columns["weight"] = cohort.weights.values

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from skrisk import metrics
-from skrisk._design import Binary, Cohort, Numeric
+from skrisk._cohort import Cohort
+from skrisk._data import Numeric
 from skrisk._inference import Estimates
 from skrisk._inference.performance import Truth, read_score, require_upper_quantile
+from skrisk._outcomes import Binary
 from skrisk._pipelines import (
     UntraceableError,
     gives_risks,

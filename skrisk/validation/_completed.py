@@ -7,15 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._design import (
-    Cohort,
-    Column,
-    Columns,
-    NotAVariableError,
-    Table,
-    shaped_like,
-    stored_cells,
-)
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import Column, NotAVariableError, Table, shaped_like, stored_cells
 from skrisk._imputation import impute_cohort
 from skrisk._typing import TableLike
 from skrisk.exceptions import InputError

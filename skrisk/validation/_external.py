@@ -8,8 +8,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk import metrics
-from skrisk._design import Cohort, FollowUp, event_position, label_of, predicted_class
+from skrisk._cohort import Cohort
+from skrisk._data import label_of
 from skrisk._inference.performance import Truth, log_observed_to_expected
+from skrisk._outcomes import TimeToEvent, event_position, predicted_class
 from skrisk._pipelines import NamedColumns, Recalibrated, event_scores, gives_risks, is_survival
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -119,7 +121,7 @@ def external_validate(
         X, y, event=event, directed=True, outcomes="any", cluster_name="groups", **design
     )
     horizon = checked_horizon(cohort, horizon)
-    truth, is_followed = Truth.of(cohort, horizon), isinstance(cohort.outcome, FollowUp)
+    truth, is_followed = Truth.of(cohort, horizon), isinstance(cohort.outcome, TimeToEvent)
     _require_risks(model, is_followed, horizon)
     event = event if is_followed else predicted_class(model.classes_, event)
     column = None if is_followed else event_position(model.classes_, event)

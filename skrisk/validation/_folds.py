@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._design import Binary, Cohort
+from skrisk._cohort import Cohort
 from skrisk._inference.performance import Truth
+from skrisk._outcomes import Binary
 from skrisk._pipelines import holdout, partition, seeded, splits_by_group
 from skrisk._typing import Ints
 from skrisk.exceptions import InputError

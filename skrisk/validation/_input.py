@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import PredefinedSplit
 
-from skrisk._design import Binary, Cohort, FollowUp, Weights, warn_of_codes
+from skrisk._cohort import Cohort
+from skrisk._data import warn_of_codes
 from skrisk._inference.performance import read_horizon
+from skrisk._outcomes import Binary, TimeToEvent
 from skrisk._pipelines import gives_risks, own_params, parts
+from skrisk._sampling import Weights
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
 
@@ -69,7 +72,7 @@ def _with_codes(cohort: Cohort, estimator: Any) -> Cohort:
 def plain_outcome(cohort: Cohort) -> NDArray[Any]:
     """The outcome as the metrics take it without ``event``: 1 for a case, or follow-up."""
     outcome = cohort.outcome
-    return outcome.labels if isinstance(outcome, FollowUp) else outcome.is_case.astype(int)
+    return outcome.labels if isinstance(outcome, TimeToEvent) else outcome.is_case.astype(int)
 
 
 def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
@@ -86,7 +89,7 @@ def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
 def checked_horizon(cohort: Cohort, horizon: float | None) -> float | None:
     if horizon is None:
         return None
-    if not isinstance(cohort.outcome, FollowUp):
+    if not isinstance(cohort.outcome, TimeToEvent):
         raise InputError(
             "horizon needs times, but y is a yes/no outcome. Pass skrisk.follow_up(time, status) "
             "as y, or leave horizon out."
@@ -99,7 +102,7 @@ def followed_to(cohort: Cohort, horizon: float | None) -> Cohort:
     if (end := checked_horizon(cohort, horizon)) is None:
         return cohort
     outcome = cohort.outcome
-    assert isinstance(outcome, FollowUp)
+    assert isinstance(outcome, TimeToEvent)
     cause = np.where(outcome.time <= end, outcome.cause, 0)
     cohort = replace(cohort, outcome=replace(outcome, time=outcome.time.clip(max=end), cause=cause))
     return cohort if outcome.entry is None else cohort.take(outcome.entry < end)
@@ -141,7 +144,7 @@ def require_refittable(estimator: Any, argument: str = "estimator") -> None:
 
 
 def require_predictions(estimator: Any, cohort: Cohort, argument: str = "estimator") -> None:
-    if isinstance(cohort.outcome, FollowUp):
+    if isinstance(cohort.outcome, TimeToEvent):
         if gives_risks(estimator) or not hasattr(estimator, "predict"):
             raise InputError(
                 f"y is followed over time, so {argument} must be a model of follow-up, such as "

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skrisk._design import Binary, Cohort, Factor, Numeric
+from skrisk._cohort import Cohort
+from skrisk._data import Factor, Numeric
 from skrisk._inference import family_of
+from skrisk._outcomes import Binary
 from skrisk._pipelines import halves
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._inference import Estimates
 from skrisk._pipelines import UntraceableError, halves, n_units
 from skrisk._typing import Floats

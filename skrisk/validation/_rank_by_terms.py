@@ -8,18 +8,12 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from skrisk._design import (
-    Cohort,
-    Design,
-    FactorTerm,
-    FollowUp,
-    MainTerm,
-    NumberTerm,
-    SplineTerm,
-    read_vector,
-)
+from skrisk._cohort import Cohort
+from skrisk._data import read_vector
 from skrisk._inference import Estimates, Fit
+from skrisk._outcomes import TimeToEvent
 from skrisk._pipelines import keeps_cells, risk_by
+from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm, SplineTerm
 from skrisk._typing import Floats, Ints
 from skrisk.inspection import Importance
 from skrisk.validation._noise import Size, Square
@@ -41,7 +35,7 @@ _CELLS_AT_ONCE = 1 << 24
 def used_terms(trace: Trace, cohort: Cohort) -> dict[int, MainTerm] | None:
     """By input column, the terms that the model uses; None if they do not tell all about it."""
     design = getattr(trace.model, "design_", None)
-    if not isinstance(design, Design) or not all(map(keeps_cells, trace.transformers)):
+    if not isinstance(design, ModelTerms) or not all(map(keeps_cells, trace.transformers)):
         return None
     coef, terms = np.ravel(trace.model.coef_), {}
     if coef[design.starts[len(design.main)] :].any():
@@ -56,7 +50,7 @@ def used_terms(trace: Trace, cohort: Cohort) -> dict[int, MainTerm] | None:
 
 
 def _n_rarer(cohort: Cohort) -> int:
-    if isinstance(cohort.outcome, FollowUp):
+    if isinstance(cohort.outcome, TimeToEvent):
         return cohort.n_cases
     return min(cohort.n_cases, cohort.n_rows - cohort.n_cases)
 
@@ -68,7 +62,7 @@ def sizes_by_terms(
 
     ``shown`` gives the grids and the scale.
     """
-    first, design = declaring(cohorts[0], None, None, trace), Design(tuple(terms.values()))
+    first, design = declaring(cohorts[0], None, None, trace), ModelTerms(tuple(terms.values()))
     others = np.setdiff1d(range(first.table.n_columns), [*terms, *first.strata_positions])
     fit, slopes, steps = _fit(trace, terms, others, cohorts)
     eta = _level(trace, first, fit, shown.horizon)
@@ -99,7 +93,7 @@ def _fit(
     trace: Trace, terms: dict[int, MainTerm], others: Ints, cohorts: Sequence[Cohort]
 ) -> tuple[Fit, Estimates, list[Estimates]]:
     """The first fit; and the pooled slopes of ``terms``, and of each other column if added."""
-    design, ties = Design(tuple(terms.values())), getattr(trace.model, "ties", "efron")
+    design, ties = ModelTerms(tuple(terms.values())), getattr(trace.model, "ties", "efron")
     first: Fit | None = None
     slopes, steps = [], []
     for completed in cohorts:
@@ -167,7 +161,7 @@ class _Risks:
         weights, totals = np.bincount(bins, shares).astype(float), np.bincount(bins, shares * rest)
         kept = weights > 0
         return cls(
-            totals[kept] / weights[kept], weights[kept], isinstance(cohort.outcome, FollowUp)
+            totals[kept] / weights[kept], weights[kept], isinstance(cohort.outcome, TimeToEvent)
         )
 
     def curve(self, effects: Floats) -> Floats:

@@ -7,9 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Cohort, Columns, FollowUp
+from skrisk._cohort import Cohort, Columns
 from skrisk._inference import critical_value
 from skrisk._inference.performance import Truth
+from skrisk._outcomes import TimeToEvent
 from skrisk._pipelines import UntraceableError
 from skrisk._typing import Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -244,7 +245,7 @@ def _with_level_error(table: pd.DataFrame, cohort: Cohort, horizon: float | None
     """Differences of risk grow with the overall risk, whose error is independent of the curves'."""
     outcome = cohort.outcome
     is_case = outcome.is_case
-    if isinstance(outcome, FollowUp) and horizon is not None:
+    if isinstance(outcome, TimeToEvent) and horizon is not None:
         is_case = is_case & (outcome.time <= horizon)
     truth = Truth(outcome, cohort.weights, cohort.survey)
     level = truth.estimates([truth.mean(is_case)])

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
-from skrisk._design import Binary, Cohort
+from skrisk._cohort import Cohort
+from skrisk._outcomes import Binary
 from skrisk._pipelines import event_scores, fit_with, is_ours, is_sampler, own_params, parts, seeded
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError

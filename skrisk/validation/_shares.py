@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Table
+from skrisk._data import Table
 from skrisk._text import listing
 from skrisk._typing import TableLike
 from skrisk.exceptions import InputError

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from skrisk._design import Cohort, Numeric
+from skrisk._cohort import Cohort
+from skrisk._data import Numeric
 from skrisk._inference import family_of
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.validation._trees import Binned, Tree, boost

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from skrisk._design import Cohort, FollowUp
+from skrisk._cohort import Cohort
 from skrisk._inference import Estimates, Fit, Positions, family_of, pool
 from skrisk._inference.performance import Measure, Truth, aucs, concordance
+from skrisk._outcomes import TimeToEvent
 from skrisk._typing import Floats, Ints, Matrix
 from skrisk.exceptions import InputError
 
@@ -60,7 +61,7 @@ def discrimination(
 ) -> tuple[Estimates, Floats]:
     """Each score's AUC or, over all of follow-up, its concordance; overall and by fold."""
     outcome, weights = cohort.outcome, cohort.weights
-    if horizon is not None or not isinstance(outcome, FollowUp):
+    if horizon is not None or not isinstance(outcome, TimeToEvent):
         return aucs(Truth.of(cohort, horizon), scores, folds)
     shares = np.bincount(folds, weights.shares)
     by_fold, influence = np.zeros((len(shares), scores.shape[1])), np.zeros(scores.shape)

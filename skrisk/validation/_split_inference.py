@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skrisk._design import Cohort, Design, Factor, FollowUp, SplineTerm, Table, is_complete
+from skrisk._cohort import Cohort, is_complete
+from skrisk._data import Factor, Table
 from skrisk._imputation import impute_cohort
 from skrisk._inference import Estimates
+from skrisk._outcomes import TimeToEvent
 from skrisk._pipelines import halves
+from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._typing import ColumnKey, Floats, Seed, TableLike, VectorLike
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
@@ -162,7 +165,7 @@ def split_inference(
     variables = _by_variable(splits, n_fitted, table)
     variables.insert(0, "selected", trace.selected)
     summary = _by_term(splits, n_fitted, variables["frequency"])
-    if isinstance(cohort.outcome, FollowUp):
+    if isinstance(cohort.outcome, TimeToEvent):
         summary = summary.rename(columns={"odds_ratio": "hazard_ratio"})
     return SplitInference(variables, splits, resampling, summary)
 
@@ -196,15 +199,17 @@ def _split(
     return records
 
 
-def _design(half: Cohort, curved: set[str]) -> Design:
+def _design(half: Cohort, curved: set[str]) -> ModelTerms:
     """Curves for those of ``curved`` that have enough distinct values in this half."""
-    terms = {term.name: term for term in Design.learn(half, keep_empty_levels=True).main}
+    terms = {term.name: term for term in ModelTerms.learn(half, keep_empty_levels=True).main}
     if names := [name for name in terms if name in curved]:
-        terms |= {term.name: term for term in Design.learn(half.select(names), splines="auto").main}
-    return Design(tuple(terms.values()))
+        terms |= {
+            term.name: term for term in ModelTerms.learn(half.select(names), splines="auto").main
+        }
+    return ModelTerms(tuple(terms.values()))
 
 
-def _estimate(design: Design, half: Cohort, rng: np.random.Generator) -> Estimates:
+def _estimate(design: ModelTerms, half: Cohort, rng: np.random.Generator) -> Estimates:
     """The half's own gaps are imputed from the half alone."""
     curved = [term.name for term in design.main if isinstance(term, SplineTerm)]
     cohorts: Sequence[Cohort] = [half]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._pipelines import gives_risks, halves, is_survival
 from skrisk._typing import Bools, Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from skrisk._design import Design, MainTerm, OmittedTerm, SplineTerm, Table
+from skrisk._data import Table
 from skrisk._pipelines import Chain, column_origins, members
+from skrisk._terms import MainTerm, ModelTerms, OmittedTerm, SplineTerm
 from skrisk._typing import Bools, Floats, Ints, Matrix, TableLike
 from skrisk.exceptions import InputError
 
@@ -72,7 +73,7 @@ class Trace(Chain):
     def _inputs_where(self, is_wanted: Callable[[MainTerm, Floats], Any]) -> list[int]:
         found: set[int] = set()
         for depth, step in enumerate([*self.transformers, self.model]):
-            if isinstance(design := getattr(step, "design_", None), Design):
+            if isinstance(design := getattr(step, "design_", None), ModelTerms):
                 coef, terms = np.ravel(step.coef_), zip(design.main, design.slices, strict=False)
                 if places := [at for at, (x, own) in enumerate(terms) if is_wanted(x, coef[own])]:
                     origins = column_origins(self.transformers[:depth], self.probe)

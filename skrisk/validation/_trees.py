@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._design import Column, Factor
+from skrisk._data import Column, Factor
 from skrisk._solvers.families import Family
-from skrisk._solvers.jit import compiled
+from skrisk._solvers.kernels.jit import compiled
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._typing import Bools, Floats, Ints
 

@@ -5,17 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skrisk._design import (
-    Cohort,
-    Column,
-    Columns,
-    Design,
-    Factor,
-    MainTerm,
-    References,
-    read_strata,
-    require_square_fits,
-)
+from skrisk._cohort import Cohort, Columns, read_strata
+from skrisk._data import Column, Factor, References, require_square_fits
+from skrisk._terms import MainTerm, ModelTerms
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
 from skrisk.validation._tracing import Trace
@@ -29,7 +21,7 @@ def declaring(
 ) -> Cohort:
     """The cohort with a traced skrisk model's strata, factors and references, and then these."""
     table, inherited = cohort.table, {}
-    if trace and isinstance(design := getattr(trace.model, "design_", None), Design):
+    if trace and isinstance(design := getattr(trace.model, "design_", None), ModelTerms):
         for position, term in design.factors.items():
             if len(sources := trace.origins[[position]].indices.tolist()) == 1:
                 column = table.read(sources[0], "factor")
@@ -58,7 +50,7 @@ class Variable:
 
 def variables_at(cohort: Cohort, positions: Iterable[int]) -> list[Variable]:
     columns = [cohort.table.column(int(position)) for position in positions]
-    design = Design.learn(cohort.with_columns(columns), keep_empty_levels=True)
+    design = ModelTerms.learn(cohort.with_columns(columns), keep_empty_levels=True)
     return list(map(Variable, columns, design.main))
 
 

@@ -9,7 +9,7 @@ from skrisk import epi
 from skrisk._command import main
 from skrisk._command.files import read_table
 from skrisk._command.options import parse
-from skrisk._design import Table
+from skrisk._data import Table
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.simulations import cohorts
 from skrisk import Logistic, epi
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._imputation import find_skipped
 from skrisk.datasets import load_nhanes
 from skrisk.preprocessing import FrameImputer

@@ -8,10 +8,12 @@ from scipy.optimize import minimize
 
 from benchmarks.simulations import designs
 from skrisk import follow_up
-from skrisk._design import Cohort, Design
+from skrisk._cohort import Cohort
 from skrisk._inference import Fit, family_of
-from skrisk._solvers import centred, newton
 from skrisk._solvers.families import ConditionalFamily, CoxFamily, LogisticFamily
+from skrisk._solvers.newton import centred
+from skrisk._solvers.newton import maximum as newton
+from skrisk._terms import ModelTerms
 from skrisk.exceptions import InputError, SeparationWarning
 from skrisk.linear_model import Cox, Logistic
 from tests.r_reference import assert_close
@@ -57,7 +59,7 @@ def test_one_step_takes_copies_in_a_cluster_for_one_row(timed):
     y, found = follow_up(family.time, family.y) if timed else family.y, []
     for rows in np.arange(400), np.arange(400).repeat(3):
         cohort = Cohort.read(X[rows, :3], y[rows], outcomes="any", cluster=rows)
-        fit = Fit.of(Design.learn(cohort), cohort, ties="breslow")
+        fit = Fit.of(ModelTerms.learn(cohort), cohort, ties="breslow")
         found.append(fit.one_step([X[rows, 3:]])[0].test().p)
     assert found[0] == pytest.approx(found[1])
 
@@ -97,7 +99,7 @@ def test_a_term_that_orders_all_events_is_left_blank():
 def test_tables_take_firths_estimates_where_cases_are_few(n_rows, n_cases, n_terms, is_firth):
     X = np.random.default_rng(0).normal(size=(n_rows, n_terms))
     cohort = Cohort.read(X, np.arange(n_rows) < n_cases)
-    design = Design.learn(cohort)
+    design = ModelTerms.learn(cohort)
     fit = Fit.of(design, cohort, family=family_of(cohort), firth="cautious")
     assert fit.firth == any("fewer than 4 cases" in note for note in fit.notes(design)) == is_firth
     assert not Logistic().fit(X, cohort.outcome.y).firth_

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from skrisk._design import Cohort, Design
+from skrisk._cohort import Cohort
 from skrisk._inference import Estimates, Fit, pool
+from skrisk._terms import ModelTerms
 from tests.r_reference import assert_close, each_case, load
 
 
@@ -13,7 +14,7 @@ def test_rubins_rules_match_mice(case):
         cohort = Cohort.from_roles(
             data, outcome=case["outcome"], time=options.get("time"), features=case["features"]
         )
-        design = Design.learn(cohort)
+        design = ModelTerms.learn(cohort)
         fits.append(Fit.of(design, cohort))
     assert fits[0].complete_df == expected["df_complete"]
     pooled = pool((fit.estimates for fit in fits), fits[0].complete_df)

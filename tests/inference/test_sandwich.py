@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from skrisk._design import Survey
 from skrisk._inference import sandwich
+from skrisk._sampling import Survey
 
 
 def by_definition(influence, survey):

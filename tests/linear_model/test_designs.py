@@ -8,8 +8,9 @@ from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 
 from benchmarks.simulations import designs
 from skrisk import follow_up
-from skrisk._design import Cohort, Design
+from skrisk._cohort import Cohort
 from skrisk._inference import Fit
+from skrisk._terms import ModelTerms
 from skrisk.exceptions import AliasedTermsWarning, InputError
 from skrisk.linear_model import Cox, Logistic, RobustLogistic
 from tests.r_reference import assert_close, cases, each_case, load, load_xy
@@ -42,7 +43,7 @@ def test_survey_fits_match_svyglm_and_svycoxph(case):
     )
     if domain := options.get("domain"):
         cohort = cohort.take((data[domain["column"]] == domain["level"]).to_numpy())
-    fit = Fit.of(design := Design.learn(cohort), cohort)
+    fit = Fit.of(design := ModelTerms.learn(cohort), cohort)
     coef, se = (np.array(values(expected[x])) for x in ("coef", "se"))
     df = expected["design_df"]
     assert_close([fit.estimates.coef, fit.estimates.se], [coef, se], 1e-7)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._pipelines import bootstrap_counts, fold_weights, holdout, partition
 from skrisk.exceptions import InputError
 

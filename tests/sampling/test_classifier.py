@@ -24,7 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.simulations.sampling import rare_disease, risks, sites_and_ages
-from skrisk._design import Table
+from skrisk._data import Table
 from skrisk.exceptions import InputError, SamplingWarning, UnseenLevelWarning
 from skrisk.linear_model import Logistic
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier

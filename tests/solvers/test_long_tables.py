@@ -16,12 +16,12 @@ from skrisk import (
     follow_up,
     validation,
 )
-from skrisk._design import as_stored
-from skrisk._design.frame_rows import take_frame_rows
+from skrisk._data.frame_rows import take_frame_rows
 from skrisk._imputation import levels
-from skrisk._solvers import newton
+from skrisk._solvers.newton import maximum as newton
 from skrisk._solvers.path import Problem
 from skrisk._solvers.threads import LONG_ROWS, own_threads
+from skrisk._terms import as_stored
 from skrisk.datasets import make_biobank_frame
 from skrisk.exceptions import InputError, UnseenLevelWarning
 from skrisk.linear_model._penalized import search
@@ -61,7 +61,7 @@ def test_columns_as_stored_give_the_model_of_columns_as_read(kind, y, monkeypatc
 
     summary, stored = results()
     monkeypatch.setattr(as_stored, "LONG_ROWS", np.inf)
-    monkeypatch.setattr("skrisk._design.design.LONG_ROWS", np.inf)
+    monkeypatch.setattr("skrisk._terms.model_terms.LONG_ROWS", np.inf)
     expected, read = results()
     np.testing.assert_allclose(summary, expected, rtol=1e-7)
     np.testing.assert_allclose(stored, read, atol=1e-9)

@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from benchmarks import hard_data
 from skrisk._inference import Fit
-from skrisk._solvers import separation
 from skrisk._solvers.families import LogisticFamily
+from skrisk._solvers.newton import separation
 
 
 def fit_logistic(X, y, weights, firth=False, **options):

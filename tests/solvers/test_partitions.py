@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import skrisk
 from skrisk import epi, metrics, validation
-from skrisk._solvers.partitions import Partitions
+from skrisk._solvers.rows.partitions import Partitions
 from skrisk.exceptions import InputError, MissingCodeWarning, SeparationWarning
 
 dask = pytest.importorskip("dask")

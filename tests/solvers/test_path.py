@@ -22,7 +22,7 @@ from skrisk import (
     follow_up,
 )
 from skrisk._solvers.families import CoxFamily, LogisticFamily
-from skrisk._solvers.newton import maximize
+from skrisk._solvers.newton.maximum import maximize
 from skrisk._solvers.path import Basis, source_of
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.pilot import fit_pilot

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skrisk._solvers.sorting import in_ascending_order
+from skrisk._solvers.kernels.sorting import in_ascending_order
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skrisk._solvers.sources import Bend, Codes, DenseSource, Product, source_of
-from skrisk._solvers.squares import Square, weighted_square
+from skrisk._solvers.kernels.squares import Square, weighted_square
+from skrisk._solvers.rows.sources import Bend, Codes, DenseSource, Product, source_of
+from skrisk._solvers.rows.unwritten import block_moments
 from skrisk._solvers.threads import serial_blas
-from skrisk._solvers.unwritten import block_moments
 
 
 @pytest.mark.parametrize("n_levels", [1, 4, 400])

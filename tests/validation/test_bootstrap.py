@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._inference.performance import Truth, figures
 from skrisk.exceptions import InputError
 from skrisk.linear_model import (

@@ -9,7 +9,7 @@ from statsmodels.discrete.discrete_model import Logit
 from statsmodels.tools import add_constant
 
 from benchmarks.simulations.cohorts import missing_lab, u_shape
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk.exceptions import InputError
 from skrisk.linear_model import AdaptiveLassoLogistic, Logistic
 from skrisk.preprocessing import FrameImputer

@@ -18,26 +18,3 @@ from skrisk._inference.performance.scores import (
     require_upper_quantile,
 )
 from skrisk._inference.performance.truth import Measure, Truth
-
-__all__ = [
-    "FIGURES",
-    "Measure",
-    "Truth",
-    "auc",
-    "aucs",
-    "benefit",
-    "benefit_curve",
-    "brier",
-    "calibration_line",
-    "calibration_shift",
-    "concordance",
-    "concordances",
-    "dense_ranks",
-    "figures",
-    "log_observed_to_expected",
-    "read_horizon",
-    "read_risk",
-    "read_score",
-    "require_complete",
-    "require_upper_quantile",
-]

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from skrisk._design import TIME_TOLERANCE, FollowUp
 from skrisk._inference.life_table import LifeTable, read_moment, share
+from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -52,7 +52,7 @@ class Censoring:
         return np.asarray(life.weights * (own - expected[life.last]))
 
 
-def read_horizon(horizon: object, outcome: FollowUp) -> float:
+def read_horizon(horizon: object, outcome: TimeToEvent) -> float:
     """Refuse a horizon about which the follow-up says nothing."""
     time = read_moment(horizon, "horizon")
     if time > outcome.time.max() * (1 + TIME_TOLERANCE):
@@ -68,7 +68,7 @@ def read_horizon(horizon: object, outcome: FollowUp) -> float:
     return time
 
 
-def refuse_delayed_entry(outcome: FollowUp) -> None:
+def refuse_delayed_entry(outcome: TimeToEvent) -> None:
     if outcome.entry is not None and outcome.entry.any():
         raise InputError(
             "Weights for censoring need everybody to be followed from time 0, but y has delayed "

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from skrisk._design import TIME_TOLERANCE, FollowUp
 from skrisk._inference.life_table import LifeTable, before, share
 from skrisk._inference.performance.auc import dense_ranks
 from skrisk._inference.performance.censoring import read_horizon, refuse_delayed_entry
 from skrisk._inference.performance.truth import Measure
-from skrisk._solvers.pairs import Sweep
+from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent
+from skrisk._solvers.kernels.pairs import Sweep
 from skrisk._typing import Floats, Ints
 
 
 def concordance(
-    outcome: FollowUp,
+    outcome: TimeToEvent,
     score: Floats,
     weights: Floats,
     *,
@@ -43,7 +43,7 @@ def concordance(
     return Measure(value, influence)
 
 
-def concordances(outcome: FollowUp, score: Floats, weights: Floats) -> Floats:
+def concordances(outcome: TimeToEvent, score: Floats, weights: Floats) -> Floats:
     """Harrell's value alone under each row of ``weights``, for which the rows are sorted once."""
     sweep = Sweep.of(outcome.time, outcome.is_case, dense_ranks(score), outcome.entry)
     found = np.full(len(weights), np.nan)

@@ -4,7 +4,7 @@ from numbers import Real
 
 import numpy as np
 
-from skrisk._design import Numeric, read_vector
+from skrisk._data import Numeric, read_vector
 from skrisk._typing import Bools, Floats, VectorLike
 from skrisk.exceptions import InputError
 

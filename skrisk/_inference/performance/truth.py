@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from skrisk._design import Binary, Cohort, FollowUp, Survey, Weights
+from skrisk._cohort import Cohort
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.life_table import LifeTable
 from skrisk._inference.performance.censoring import Censoring, read_horizon, refuse_delayed_entry
 from skrisk._inference.sandwich import sandwich
+from skrisk._outcomes import Binary, TimeToEvent
+from skrisk._sampling import Survey, Weights
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -31,7 +33,7 @@ class Truth:
     nothing, and all others, competing events included, are controls.
     """
 
-    outcome: Binary | FollowUp
+    outcome: Binary | TimeToEvent
     weights: Weights
     survey: Survey | None = None
     censoring: Censoring | None = None
@@ -39,7 +41,7 @@ class Truth:
     @classmethod
     def of(cls, cohort: Cohort, horizon: float | None = None) -> "Truth":
         outcome, censoring = cohort.outcome, None
-        if isinstance(outcome, FollowUp):
+        if isinstance(outcome, TimeToEvent):
             if horizon is None:
                 raise InputError(
                     "y is followed over time, so who counts as a case depends on when. Give the "
@@ -96,7 +98,7 @@ class Truth:
     def take(self, rows: Ints | Bools) -> "Truth":
         """Some rows, with weights for their own censoring."""
         outcome, weights, censoring = self.outcome.take(rows), self.weights.take(rows), None
-        if self.censoring is not None and isinstance(outcome, FollowUp):
+        if self.censoring is not None and isinstance(outcome, TimeToEvent):
             censoring = replace(self.censoring, life=LifeTable.of(outcome, weights.values))
         return Truth(outcome, weights, self.survey and self.survey.take(rows), censoring)
 

@@ -13,18 +13,3 @@ from skrisk._solvers.families.conditional import ConditionalFamily
 from skrisk._solvers.families.cox import CoxEvaluation, CoxFamily
 from skrisk._solvers.families.logistic import LogisticFamily
 from skrisk._solvers.families.risk_sets import RiskSets
-
-__all__ = [
-    "ConditionalFamily",
-    "CoxEvaluation",
-    "CoxFamily",
-    "Evaluation",
-    "Family",
-    "LogisticFamily",
-    "Outcomes",
-    "RiskSets",
-    "RowBlocks",
-    "SharedBlocks",
-    "Stream",
-    "add_up",
-]

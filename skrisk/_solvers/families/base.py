@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skrisk._solvers.partitions import refuse_gathering
-from skrisk._solvers.squares import scaled_rows, weighted_square
+from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
+from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._typing import Floats, Ints, Matrix
 
 #: Each call makes one pass: it yields slices of rows and their terms, dense or in compressed rows.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from skrisk._solvers.families.base import Evaluation, Family, RowBlocks
-from skrisk._solvers.jit import compiled
+from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Floats, Ints, Matrix
 
 

@@ -21,8 +21,8 @@ from skrisk._solvers.families.base import (
 )
 from skrisk._solvers.families.cox_outcomes import CoxOutcomes, settle
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
-from skrisk._solvers.jit import compiled
-from skrisk._solvers.squares import Square, weighted_square
+from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.squares import Square, weighted_square
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Bools, Floats, Ints, Matrix
 

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from skrisk._solvers.families.base import Outcomes
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
-from skrisk._solvers.jit import compiled
-from skrisk._solvers.vectors import EXPONENT_LIMITS, length, load, store, zeros
+from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.vectors import EXPONENT_LIMITS, length, load, store, zeros
 from skrisk._typing import Floats, Ints, Matrix
 
 # The spare cell that holds the sum of the cases' linear predictors.

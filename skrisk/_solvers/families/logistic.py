@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import logit
 
 from skrisk._solvers.families.base import Evaluation, Family, Outcomes
-from skrisk._solvers.jit import compiled
-from skrisk._solvers.vectors import length, load, store, where_positive, zeros
+from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.vectors import length, load, store, where_positive, zeros
 from skrisk._typing import Floats
 
 # A floor on the curvature lets a step return from log odds so wrong that the variance vanishes.

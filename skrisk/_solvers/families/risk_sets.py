@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from skrisk._solvers.jit import compiled
-from skrisk._solvers.sorting import n_at_most
+from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.sorting import n_at_most
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A loop along so short a row takes longer to start than to run.

@@ -5,18 +5,5 @@ from skrisk._solvers.path.penalty import Penalty
 from skrisk._solvers.path.problem import Problem
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
 from skrisk._solvers.path.standardization import NotFiniteError
-from skrisk._solvers.sources import Source, source_of
+from skrisk._solvers.rows.sources import Source, source_of
 from skrisk._solvers.threads import own_threads
-
-__all__ = [
-    "Basis",
-    "NotFiniteError",
-    "Penalty",
-    "Problem",
-    "Solutions",
-    "Source",
-    "StopRule",
-    "never",
-    "own_threads",
-    "source_of",
-]

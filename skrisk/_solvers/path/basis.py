@@ -12,7 +12,7 @@ from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.passes import Passes
 from skrisk._solvers.path.standardization import moments, orthonormal_groups
 from skrisk._solvers.precedents import CLIMB_ERROR
-from skrisk._solvers.sources import DenseSource, Source
+from skrisk._solvers.rows.sources import DenseSource, Source
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A sparse product costs about twenty times as much for each cell that is filled.

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skrisk._solvers.families import Stream
-from skrisk._solvers.partitions import PartitionedSource
-from skrisk._solvers.sources import DenseSource, Source, SparseSource
+from skrisk._solvers.rows.partitions import PartitionedSource
+from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
+from skrisk._solvers.rows.unwritten import UNWRITTEN_ROWS
 from skrisk._solvers.threads import in_order
-from skrisk._solvers.unwritten import UNWRITTEN_ROWS
 from skrisk._typing import Floats, Ints, Matrix
 
 # A block of float32 stays in the second cache between its two products.

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._solvers.jit import compiled
-from skrisk._solvers.products import add_strip, dot_column
-from skrisk._solvers.vectors import any_positive, length, load, store, where_positive, zeros
+from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.products import add_strip, dot_column
+from skrisk._solvers.kernels.vectors import any_positive, length, load, store, where_positive, zeros
 from skrisk._typing import Bools, Floats, Ints
 
 # A group whose gradient is within this share of its penalty may enter as others move.

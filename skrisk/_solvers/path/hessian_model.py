@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from skrisk._solvers.kernels.vectors import aligned_zeros, lanes_of
 from skrisk._solvers.path.descent import descend_on_hessian, secant_corrections
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.threads import in_order
-from skrisk._solvers.vectors import aligned_zeros, lanes_of
 from skrisk._typing import Bools, Floats, Ints
 
 # The Hessian is then right to about 1 / sqrt(35), as much as it changes across a window anyway.

@@ -10,7 +10,7 @@ from skrisk._solvers.families import Stream
 from skrisk._solvers.path.basis import Basis
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.passes import Passes
-from skrisk._solvers.sources import compact, filled
+from skrisk._solvers.rows.sources import compact, filled
 from skrisk._typing import Floats, Ints, Matrix
 
 

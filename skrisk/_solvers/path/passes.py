@@ -7,11 +7,11 @@ from itertools import starmap
 import numpy as np
 
 from skrisk._solvers.families import Family, Outcomes, Stream
+from skrisk._solvers.kernels.products import add_times, add_transposed
+from skrisk._solvers.kernels.squares import Square
+from skrisk._solvers.kernels.vectors import aligned_zeros, in_lanes, lanes_of
 from skrisk._solvers.path.blocks import Blocks
-from skrisk._solvers.products import add_times, add_transposed
-from skrisk._solvers.squares import Square
 from skrisk._solvers.threads import in_order
-from skrisk._solvers.vectors import aligned_zeros, in_lanes, lanes_of
 from skrisk._typing import Floats, Ints, Matrix
 
 # More models than this in one pass push their coefficients out of the second cache.

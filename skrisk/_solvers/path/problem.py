@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from skrisk._solvers.kernels.vectors import lanes_of
 from skrisk._solvers.path.basis import Basis
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.loss import Loss
@@ -13,7 +14,6 @@ from skrisk._solvers.path.penalty import Penalty
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
 from skrisk._solvers.path.wavefront import Wavefront
 from skrisk._solvers.precedents import REFIT_ERROR
-from skrisk._solvers.vectors import lanes_of
 from skrisk._typing import Bools, Floats, Ints
 
 # A step on this many coordinates costs no more than the interpreter's overhead.

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skrisk._solvers.kernels.products import add_columns, column_sums
+from skrisk._solvers.kernels.vectors import aligned_zeros, lanes_of
 from skrisk._solvers.path.descent import descend_on_rows
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.loss import Loss
-from skrisk._solvers.products import add_columns, column_sums
-from skrisk._solvers.sources import compact, filled
+from skrisk._solvers.rows.sources import compact, filled
 from skrisk._solvers.threads import in_order
-from skrisk._solvers.vectors import aligned_zeros, lanes_of
 from skrisk._typing import Floats, Matrix
 
 # One for each of two threads; further models would start too badly.

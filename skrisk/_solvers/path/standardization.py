@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from skrisk._solvers.families import Outcomes, Stream
-from skrisk._solvers.partitions import PartitionedSource
+from skrisk._solvers.kernels.squares import Square
 from skrisk._solvers.path.blocks import Blocks
-from skrisk._solvers.sources import DenseSource, Source, SparseSource
-from skrisk._solvers.squares import Square
+from skrisk._solvers.rows.partitions import PartitionedSource
+from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
+from skrisk._solvers.rows.unwritten import block_moments
 from skrisk._solvers.threads import in_order
-from skrisk._solvers.unwritten import block_moments
 from skrisk._typing import Floats, Ints, Matrix
 
 # A direction of a group with less variance than this is rounding error of collinear terms.

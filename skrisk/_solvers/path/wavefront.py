@@ -8,12 +8,12 @@ line search.
 
 import numpy as np
 
+from skrisk._solvers.kernels.vectors import lanes_of
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.hessian_model import HessianModel
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.path.row_model import RowModel
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
-from skrisk._solvers.vectors import lanes_of
 from skrisk._typing import Bools, Floats, Ints
 
 # A fresh Hessian shrinks violations by about this factor a step; slower steps count as waste.

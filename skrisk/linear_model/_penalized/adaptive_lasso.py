@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skrisk._design.sklearn_private import Interval, StrOptions
+from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._solvers.lsa import LeastSquaresApproximation
 from skrisk._solvers.path import Basis, Penalty, Problem
 from skrisk._solvers.pilot import fit_pilot

@@ -7,11 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Cohort, FitTerms, FollowUp, FrameSelectorMixin, all_or_nothing, gathered
-from skrisk._solvers.partitions import refuse_gathering
+from skrisk._cohort import Cohort
+from skrisk._data import gathered
+from skrisk._estimator import FrameSelectorMixin, all_or_nothing
+from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.pilot import lacks_mle
-from skrisk._solvers.sources import source_of
+from skrisk._solvers.rows.partitions import refuse_gathering
+from skrisk._solvers.rows.sources import source_of
 from skrisk._solvers.threads import own_threads
+from skrisk._terms import FitTerms
 from skrisk._text import listing, warn
 from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import SeparationWarning
@@ -150,5 +154,5 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
 def _for_cause(cohort: Cohort, cause: int) -> Cohort:
     """The same rows with another cause as the event."""
     outcome = cohort.outcome
-    assert isinstance(outcome, FollowUp)
+    assert isinstance(outcome, TimeToEvent)
     return replace(cohort, outcome=replace(outcome, cause=(outcome.cause == cause).astype(int)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from skrisk._design import Cohort
+from skrisk._cohort import Cohort
 from skrisk._inference import sandwich, score_sandwich
 from skrisk._solvers.families import Evaluation
 from skrisk._solvers.path import Basis

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skrisk._design.sklearn_private import Interval
+from skrisk._data.sklearn_private import Interval
 from skrisk._solvers.path import Basis, Penalty, Problem
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skrisk._design import Design
 from skrisk._solvers.path import Penalty, Problem, Solutions
+from skrisk._terms import ModelTerms
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
 from skrisk.linear_model._penalized.formulation import Formulation, polish_tol
@@ -16,7 +16,7 @@ _TIED = 1e-7
 class FeatureLimit:
     """The search for ``max_features`` on a problem whose groups are single terms."""
 
-    def __init__(self, whole: Formulation, design: Design, limit: int, tol: float) -> None:
+    def __init__(self, whole: Formulation, design: ModelTerms, limit: int, tol: float) -> None:
         assert isinstance(whole.solver, Problem)
         self.whole, self.problem, self.limit, self.tol = whole, whole.solver, limit, tol
         columns = design.term_of_coef[whole.basis.first_terms]

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from skrisk._design import Design, Table
+from skrisk._data import Table
 from skrisk._inference import Predictor
 from skrisk._solvers.path import Basis
+from skrisk._terms import ModelTerms
 from skrisk._typing import Floats, TableLike
 from skrisk.exceptions import InputError
 from skrisk.linear_model._base import LinearModel
 from skrisk.linear_model._penalized.training import Training
 
 
-def average_unseen_levels(design: Design, basis: Basis, thetas: Floats) -> tuple[Floats, Floats]:
+def average_unseen_levels(
+    design: ModelTerms, basis: Basis, thetas: Floats
+) -> tuple[Floats, Floats]:
     """Give levels without training rows their factor's average effect, as ``predict`` does.
 
     Returns intercepts and coefficients by term.

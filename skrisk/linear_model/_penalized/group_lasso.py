@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._design import Interactions, NumberTerm, SplineTerm
-from skrisk._design.sklearn_private import StrOptions
+from skrisk._data.sklearn_private import StrOptions
 from skrisk._solvers.path import Basis, Penalty, Problem
 from skrisk._solvers.pilot import Pilot, fit_pilot
+from skrisk._terms import Interactions, NumberTerm, SplineTerm
 from skrisk._typing import Bools, Floats
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel

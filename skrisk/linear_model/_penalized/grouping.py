@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from skrisk._design import Design, SplineTerm, column_position
+from skrisk._data import column_position
+from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
@@ -29,17 +30,17 @@ class Grouping:
         The coefficients that bend a number's line.
     """
 
-    design: Design
+    design: ModelTerms
     labels: Ints
     parents: Mapping[int, Ints] = field(default_factory=dict)
     bends: Ints = field(default_factory=lambda: np.arange(0))
 
     @classmethod
-    def by_coef(cls, design: Design) -> "Grouping":
+    def by_coef(cls, design: ModelTerms) -> "Grouping":
         return cls(design, np.arange(design.n_coefs))
 
     @classmethod
-    def by_term(cls, design: Design, column_labels: Ints) -> "Grouping":
+    def by_term(cls, design: ModelTerms, column_labels: Ints) -> "Grouping":
         """An interaction is labelled by its place among the terms; bends come after them."""
         n_columns, n_terms, slices = len(design.main), len(design.terms), design.slices
         labels = np.append(column_labels, np.arange(n_columns, n_terms))[design.term_of_coef]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skrisk._solvers.ascent import cholesky, inverse
+from skrisk._solvers.newton.ascent import cholesky, inverse
 from skrisk._solvers.path import Basis
 from skrisk._solvers.path.loss import Loss
 from skrisk._typing import Bools, Floats

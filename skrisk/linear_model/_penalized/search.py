@@ -10,12 +10,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from skrisk._design import Splines, Weights
-from skrisk._design.sklearn_private import Interval, StrOptions
+from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._pipelines import fold_weights
+from skrisk._sampling import Weights
 from skrisk._solvers import precedents
 from skrisk._solvers.path import Basis, Problem, Solutions, StopRule, never
 from skrisk._solvers.threads import own_threads
+from skrisk._terms import Splines
 from skrisk._text import warn
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError

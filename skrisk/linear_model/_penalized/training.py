@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skrisk._design import Cohort, FitTerms
+from skrisk._cohort import Cohort
 from skrisk._solvers.families import Family
 from skrisk._solvers.path import Basis, NotFiniteError
-from skrisk._solvers.sources import Source
+from skrisk._solvers.rows.sources import Source
+from skrisk._terms import FitTerms
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.linear_model._penalized.grouping import Grouping
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from skrisk._design import Design, SplineTerm
+from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._text import format_interval, format_p
 from skrisk.epi import term_labels
 from skrisk.study._report._document import Row, Table
@@ -95,7 +95,7 @@ def side_by_side(
     key: str,
     caption: str,
     fits: Mapping[str, pd.DataFrame],
-    design: Design,
+    design: ModelTerms,
     results: StudyResults,
     *notes: str,
 ) -> Iterator[Table]:

@@ -10,7 +10,7 @@ _STROBE = {
     "12a": ("Statistical methods, and control of confounding", "Associations"),
     "12b": ("Methods for subgroups and interactions", "subgroup_ratios stratified"),
     "12c": ("How missing data were addressed", "Missing"),
-    "12d": ("Loss to follow-up, or the sampling strategy", "Design"),
+    "12d": ("Loss to follow-up, or the sampling strategy", "ModelTerms"),
     "12e": ("Sensitivity analyses", "robust"),
     "13a, 13c": ("Numbers at each stage, and a flow diagram", "flow"),
     "14a": ("Characteristics of the participants", "characteristics"),

@@ -17,7 +17,7 @@ _PACKAGES = ("scikit-learn", "imbalanced-learn", "numpy", "scipy", "pandas")
 
 def methods(results: StudyResults, words: Words) -> Iterator[Paragraph]:
     topics = {
-        "Design.": _design,
+        "ModelTerms.": _design,
         "Missing values.": _missing_values,
         "Associations.": _associations,
         "Ranking and selection.": _selection,

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from skrisk import plot
-from skrisk._design import SplineTerm
+from skrisk._terms import SplineTerm
 from skrisk._text import p_phrase
 from skrisk.study._report._cells import flat, intervals, written
 from skrisk.study._report._document import Block, Figure, Paragraph, Row, Table

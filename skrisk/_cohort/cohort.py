@@ -1,0 +1,277 @@
+"""A table with its outcome, weights and sampling design, read and checked once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import EllipsisType
+from typing import cast
+
+import numpy as np
+
+from skrisk._cohort.roles import Columns, Roles, crossed, is_complete, read_strata
+from skrisk._data.columns import Column, Factor, refuse_missing
+from skrisk._data.readers import require_aligned
+from skrisk._data.table import MissingCodes, References, Table
+from skrisk._data.table_views import ColumnTable, take_table
+from skrisk._outcomes.binary import Binary, is_follow_up
+from skrisk._outcomes.time_to_event import TimeToEvent
+from skrisk._sampling.survey import Survey, read_clusters
+from skrisk._sampling.weights import Weights, read_weights, settle_undeclared
+from skrisk._text import listing
+from skrisk._typing import Bools, ColumnKey, Floats, Ints, TableLike, VectorLike
+from skrisk.exceptions import InputError
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """The rows and cases that were analysed, and those left out for missing values."""
+
+    n: int
+    cases: int
+    rows_left_out: int
+    cases_left_out: int
+
+    def notes(self) -> list[str]:
+        if not self.rows_left_out:
+            return []
+        return [
+            f"Left out {self.rows_left_out:,} of {self.n + self.rows_left_out:,} rows, among them "
+            f"{self.cases_left_out:,} known case(s), for missing values."
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The rows with a known outcome and a positive weight. Features may be missing.
+
+    Attributes
+    ----------
+    table : Table
+        The features. Their kinds and levels are those of the whole table, whichever rows are taken.
+    outcome : Binary or TimeToEvent
+        No row is a case if the analysis has no outcome.
+    survey : Survey or None
+        None where variances are model-based.
+    rows : array of int
+        Each row's position in the input.
+    groups : dict
+        By role, such as "by", the columns that define groups of rows.
+    strata : Factor or None
+        Strata of the baseline hazard, or matched sets. Those of an estimator are the columns of
+        ``table`` at ``strata_positions``, which get no term.
+    left_out : (int, int)
+        The rows, and the known cases among them, that were left out for missing values.
+    per : dict
+        The units that the user chose for the ratios of numeric features.
+    """
+
+    table: Table
+    outcome: Binary | TimeToEvent
+    weights: Weights
+    survey: Survey | None
+    rows: Ints
+    groups: Mapping[str, tuple[Factor, ...]] = field(default_factory=dict)
+    strata: Factor | None = None
+    strata_positions: tuple[int, ...] = ()
+    left_out: tuple[int, int] = (0, 0)
+    per: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls,
+        X: TableLike | Table | None,
+        y: VectorLike,
+        *,
+        event: object = None,
+        directed: bool = False,
+        outcomes: str = "binary",
+        sample_weight: VectorLike | None = None,
+        weight_kind: str | None = None,
+        cluster: VectorLike | None = None,
+        cluster_name: str = "cluster",
+        strata: Columns | None = None,
+        categorical_features: Columns | None = None,
+        reference: References | None = None,
+    ) -> "Cohort":
+        """Read an estimator's input. Unless ``directed``, the second class counts as the event.
+
+        ``outcomes`` says which kind is taken: "binary", "follow-up" or "any".
+        """
+        table = ColumnTable([], len(y)) if X is None else X if isinstance(X, Table) else Table(X)
+        n_rows, source = table.n_rows, None if X is None else table.source
+        require_aligned(X=source, y=y, sample_weight=sample_weight, **{cluster_name: cluster})
+        weights = read_weights(sample_weight, n_rows, weight_kind)
+        outcome: Binary | TimeToEvent
+        if outcomes == "follow-up" or (outcomes == "any" and is_follow_up(y)):
+            outcome = _with_events(TimeToEvent.read(y, n_rows), weights, event)
+        else:
+            outcome = Binary.read(y, n_rows, weights.values, event, directed=directed)
+        if weight_kind is None:
+            weights = settle_undeclared(weights, table, outcome.y)
+        clusters = None if cluster is None else read_clusters(cluster, n_rows, cluster_name)
+        cohort = cls(table, outcome, weights, Survey.of(weights, clusters), np.arange(n_rows))
+        if not weights.values.all():
+            cohort = cohort.take(weights.values > 0)
+            # What rows without weight hold must not matter, not even to the kinds of column.
+            is_final = X is None or table.is_partitioned
+            table = cohort.table if is_final else Table(cohort.table.source, may_be_empty=True)
+        cohort = replace(cohort, table=table.declaring(categorical_features, reference))
+        if not (positions := sorted(table.positions(strata, "strata"))):
+            return cohort
+        refuse_missing([factor := read_strata(cohort.table, positions)])
+        return replace(cohort, strata=factor, strata_positions=tuple(positions))
+
+    @classmethod
+    def from_roles(
+        cls,
+        data: TableLike,
+        *,
+        outcome: ColumnKey | None = None,
+        event: object = None,
+        time: ColumnKey | None = None,
+        entry: ColumnKey | None = None,
+        censored: object = None,
+        features: Columns | EllipsisType | None = ...,
+        indicators: bool = False,
+        groups: Mapping[str, Columns | None] | None = None,
+        strata: Columns | None = None,
+        matched: ColumnKey | None = None,
+        weights: ColumnKey | None = None,
+        counts: ColumnKey | None = None,
+        cluster: ColumnKey | None = None,
+        survey_strata: ColumnKey | None = None,
+        per: References | float | None = None,
+        missing_codes: MissingCodes | None = None,
+        categorical_features: Columns | None = None,
+        reference: References | None = None,
+    ) -> "Cohort":
+        """Read named columns of one table. ``features=None`` takes all that have no other role."""
+        roles = Roles(Table(data, "data").declaring(categorical_features, reference, missing_codes))
+        n_rows, response = roles.table.n_rows, roles.outcome(outcome, event, time, entry, censored)
+        grouping = {role: roles.groups(columns, role) for role, columns in (groups or {}).items()}
+        weighting = roles.weights(weights, counts)
+        survey, sets = (
+            roles.survey(weighting, cluster, survey_strata),
+            roles.strata(strata, matched),
+        )
+        columns = [] if features is ... else roles.features(features, indicators=indicators)
+        table, units = ColumnTable(columns, n_rows), roles.units(per, columns)
+        cohort = cls(
+            table, response, weighting, survey, np.arange(n_rows), grouping, sets, per=units
+        )
+        if (has_weight := weighting.values > 0).all():
+            return cohort.complete(roles.required)
+        cohort = cohort.take(has_weight)._without_empty_levels()
+        return cohort.complete([column.take(has_weight) for column in roles.required])
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_cases(self) -> int:
+        """The number of rows that are cases."""
+        return int(np.count_nonzero(self.outcome.is_case))
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """The features. Numbers may be float32, and may be the caller's memory."""
+        return [self.table.column(position) for position in range(self.table.n_columns)]
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.survey is not None and self.survey.is_clustered
+
+    @cached_property
+    def units(self) -> Ints:
+        """Each row's cluster, numbered from 0 without gaps, or else the row's own number."""
+        if self.survey is None or not self.is_clustered:
+            return np.arange(self.n_rows)
+        return np.asarray(np.cumsum(np.bincount(self.survey.units) > 0)[self.survey.units] - 1)
+
+    @property
+    def counts(self) -> RowCounts:
+        return RowCounts(*self._count(np.ones(self.n_rows, dtype=bool)), *self.left_out)
+
+    def _count(self, rows: Bools) -> tuple[int, int]:
+        people = self.weights.people * rows
+        return round(float(people.sum())), round(float(people @ self.outcome.y))
+
+    def grouping(self, role: str) -> Factor:
+        """The combinations of that role's columns; without any, the one group "all"."""
+        return crossed(self.groups.get(role, ()), self.n_rows)
+
+    def take(self, rows: Ints | Bools) -> "Cohort":
+        """Some rows, as a domain or a resample. Factors keep all their levels."""
+        rows = cast(Ints, np.flatnonzero(rows) if rows.dtype == bool else rows)
+        return replace(
+            self,
+            table=take_table(self.table, rows),
+            outcome=self.outcome.take(rows),
+            weights=self.weights.take(rows),
+            survey=self.survey and self.survey.take(rows),
+            rows=self.rows[rows],
+            groups={role: tuple(x.take(rows) for x in xs) for role, xs in self.groups.items()},
+            strata=self.strata and self.strata.take(rows),
+        )
+
+    def with_columns(self, columns: Iterable[Column]) -> "Cohort":
+        """The same rows with other features, such as a selection or an imputation."""
+        return replace(self, table=ColumnTable(columns, self.n_rows), strata_positions=())
+
+    def reweighted(self, factors: Floats) -> "Cohort":
+        """The same people, sampled with weights in proportion to ``factors``."""
+        weights = self.weights.times(factors)
+        # The units of a survey are people or clusters, never rows of counts.
+        survey = self.survey or (Survey.of(weights, None) if weights.repeats is None else None)
+        return replace(self, weights=weights, survey=survey)
+
+    def select(self, names: Iterable[str]) -> "Cohort":
+        """The same rows with only these features, in this order."""
+        position = {name: at for at, name in enumerate(self.table.names)}
+        return self.with_columns(self.table.column(position[name]) for name in names)
+
+    def complete(self, columns: Sequence[Column] | None = None) -> "Cohort":
+        """Leave out, and count, rows that miss one of ``columns``, or any feature or group.
+
+        Levels that no row has any more are dropped.
+        """
+        if columns is None:
+            columns = [*self.columns, *(x for factors in self.groups.values() for x in factors)]
+        if (rows := is_complete(columns, self.n_rows)).all():
+            return self
+        if not rows.any():
+            worst = sorted(columns, key=lambda column: -column.missing.sum())
+            raise InputError(
+                "No row is complete. Drop or impute the columns with the most missing values: "
+                f"{listing(column.name for column in worst if column.missing.any())}."
+            )
+        n_lost, n_cases_lost = self._count(~rows)
+        left_out = self.left_out[0] + n_lost, self.left_out[1] + n_cases_lost
+        return replace(self.take(rows), left_out=left_out)._without_empty_levels()
+
+    def _without_empty_levels(self) -> "Cohort":
+        groups = {role: tuple(x.settled() for x in xs) for role, xs in self.groups.items()}
+        columns = (x.settled() if isinstance(x, Factor) else x for x in self.columns)
+        return replace(self, table=ColumnTable(columns, self.n_rows), groups=groups)
+
+    def require_cases(self, *, controls: bool = True) -> None:
+        """Refuse rows without a case or, for a binary outcome, without ``controls``."""
+        needs_controls = controls and isinstance(self.outcome, Binary)
+        if not self.n_cases or (needs_controls and self.n_cases == self.n_rows):
+            raise InputError(
+                f"The outcome {self.outcome.name!r} has only one class: there are no "
+                f"{'controls' if self.n_cases else 'cases'} among the {self.n_rows:,} complete "
+                "rows. Check event=, the filter and the missing values."
+            )
+
+
+def _with_events(outcome: TimeToEvent, weights: Weights, event: object) -> TimeToEvent:
+    if event is not None:
+        raise InputError("y is a follow-up outcome, so name its event in follow_up(event=...).")
+    if not weights.values @ outcome.y:
+        raise InputError(
+            f"y has no events in {len(outcome.y):,} sample(s) of positive weight. Check event= in "
+            "follow_up, and the filter."
+        )
+    return outcome

@@ -1,0 +1,236 @@
+"""Read the columns of one table by the role that an analysis gives them."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import TypeAlias, cast
+
+import numpy as np
+
+from skrisk._data.columns import Column, Factor, NotAVariableError, Numeric
+from skrisk._data.limits import MAX_LEVELS, MAX_UNDECLARED_GROUPS
+from skrisk._data.missing_codes import refuse_codes
+from skrisk._data.scales import require_usable_scale
+from skrisk._data.substitution import native_column
+from skrisk._data.table import References, Table
+from skrisk._outcomes.binary import Binary, event_indicator
+from skrisk._outcomes.time_to_event import TimeToEvent
+from skrisk._sampling.survey import Survey, read_clusters
+from skrisk._sampling.weights import Weights, read_weights
+from skrisk._text import listing
+from skrisk._typing import Bools, ColumnKey, Ints
+from skrisk.exceptions import InputError
+
+Columns: TypeAlias = Iterable[ColumnKey] | ColumnKey
+
+
+class Roles:
+    """No column may have two roles. The features are read last, as they may be "all others"."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._roles: dict[int, str] = {}
+        #: The columns without which a row cannot be used.
+        self.required: list[Column] = []
+
+    def claim(self, column: ColumnKey, role: str) -> int:
+        position = self.table.position(column, role)
+        if self._roles.setdefault(position, role) != role:
+            raise InputError(
+                f"Column {self.table.names[position]!r} is given as both {self._roles[position]} "
+                f"and {role}. Remove it from one."
+            )
+        return position
+
+    def outcome(
+        self,
+        column: ColumnKey | None,
+        event: object,
+        time: ColumnKey | None,
+        entry: ColumnKey | None,
+        censored: object,
+    ) -> Binary | TimeToEvent:
+        """The outcome; where it is missing, a row counts as no case."""
+        if time is None and (entry is not None or censored is not None):
+            raise InputError("entry and censored describe follow-up, so they need time= too.")
+        if column is None:
+            return Binary(np.zeros(self.table.n_rows))
+        times = None if time is None else self._required(time, "time", "days")
+        status = self._required(column, "outcome", "factor")
+        assert isinstance(status, Factor)
+        if times is not None:
+            if len(status.levels) > 2:
+                refuse_codes(self.table, [self.table.position(column, "outcome")])
+            entries = None if entry is None else self._required(entry, "entry", "days")
+            return TimeToEvent.of(times, status, entries, event, censored)
+        is_case = event_indicator(status, event) == 1
+        label = status.levels[status.codes[is_case.argmax()]] if is_case.any() else ""
+        return Binary(is_case.astype(float), name=status.name, event_label=label)
+
+    def _required(self, column: ColumnKey, role: str, kind: str) -> Column:
+        position = self.claim(column, role)
+        self.required.append(read := self.table.read(position, kind))
+        if kind == "days" and self.table.stores_numbers()[position]:
+            refuse_codes(self.table, [position])
+        return read
+
+    def weights(self, weights: ColumnKey | None, counts: ColumnKey | None) -> Weights:
+        if weights is not None and counts is not None:
+            raise InputError("Give weights (of a sample) or counts (of people), not both.")
+        role, column = ("weights", weights) if counts is None else ("counts", counts)
+        if column is None:
+            return read_weights(None, self.table.n_rows)
+        read = self.table.read(self.claim(column, role), "numeric")
+        assert isinstance(read, Numeric)
+        kind = "sampling" if counts is None else "counts"
+        return read_weights(
+            read.values, self.table.n_rows, kind, f"The {role} column {read.name!r}"
+        )
+
+    def survey(
+        self, weights: Weights, cluster: ColumnKey | None, strata: ColumnKey | None
+    ) -> Survey | None:
+        """A design column may also define subgroups, so ``by`` is read before it."""
+        clusters = None if cluster is None else self.labels(cluster, "cluster")
+        if strata is None:
+            return Survey.of(weights, clusters)
+        if clusters is None and weights.are_frequencies and (weights.values > 1).any():
+            raise InputError("survey_strata with counts needs cluster= too, or one row a person.")
+        position = self._share(strata, "survey_strata")
+        factor = self.table.read(position, "factor")
+        assert isinstance(factor, Factor)
+        if missing := int(factor.missing.sum()):
+            raise InputError(
+                f"The survey_strata column {factor.name!r} is missing in {missing:,} row(s). Give "
+                "every row its stratum."
+            )
+        return Survey.of(weights, clusters, factor)
+
+    def labels(self, column: ColumnKey, role: str) -> Ints:
+        """Number the values of a column of IDs."""
+        position = self._share(column, role)
+        name = f"The {role} column {self.table.names[position]!r}"
+        return read_clusters(native_column(self.table, position), self.table.n_rows, name)
+
+    def strata(self, strata: Columns | None, matched: ColumnKey | None) -> Factor | None:
+        """Strata of the baseline hazard, or matched sets, whose labels are not kept."""
+        if matched is not None:
+            codes, name = (
+                self.labels(matched, "matched"),
+                self.table.names[self.table.position(matched, "matched")],
+            )
+            return numbered(name, codes)
+        positions = [self._share(at, "strata") for at in self.table.positions(strata, "strata")]
+        self.required += [factor := read_strata(self.table, positions)] if positions else []
+        return factor if positions else None
+
+    def _share(self, column: ColumnKey, role: str) -> int:
+        """Claim a column that may have another role in the design, or define subgroups."""
+        position = self.table.position(column, role)
+        is_shared = self._roles.get(position) in ("by", "cluster", "survey_strata")
+        return position if is_shared else self.claim(column, role)
+
+    def groups(self, columns: Columns | None, role: str) -> tuple[Factor, ...]:
+        """Columns whose values define groups of rows."""
+        positions = self.table.positions(columns, role)
+        return tuple(self._as_groups(self.claim(at, role), role) for at in positions)
+
+    def _as_groups(self, position: int, role: str) -> Factor:
+        column = self.table.column(position, strict=False)
+        refuse_codes(self.table, [position])
+        if isinstance(column, Factor):
+            return column
+        if (count := len(np.unique(column.values[~column.missing]))) > MAX_UNDECLARED_GROUPS:
+            raise InputError(
+                f"{role} needs groups, but column {column.name!r} holds {count:,} different "
+                "numbers. Cut it into bands or, if those are codes, name it in "
+                "categorical_features."
+            )
+        return self.table.factor(position)
+
+    def features(self, columns: Columns | None, *, indicators: bool) -> list[Column]:
+        """The named columns, or all without a role. ``indicators`` reads 0/1 as a factor."""
+        table = self.table
+        positions = table.positions(columns, "features")
+        if columns is None:
+            positions = [at for at in range(table.n_columns) if at not in self._roles]
+        # A variable is constant within its own subgroups, so there is nothing to say of it.
+        positions = [at for at in positions if self._roles.get(at) != "by"]
+        if not positions:
+            raise InputError("features names no column to tabulate. Name at least one.")
+        features = []
+        for position in positions:
+            column = table.column(self.claim(position, "features"), strict=False)
+            require_usable_scale(column)
+            refuse_codes(table, [position])
+            is_flag = indicators and _is_indicator(column)
+            features.append(table.factor(position) if is_flag else table.column(position))
+        return features
+
+    def units(self, per: References | float | None, features: Sequence[Column]) -> dict[str, float]:
+        numeric, units = [column.name for column in features if isinstance(column, Numeric)], {}
+        if isinstance(per, Real) and per == 1:
+            return dict.fromkeys(numeric, 1.0)
+        for position, unit in self.table.by_position(per, "per").items():
+            if (name := self.table.names[position]) not in numeric:
+                raise InputError(
+                    f"per names {name!r}, which is not one of the numeric features "
+                    f"({listing(numeric) or 'none'}). Remove it from per."
+                )
+            if not (isinstance(unit, Real) and 0 < float(unit) < np.inf):
+                raise InputError(f"per needs a positive number for {name!r}, not {unit!r}.")
+            units[name] = float(unit)
+        return units
+
+
+def _is_indicator(column: Column) -> bool:
+    if isinstance(column, Factor) or column.missing.all():
+        return False
+    return bool(np.isin(column.values[~column.missing], (0, 1)).all())
+
+
+def is_complete(columns: Iterable[Column], n_rows: int) -> Bools:
+    """The rows with a value in every column."""
+    rows = np.ones(n_rows, dtype=bool)
+    for column in columns:
+        rows &= ~column.missing
+    return rows
+
+
+def numbered(name: str, codes: Ints) -> Factor:
+    """Sets of rows, such as matched pairs, without their labels."""
+    return Factor(name, codes, tuple(map(str, range(1, codes.max() + 2))))
+
+
+def read_strata(table: Table, positions: Sequence[int]) -> Factor:
+    """The combinations of these columns' values; very many values are only numbered."""
+    if table.is_partitioned:
+        return read_strata(Table(table.take_columns(positions)), range(len(positions)))
+    try:
+        factors = [cast(Factor, table.read(position, "factor")) for position in positions]
+    except NotAVariableError:
+        if len(positions) > 1:
+            raise
+        name = table.names[positions[0]]
+        cells = native_column(table, positions[0])
+        return numbered(name, read_clusters(cells, table.n_rows, f"The strata column {name!r}"))
+    return crossed(factors, table.n_rows)
+
+
+def crossed(factors: Sequence[Factor], n_rows: int) -> Factor:
+    """One group per combination of levels that has rows; without factors, the group "all"."""
+    if not factors:
+        return Factor("group", np.zeros(n_rows, dtype=int), ("all",))
+    known, first = is_complete(factors, n_rows), factors[0]
+    codes, levels = first.codes[known].astype(int), first.levels
+    for factor in factors[1:]:
+        size = len(factor.levels)
+        pairs, codes = np.unique(codes * size + factor.codes[known], return_inverse=True)
+        if len(pairs) > MAX_LEVELS:
+            raise InputError(
+                f"The columns make {len(pairs):,} groups; the limit is {MAX_LEVELS:,}. Name fewer "
+                "columns, or pool levels."
+            )
+        levels = tuple(f"{levels[at // size]}, {factor.levels[at % size]}" for at in pairs)
+    every = np.full(n_rows, -1)
+    every[known] = codes
+    return Factor(", ".join(factor.name for factor in factors), every, levels).used()

@@ -1,0 +1,14 @@
+"""Reading users' tables: the only place that knows frames, cells and text."""
+
+from skrisk._data.assembly import as_configured, as_pandas, shaped_like
+from skrisk._data.columns import SAS_ZERO, Column, Factor, NotAVariableError, Numeric, label_of
+from skrisk._data.limits import MAX_LEVELS, require_square_fits
+from skrisk._data.missing_codes import refuse_codes, warn_of_codes
+from skrisk._data.partitioned import empty_like, gathered, lazily
+from skrisk._data.readers import is_dask, read_numbers, read_vector, require_aligned
+from skrisk._data.refill import refilled
+from skrisk._data.row_labels import row_labels
+from skrisk._data.scales import require_usable_scale
+from skrisk._data.substitution import native_column, stored_cells, with_cells, with_numbers
+from skrisk._data.table import MissingCodes, References, Table, column_position
+from skrisk._data.table_views import ColumnTable

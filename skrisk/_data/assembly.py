@@ -1,0 +1,61 @@
+"""Put columns that have been read back together as a table."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from skrisk._data.columns import Column, Numeric
+from skrisk._data.sklearn_private import output_config
+from skrisk._data.table import Table
+from skrisk._typing import TableLike
+
+
+def as_pandas(columns: Iterable[Column], index: Any = None) -> pd.DataFrame:
+    """A new frame of floats and categoricals, which reads back as the same columns."""
+    cells = {
+        column.name: column.values.copy()
+        if isinstance(column, Numeric)
+        else pd.Categorical.from_codes(column.codes.copy(), column.levels)
+        for column in columns
+    }
+    return pd.DataFrame(cells, index, copy=False)
+
+
+def shaped_like(table: Table, columns: Iterable[Column]) -> TableLike:
+    """The same kind of table as ``table``, with its labels, holding these complete columns."""
+    if table.is_pandas:
+        return as_pandas(columns, table.source.index).set_axis(table.source.columns, axis=1)
+    if not table.is_frame:
+        return as_pandas(columns).to_numpy()
+    backend = nw.get_native_namespace(table.source)
+    # narwhals.from_dict would turn an Enum into a Categorical, which has no order of levels.
+    frame = nw.from_native(table.source, eager_only=True)
+    return frame.with_columns([_series(column, backend) for column in columns]).to_native()
+
+
+def as_configured(transformer: Any, output: TableLike) -> TableLike:
+    """Convert a frame as ``set_output`` asks; scikit-learn would lose the order of levels."""
+    wanted = output_config("transform", transformer)["dense"]
+    if wanted == "default" or not nw.dependencies.is_into_dataframe(output) or not output.shape[1]:
+        return output
+    frame = nw.from_native(output, eager_only=True)
+    if frame.implementation == nw.Implementation.from_string(wanted):
+        return output
+    table, kinds = Table(output), frame.schema.dtypes()
+    factors = [
+        table.factor(at) for at, kind in enumerate(kinds) if kind in (nw.Categorical, nw.Enum)
+    ]
+    if wanted == "pandas":
+        return frame.to_pandas().assign(**as_pandas(factors))
+    converted = nw.from_native(frame.to_polars(), eager_only=True)
+    return converted.with_columns([_series(x, "polars") for x in factors]).to_native()
+
+
+def _series(column: Column, backend: Any) -> Any:
+    if isinstance(column, Numeric):
+        return nw.new_series(column.name, column.values.copy(), backend=backend)
+    labels = np.array([*column.levels, None], dtype=object)[column.codes].tolist()
+    return nw.new_series(column.name, labels, nw.Enum(column.levels), backend=backend)

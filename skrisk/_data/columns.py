@@ -1,0 +1,143 @@
+"""A column that has been read: numbers or a factor."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import TypeAlias
+
+import numpy as np
+
+from skrisk._solvers.kernels.group_sums import count_codes, weigh_codes
+from skrisk._text import listing
+from skrisk._typing import Bools, Floats, Ints
+from skrisk.exceptions import InputError
+
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF, *range(0x202A, 0x202F)])
+#: What pandas makes of a zero in a SAS transport file.
+SAS_ZERO = 5.397605346934028e-79
+
+
+class NotAVariableError(InputError):
+    """The column holds IDs, dates or nested values. Samplers carry such columns unscored."""
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A column of numbers; NaN marks a missing value. ``values`` may be the caller's memory."""
+
+    name: str
+    values: Floats
+
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.values)
+
+    def take(self, rows: Ints | Bools) -> "Numeric":
+        return Numeric(self.name, self.values[rows])
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A column of levels, reference first; code -1 marks a missing value.
+
+    ``reference`` is set where the user chose that level, and ``order`` where the levels have a
+    real one: it lists them from the lowest, without any that mean "unknown".
+    """
+
+    name: str
+    codes: Ints
+    levels: tuple[str, ...]
+    reference: object = None
+    order: tuple[str, ...] | None = None
+
+    @property
+    def missing(self) -> Bools:
+        return self.codes < 0
+
+    def take(self, rows: Ints | Bools) -> "Factor":
+        return replace(self, codes=self.codes[rows])
+
+    def used(self) -> "Factor":
+        """Drop the levels without rows."""
+        has_rows = self.counts() > 0
+        if has_rows.all():
+            return self
+        return self.recoded([self.levels[at] for at in np.flatnonzero(has_rows)])
+
+    def settled(self) -> "Factor":
+        """Drop the levels without rows, but refuse to lose a reference that the user chose."""
+        return self.used() if self.reference is None else self.used().with_first(self.reference)
+
+    def counts(self, weights: Floats | None = None) -> Floats:
+        """Rows, or their total weight, per level."""
+        if weights is None:
+            return count_codes(self.codes, len(self.levels)).astype(float)
+        return weigh_codes(self.codes, np.asarray(weights, float), len(self.levels))
+
+    def with_first(self, reference: object) -> "Factor":
+        """Move the reference level to the front."""
+        label = label_of(reference)
+        if label not in self.levels:
+            raise InputError(
+                f"reference asks for level {reference!r} of column {self.name!r}, which no row "
+                f"has. Choose one of {quote_levels(self.levels)}."
+            )
+        levels = [label, *(level for level in self.levels if level != label)]
+        return replace(self.recoded(levels), reference=reference)
+
+    def recoded(self, levels: Sequence[str]) -> "Factor":
+        """Code the rows by ``levels``; rows with any other level become missing."""
+        codes = recode(self.codes, self.levels, levels)
+        return Factor(self.name, codes, tuple(levels), order=self.order)
+
+
+Column: TypeAlias = Numeric | Factor
+
+
+def label_of(value: object) -> str:
+    """The text by which a level is named and matched: 2, 2.0 and " 2" are one level."""
+    if isinstance(value, bool | np.bool_):
+        return str(bool(value))
+    if isinstance(value, Decimal):
+        value = float(value) if value.is_finite() and value != int(value) else f"{value:.0f}"
+    if isinstance(value, float | np.floating) and (value.is_integer() or value == SAS_ZERO):
+        return str(int(value))
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
+
+
+def recode(codes: Ints, labels: Sequence[str], levels: Sequence[str]) -> Ints:
+    if list(labels) == list(levels):
+        return np.asarray(codes, np.int32)
+    position = {level: code for code, level in enumerate(levels)}
+    return np.array([*(position.get(label, -1) for label in labels), -1], dtype=np.int32)[codes]
+
+
+def quote_levels(levels: Sequence[object]) -> str:
+    """List a factor's levels. Many values may be IDs or measurements, so they are only counted."""
+    return listing(levels, 10) if len(levels) <= 20 else f"its {len(levels):,} values"
+
+
+def infinity_error(name: str, count: int) -> InputError:
+    return InputError(
+        f"Column {name!r} holds infinity in {count:,} row(s). Replace those values, or drop the "
+        "rows."
+    )
+
+
+def refuse_missing(columns: Iterable[Column]) -> None:
+    counts = {column.name: int(np.count_nonzero(column.missing)) for column in columns}
+    if any(counts.values()):
+        raise missing_error({name: count for name, count in counts.items() if count})
+
+
+def missing_error(counts: Mapping[str, int]) -> InputError:
+    shown = ", ".join(f"{name!r} ({count:,})" for name, count in list(counts.items())[:20])
+    more = f" and {len(counts) - 20:,} more columns" if len(counts) > 20 else ""
+    return InputError(
+        f"X has missing values (NaN) in {shown}{more}. Drop those rows or columns, or put an "
+        "imputer before the model in a pipeline."
+    )

@@ -1,0 +1,75 @@
+"""Read and overwrite a column as it is stored, for estimators that do their own encoding."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skrisk._data.cells import Cells
+from skrisk._data.table import Table
+from skrisk._typing import Floats, Ints, TableLike
+
+
+def stored_cells(table: Table, position: int) -> Cells:
+    """A column's distinct values, in declared or sorted order, neither cleaned nor refused."""
+    column = native_column(table, position)
+    if table.is_frame and not table.is_pandas:
+        is_enum = column.dtype == nw.Enum
+        dtype = pd.CategoricalDtype(list(column.dtype.categories)) if is_enum else object
+        column = pd.Series(column.to_list(), dtype=dtype)
+    try:
+        codes, distinct = pd.factorize(column, sort=True)
+    except (TypeError, NotImplementedError):
+        # Lists and mixed objects can be neither hashed nor sorted, but their text can.
+        codes, distinct = pd.factorize(np.array([repr(cell) for cell in column]), sort=True)
+    return Cells(codes, distinct.tolist())
+
+
+def with_cells(table: Table, rows: Ints, position: int, donors: Ints) -> TableLike:
+    """A copy of ``rows`` in which one column holds the cells of the rows ``donors``."""
+    column = native_column(table, position)
+    cells = column.take(donors) if table.is_pandas else column[donors]
+    return _with_column(table, rows, position, cells)
+
+
+def with_numbers(table: Table, rows: Ints, position: int, numbers: Floats) -> TableLike:
+    """A copy of ``rows`` in which one column holds ``numbers``; it becomes float if it was not."""
+    dtype, cells = native_column(table, position).dtype, numbers
+    if table.is_pandas:
+        cells = pd.Series(numbers, dtype=dtype if dtype.kind == "f" else float)
+    elif table.is_frame:
+        backend = nw.get_native_namespace(table.source)
+        series: Any = nw.new_series(table.names[position], numbers, backend=backend)
+        cells = series.cast(dtype) if dtype.is_float() else series
+    elif dtype.kind != "f" and not table.is_sparse:
+        table = Table(table.source[rows].astype(float if dtype.kind in "iub" else object))
+        rows = np.arange(len(rows))
+    return _with_column(table, rows, position, cells)
+
+
+def native_column(table: Table, position: int) -> Any:
+    """A column as its own library holds it."""
+    if table.is_pandas:
+        return table.source.iloc[:, position]
+    if table.is_frame:
+        return nw.from_native(table.source, eager_only=True).get_column(table.names[position])
+    column = table.source[:, [position]].toarray() if table.is_sparse else table.source[:, position]
+    return column.ravel()
+
+
+def _with_column(table: Table, rows: Ints, position: int, cells: Any) -> TableLike:
+    copy = table.take_rows(rows)
+    if table.is_pandas:
+        # pandas returns a view when every row is taken in order.
+        copy = copy.copy(deep=False)
+        copy.isetitem(position, cells.set_axis(copy.index))
+        return copy
+    if table.is_frame:
+        return nw.from_native(copy, eager_only=True).with_columns(cells).to_native()
+    if table.is_sparse:
+        parts = [copy[:, :position], type(copy)(cells[:, None]), copy[:, position + 1 :]]
+        return sparse.hstack(parts, format=copy.format)
+    copy[:, position] = cells
+    return copy

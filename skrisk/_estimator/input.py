@@ -1,0 +1,57 @@
+"""Read ``X`` for an estimator, with scikit-learn's record and check of the columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import get_tags
+from sklearn.utils.validation import validate_data
+
+from skrisk._data.partitioned import PartitionedTable
+from skrisk._data.readers import is_dask
+from skrisk._data.substitution import native_column
+from skrisk._data.table import Table
+from skrisk._typing import TableLike, VectorLike
+from skrisk.exceptions import InputError
+
+
+def read_features(estimator: Any, X: TableLike, *, reset: bool, takes_dask: bool = False) -> Table:
+    """Wrap ``X``; record its columns on ``estimator`` or, with ``reset=False``, compare them."""
+    # This tag is scikit-learn's only way to allow the output of a selector that kept nothing.
+    is_partitioned, may_be_empty = takes_dask and is_dask(X), get_tags(estimator).no_validation
+    table = PartitionedTable(X) if is_partitioned else Table(X, may_be_empty=may_be_empty)
+    if table.is_sparse and not get_tags(estimator).input_tags.sparse:
+        raise InputError(
+            f"{type(estimator).__name__} does not take sparse input. Pass a frame or X.toarray()."
+        )
+    if table.is_pandas and len({isinstance(label, str) for label in table.source.columns}) > 1:
+        raise InputError(
+            "X has column names of which only some are text. Convert them all with "
+            "X.columns = X.columns.astype(str)."
+        )
+    columns = table.source
+    if table.is_frame and not table.is_pandas:
+        # Older scikit-learn sees no names on a polars 2 frame, and lets reordered columns pass.
+        columns = pd.DataFrame(np.empty((0, table.n_columns)), columns=table.names)
+    validate_data(estimator, columns, reset=reset, skip_check_array=True)
+    return table
+
+
+def refuse_design_features(table: Table, strata: Sequence[int], **design: VectorLike) -> None:
+    """Refuse clusters or weights that were left among the columns of ``X`` that get terms."""
+    if table.is_partitioned or not table.is_frame:
+        return
+    for role, given in design.items():
+        if np.ndim(values := np.asarray(given)) != 1:
+            continue
+        # Numbers can equal a column by chance, so they must bear its name too.
+        positions = set() if values.dtype.kind in "fiub" else set(table.possible_factors())
+        if (name := getattr(given, "name", None)) in table.names:
+            positions.add(table.names.index(name))
+        for position in sorted(positions - set(strata)):
+            if pd.Index(np.asarray(native_column(table, position))).equals(pd.Index(values)):
+                raise InputError(
+                    f"Column {table.names[position]!r} is both a column of X and {role}. Remove it "
+                    "from X."
+                )

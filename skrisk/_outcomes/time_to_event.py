@@ -1,0 +1,255 @@
+"""An outcome that is followed over time, and may be censored."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skrisk._data.columns import Column, Factor, Numeric, label_of, quote_levels
+from skrisk._data.partitioned import gathered
+from skrisk._data.readers import read_vector, require_aligned
+from skrisk._data.states import plain_state, unknown_levels
+from skrisk._data.text import is_number
+from skrisk._outcomes.binary import event_indicator
+from skrisk._text import listing
+from skrisk._typing import Bools, Floats, Ints, VectorLike
+from skrisk.exceptions import InputError
+
+#: Times closer than this share of their size differ by rounding error alone.
+TIME_TOLERANCE = 1e-9
+_MOST_CAUSES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class TimeToEvent:
+    """When each row's follow-up ended, and why: 0 censored, 1 the event, 2 and up other causes.
+
+    A row is at risk at ``t`` when ``entry < t <= time``; without ``entry``, from the start.
+    ``causes`` has the label of cause 1, 2, ...
+    """
+
+    time: Floats
+    cause: Ints
+    entry: Floats | None = None
+    causes: tuple[str, ...] = ("1",)
+    name: str = "y"
+    time_name: str = "time"
+
+    @classmethod
+    def of(
+        cls, time: Column, status: Column, entry: Column | None, event: object, censored: object
+    ) -> "TimeToEvent":
+        """From columns that have been read. A row without a status counts as censored."""
+        assert isinstance(status, Factor)
+        if len({len(column.missing) for column in (time, status, entry or time)}) > 1:
+            raise InputError("time, status and entry differ in length. Give one of each per row.")
+        times, entries = _read_times(time, entry)
+        causes = _causes(status, event, censored)
+        cause = np.array([*causes, 0])[status.codes]
+        labels = [
+            status.levels[causes.index(number)] if number in causes else ""
+            for number in range(1, max([1, *causes]) + 1)
+        ]
+        return cls(times, cause, entries, tuple(labels), status.name, time.name)
+
+    @classmethod
+    def read(cls, y: VectorLike, n_rows: int) -> "TimeToEvent":
+        """From what ``follow_up`` returns, or scikit-survival's array."""
+        names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
+        others = set(names[2:]) <= {"entry", "cause"}
+        if len(names) < 2 or y.dtype[0].kind != "b" or not others or y.ndim != 1:
+            raise InputError(
+                "This requires y to be passed as a follow-up outcome, but the target y is "
+                f"{'None' if y is None else 'not one'}. Make it with skrisk.follow_up(time, "
+                "status); for an outcome of yes or no, use a logistic model."
+            )
+        if len(y) != n_rows:
+            raise InputError(
+                f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(y):,}. Give "
+                "one outcome per row."
+            )
+        time = read_vector(y[names[1]], names[1], "days")
+        entry = read_vector(y["entry"], "entry", "days") if "entry" in names[2:] else None
+        _require_known([time, entry or time])
+        cause = y["cause" if "cause" in names[2:] else names[0]].astype(int)
+        times, entries = _read_times(time, entry)
+        labels = tuple(str(number + 1) for number in range(cause.max(initial=1)))
+        return cls(times, cause, entries, labels, time_name=time.name)
+
+    @property
+    def is_case(self) -> Bools:
+        return np.asarray(self.cause == 1)
+
+    @property
+    def y(self) -> Floats:
+        return self.is_case.astype(float)
+
+    @property
+    def event_label(self) -> str:
+        return self.causes[0]
+
+    @property
+    def has_competing(self) -> bool:
+        return bool(self.cause.max(initial=0) > 1)
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The structured array that estimators take; scikit-survival's in the plain case."""
+        fields: dict[str, NDArray[Any]] = {"event": self.is_case, "time": self.time}
+        fields |= {} if self.entry is None else {"entry": self.entry}
+        fields |= {"cause": self.cause} if len(self.causes) > 1 else {}
+        array = np.empty(len(self.time), [(name, x.dtype) for name, x in fields.items()])
+        for name, values in fields.items():
+            array[name] = values
+        return array
+
+    def take(self, rows: Ints | Bools) -> "TimeToEvent":
+        entry = None if self.entry is None else self.entry[rows]
+        return replace(self, time=self.time[rows], cause=self.cause[rows], entry=entry)
+
+
+def follow_up(
+    time: VectorLike,
+    status: VectorLike,
+    *,
+    event: object = None,
+    censored: object = None,
+    entry: VectorLike | None = None,
+) -> NDArray[np.void]:
+    """Make the outcome ``y`` of a cohort that is followed over time.
+
+    Parameters
+    ----------
+    time : array-like of shape (n_rows,)
+        When follow-up ended; zero or more. Durations are read as days.
+    status : array-like of shape (n_rows,)
+        Why it ended. A value that is neither ``event`` nor ``censored`` is a competing cause.
+    event : label, optional
+        The status of the event. It defaults to 1, True or "yes".
+    censored : label or list of labels, optional
+        The status of censoring. It defaults to 0, False, "no" or "censored" or, with two values,
+        to the one that is not the event.
+    entry : array-like of shape (n_rows,), optional
+        When each row came under observation, on the scale of ``time``. With a model's
+        ``cluster``, a person may have several rows of start and stop.
+
+    Returns
+    -------
+    structured array of shape (n_rows,)
+        The fields ``event`` and ``time``, as in scikit-survival; ``entry`` if given; and with
+        competing causes ``cause``: 0 for censoring, 1 for the event, then the others in order.
+
+    Examples
+    --------
+    >>> from skrisk import follow_up
+    >>> follow_up([2.5, 4, 1], ["dead", "alive", "dead"], event="dead").tolist()
+    [(True, 2.5), (False, 4.0), (True, 1.0)]
+    """
+    require_aligned(time=time, status=status, entry=entry)
+
+    def read(values: VectorLike, default: str, kind: str) -> Column:
+        name = getattr(values, "name", None)
+        return read_vector(
+            gathered(values), name if name and isinstance(name, str) else default, kind
+        )
+
+    times, states = read(time, "time", "days"), read(status, "status", "factor")
+    entries = None if entry is None else read(entry, "entry", "days")
+    _require_known([times, states, entries or times])
+    return TimeToEvent.of(times, states, entries, event, censored).labels
+
+
+def _require_known(columns: list[Column]) -> None:
+    for column in columns:
+        if count := int(column.missing.sum()):
+            raise InputError(
+                f"{column.name!r} is missing (NaN) in {count:,} row(s). Drop those rows."
+            )
+
+
+def _causes(status: Factor, event: object, censored: object) -> list[int]:
+    """Per level of the status, 0 for censoring, 1 for the event, and a number for any other."""
+    levels, name = list(status.levels), status.name
+    if len(levels) > _MOST_CAUSES + 1:
+        raise InputError(
+            f"The outcome {name!r} has {len(levels):,} values; the limit is {_MOST_CAUSES} causes "
+            "and censoring. Pool the rare causes, and check that time and status are not swapped."
+        )
+    if censored is None and len(levels) <= 2:
+        is_said = [level.casefold() == "censored" for level in levels]
+        if event is None and any(is_said):
+            return [int(not said) for said in is_said]
+        each = Factor(name, np.arange(len(levels)), status.levels)
+        return [int(flag) for flag in event_indicator(each, event)]
+    ended = _named(levels, censored, 0, name, "censored")
+    others = [level for level in levels if level not in ended]
+    cases = others if event is None and len(others) < 2 else _named(levels, event, 1, name, "event")
+    if set(cases) & set(ended):
+        raise InputError(f"event and censored both name {listing(cases)} of {name!r}. Change one.")
+    competing = [level for level in others if level not in cases]
+    negative = [level for level in competing if is_number(level) and float(level) < 0]
+    if unknown := unknown_levels(competing) or negative:
+        raise InputError(
+            f"The outcome {name!r} has the value {listing(unknown)}, which would count as a "
+            "competing cause. Make it missing, name it in censored=, or rename it if it is a cause."
+        )
+    return [0 if x in ended else 1 if x in cases else 2 + competing.index(x) for x in levels]
+
+
+def _named(levels: list[str], option: Any, state: int, name: str, argument: str) -> list[str]:
+    """The levels that ``event`` (state 1) or ``censored`` (state 0) names, or means by default."""
+    usual = [
+        level
+        for level in levels
+        if plain_state(level) == state or (level.casefold(), state) == ("censored", 0)
+    ]
+    if option is None and not usual:
+        raise InputError(
+            f"The outcome {name!r} is coded {quote_levels(levels)}. Name the value that marks a "
+            "case with event=, and the one for censoring with censored=; any other is a competing "
+            "cause."
+        )
+    if option is None:
+        return usual
+    found = []
+    for label in map(label_of, option if isinstance(option, list | tuple | set) else [option]):
+        if label not in levels and plain_state(label) != state:
+            raise InputError(
+                f"{argument}={option!r} is not a value of the outcome {name!r}. Choose one of "
+                f"{quote_levels(levels)}."
+            )
+        found += [label] if label in levels else usual
+    return found
+
+
+def _read_times(time: Column, entry: Column | None) -> tuple[Floats, Floats | None]:
+    columns = [column for column in (time, entry) if isinstance(column, Numeric)]
+    for column in columns:
+        if negative := int(np.sum(column.values < 0)):
+            raise InputError(
+                f"The follow-up time {column.name!r} is negative in {negative:,} row(s). Correct "
+                "those rows or drop them."
+            )
+    times = _with_ties(np.array([column.values for column in columns], dtype=float))
+    if entry is None:
+        return times[0], None
+    if early := int(np.sum(times[0] <= times[1])):
+        raise InputError(
+            f"The exit {time.name!r} is not after the entry {entry.name!r} in {early:,} row(s). "
+            "Give both on one scale, and correct or drop those rows; for an exit on the day of "
+            "entry, add half a day."
+        )
+    return times[0], times[1]
+
+
+def _with_ties(times: Floats) -> Floats:
+    """Restore the ties that subtraction breaks: 65.3 - 65.1 is not 70.4 - 70.2 in binary."""
+    known = ~np.isnan(times)
+    distinct = np.unique(times[known])
+    if len(distinct) > 1:
+        is_apart = np.diff(distinct) > TIME_TOLERANCE * np.minimum(distinct[1:], np.ptp(distinct))
+        if not is_apart.all():
+            firsts = distinct[np.append(True, is_apart)]
+            times[known] = firsts[np.searchsorted(firsts, times[known], side="right") - 1]
+    return times

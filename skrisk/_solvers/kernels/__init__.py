@@ -1,0 +1,1 @@
+"""Compiled loops, and the vector extension that they are written in."""

@@ -1,0 +1,124 @@
+"""The weighted square of a block of rows: ``block' diag(weights) block``.
+
+BLAS would need a scaled copy, of only the rows that are used, and weights that are not negative.
+"""
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.products import add_strip, offsets_of
+from skrisk._solvers.kernels.vectors import HAS_WIDE_REGISTERS, aligned_zeros, lanes_of, zeros
+from skrisk._typing import Floats, Ints, Matrix
+
+# A strip of a square is so many vectors wide. That of so many rows stays in the first cache.
+_VECTORS, _RUN = 1 + HAS_WIDE_REGISTERS, 256
+# Up to this width, a loop down each pair of columns is quicker.
+_NARROW = 8
+
+
+def scaled_rows(block: Matrix, factors: Floats) -> Matrix:
+    if sparse.issparse(block):
+        return sparse.diags_array(factors) @ block
+    return block * factors[:, None]
+
+
+def weighted_square(block: Matrix, weights: Floats) -> Floats:
+    """Dense, and added up in float64."""
+    square = Square(block.shape[1], float)
+    square.add(block, weights)
+    return square.total()
+
+
+class Square:
+    """Adds up squares in ``dtype``, or estimates them from about ``share`` of the rows."""
+
+    def __init__(self, width: int, dtype: DTypeLike, share: float = 1.0) -> None:
+        self._width, self._dtype, self._share = width, dtype, share
+        self._strips: Floats | None = None
+        self._whole: Floats | None = None
+
+    def add(self, block: Matrix, weights: Floats) -> None:
+        if sparse.issparse(block):
+            self._add_whole((block.T @ scaled_rows(block, weights.astype(block.dtype))).toarray())
+            return
+        if not (block.flags.forc and block.dtype.char in "fd"):
+            block = np.array(block, float)
+        weights = np.require(weights, float, ["C", "W"])
+        if self._width <= _NARROW and block.flags.f_contiguous:
+            self._add_whole(_narrow_square(block.T, weights))
+            return
+        rows, columns = offsets_of(block.shape, block.flags.c_contiguous)
+        if self._share < 1:
+            chosen, weights = _sample(block, weights, self._share)
+            rows = rows[chosen]
+        n_lanes = _VECTORS * lanes_of(block.dtype)
+        if self._strips is None:
+            self._strips = aligned_zeros(sum(range(self._width, 0, -n_lanes)), n_lanes, self._dtype)
+            self._factors = aligned_zeros(_RUN, n_lanes, block.dtype)
+        _add_strips(block.ravel("K"), rows, columns, weights, self._factors, self._strips)
+
+    def _add_whole(self, square: Floats) -> None:
+        self._whole = square if self._whole is None else np.add(self._whole, square, square)
+
+    def total(self) -> Floats:
+        if self._strips is not None:
+            self._add_whole(_mirrored(self._strips, self._width))
+            self._strips = None
+        return np.zeros((self._width,) * 2) if self._whole is None else self._whole
+
+
+def _sample(block: Floats, weights: Floats, share: float) -> tuple[Ints, Floats]:
+    """Sample rows systematically, by their part in the trace, which finds rare indicators."""
+    importance = weights * np.einsum("ij,ij->i", block, block)
+    chance = np.minimum(1, importance * (share * len(block) / (importance.sum() or 1)))
+    passed = np.floor(np.cumsum(chance) + 0.5)
+    passed[1:] -= passed[:-1].copy()
+    chosen = np.flatnonzero(passed > 0)
+    return chosen, weights[chosen] / chance[chosen]
+
+
+@compiled
+def _add_strips(
+    cells: Floats, rows: Ints, columns: Ints, weights: Floats, factors: Floats, strips: Floats
+) -> None:
+    """Add to the square's strips, which run from its diagonal down and follow one another."""
+    zero, n_lanes = zeros(factors, _VECTORS), strips.shape[1]
+    for first in range(0, len(rows), _RUN):
+        some, top = rows[first : first + _RUN], 0
+        for left in range(0, len(columns), n_lanes):
+            own = columns[left:]
+            out, count, top = strips[top : top + len(own)], min(n_lanes, len(own)), top + len(own)
+            for k in range(len(some)):
+                weight, row = factors.dtype.type(weights[first + k]), some[k]
+                if count > 1 and own[1] - own[0] == 1:
+                    for j in range(count):
+                        factors[k, j] = weight * cells[np.uint64(row + own[0] + j)]
+                else:
+                    for j in range(count):
+                        factors[k, j] = weight * cells[np.uint64(row + own[j])]
+            add_strip(zero, cells, own, some, factors, out, 0, len(some), 0)
+
+
+@compiled
+def _mirrored(strips: Floats, width: int) -> Floats:
+    square, n_lanes, at = np.empty((width, width), strips.dtype), strips.shape[1], 0
+    for left in range(0, width, n_lanes):
+        for row in range(left, width):
+            for j in range(min(n_lanes, row + 1 - left)):
+                square[row, left + j] = square[left + j, row] = strips[at, j]
+            at += 1
+    return square
+
+
+@compiled
+def _narrow_square(columns: Floats, weights: Floats) -> Floats:
+    square = np.empty((len(columns), len(columns)))
+    for j in range(len(columns)):
+        for k in range(j + 1):
+            left, right, total = columns[j], columns[k], 0.0
+            for row in range(len(weights)):
+                total += weights[row] * left[row] * right[row]
+            square[j, k] = square[k, j] = total
+    return square

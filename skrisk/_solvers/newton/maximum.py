@@ -1,0 +1,331 @@
+"""The unpenalised fit of any family by Newton's method, with Firth's correction on request."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+
+from skrisk._solvers import precedents
+from skrisk._solvers.families import Family
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky, solve
+from skrisk._solvers.newton.centred import CentredTerms
+from skrisk._solvers.newton.likelihood import Likelihood, climb
+from skrisk._solvers.newton.separation import is_separated
+from skrisk._solvers.threads import serial_blas
+from skrisk._typing import Bools, Floats
+from skrisk.exceptions import InputError
+
+Firth: TypeAlias = bool | Literal["auto"]
+
+#: Each of the twenty or so steps to Firth's estimate inverts the information: a minute in all.
+MAX_FIRTH_TERMS = 4_000
+# Those steps converge only linearly, so they stop at nine digits, not ten.
+_FIRTH_SLACK = 1e2
+_STEPS_BEFORE_SUSPICION = 12
+# With more terms and cells than these, the information costs several times as much as the gradient.
+_MANY_TERMS, _MANY_CELLS = 100, 1 << 20
+# A move of the linear predictors that cuts a row's information to a hundred-millionth.
+_FAR = 18.0
+# A likelihood that only levels off is climbed to this decrement, where rounding sets in.
+_LEVEL_DECREMENT = 1e-11
+# A variance this many times that of the model without terms shows that no information is left.
+_LOST_INFORMATION = 1e10
+# Rows times squared terms; and the variance, measured likewise, up to which float32 serves a test.
+_SLOW_SQUARE, _FLOAT32_VARIANCE = 5e10, 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """A fitted model.
+
+    Attributes
+    ----------
+    point : Point
+        The likelihood without any penalty, at the estimate. That is finite, but no estimate, if
+        ``separated`` and not ``firth``.
+    diverges : bool array of shape (1 + n_columns,)
+        The coefficients that maximum likelihood was still moving when it was given up.
+    firth : bool
+        Whether the estimate maximises Firth's penalised likelihood.
+    is_rough : bool
+        Whether the point's information is only a precedent's, so that it gives no variances.
+    """
+
+    likelihood: Likelihood
+    point: Point
+    converged: bool
+    diverges: Bools
+    firth: bool = False
+    is_rough: bool = False
+
+    @property
+    def model(self) -> Floats:
+        """The coefficients of ``[1, X]``, in the units of ``X``; 0 where aliased."""
+        return self.likelihood.terms.coef_to_input(self.point.coef)
+
+    @property
+    def aliased(self) -> Bools:
+        """The columns that are constant, or determined by earlier ones."""
+        return self.likelihood.terms.aliased
+
+    @property
+    def separated(self) -> bool:
+        """Whether maximum likelihood has no finite solution."""
+        return bool(self.diverges.any())
+
+    @property
+    def terms_for_tests(self) -> CentredTerms:
+        """Rough ones where squares take seconds, and a score test would keep four digits."""
+        terms = self.likelihood.terms
+        is_slow = terms.n_rows * terms.size**2 > _SLOW_SQUARE
+        is_clear = is_slow and _inflation(terms, self.point).max() < _FLOAT32_VARIANCE
+        return terms.rough() if is_clear else terms
+
+
+_Fitted = TypeVar("_Fitted", bound=Maximum)
+
+
+def maximize(
+    X: Any,
+    family: Family,
+    *,
+    firth: Firth = False,
+    offset: Floats | None = None,
+    start: Floats | None = None,
+    only_predicts: bool = False,
+) -> Maximum:
+    """Maximise the likelihood; ``firth="auto"`` penalises it if it has no finite maximum.
+
+    ``X`` is what ``CentredTerms`` takes, without an intercept column. ``start`` is a model for
+    ``[1, X]``. A fit that ``only_predicts`` may be rough.
+    """
+    weights = family.weights
+    if not family.has_intercept:
+        # A row that is in no risk set must not set a column's centre or scale.
+        with serial_blas():
+            weights = weights * (family.at_null().curvature > 0)
+    terms = CentredTerms(X, weights if weights.any() else family.weights)
+    with terms.threads():
+        is_quick = firth == "auto" and _is_wide(terms)
+        diverges = _one_sided(terms, family) if is_quick else np.zeros(1, dtype=bool)
+        if firth is True or diverges.any():
+            _require_firth_fits(terms)
+        likelihood = Likelihood(terms, family, offset)
+        if diverges.any():
+            likelihood, null = _null_model(likelihood)
+            found = Maximum(
+                likelihood, null, False, diverges & ~np.append(True, likelihood.terms.aliased)
+            )
+            if found.separated and (found := penalized(found)).firth:
+                return found
+        found = _near_precedent(likelihood, only_predicts and firth is not True) or _afresh(
+            likelihood, start
+        )
+        return penalized(found) if (found.separated if firth == "auto" else firth) else found
+
+
+def penalized(plain: _Fitted) -> _Fitted:
+    """Go on from maximum likelihood to Firth's estimate."""
+    likelihood = plain.likelihood
+    _require_firth_fits(likelihood.terms)
+    with likelihood.terms.threads():
+        start = likelihood.firth(plain.point.coef if plain.converged else _null_coef(likelihood))
+        tol = likelihood.tol * _FIRTH_SLACK
+        point, converged = climb(likelihood.firth, start, tol, likelihood.safe_share, firth=True)
+        if plain.separated and not (converged or likelihood.family.has_intercept):
+            # Where a term orders all events, even this estimate is beyond floating point.
+            return plain
+        return replace(plain, point=likelihood.plain(point.coef), converged=converged, firth=True)
+
+
+def _is_wide(terms: CentredTerms) -> bool:
+    return terms.size > _MANY_TERMS and terms.n_rows * terms.size > _MANY_CELLS
+
+
+def _kind(likelihood: Likelihood) -> Hashable:
+    """None if the fit has nothing to gain from a precedent."""
+    terms = likelihood.terms
+    is_plain = _is_wide(terms) and likelihood.offset is None and not terms.aliased.any()
+    return (type(likelihood.family), terms.size) if is_plain else None
+
+
+def _spreads(likelihood: Likelihood) -> Floats:
+    terms = likelihood.terms
+    return np.append(likelihood.family.n_cases / terms.total, terms.column_sd)
+
+
+def _moved(coef: Floats, root: Floats, shift: Floats, family: Family) -> tuple[Floats, Floats]:
+    """The same model and information, for columns to which ``shift`` has been added."""
+    coef, root = coef.copy(), root.copy(order="F")
+    if family.has_intercept:
+        coef[0] -= shift @ coef[1:]
+        root[1:, 0] += shift * root[0, 0]
+    return coef, root
+
+
+def _afresh(likelihood: Likelihood, start: Floats | None) -> Maximum:
+    """Its precedent is kept for the columns as they came, and for rows of total weight 1."""
+    found = climb_from(*_first_model(likelihood, start))
+    likelihood, terms, point = found.likelihood, found.likelihood.terms, found.point
+    if found.converged and precedents.are_kept() and (kind := _kind(likelihood)):
+        coef, root = _moved(point.coef, point.root, terms.centre, likelihood.family)
+        root /= np.sqrt(terms.total)
+        precedents.keep(precedents.Precedent(kind, _spreads(likelihood), coef, root))
+    return found
+
+
+def _near_precedent(likelihood: Likelihood, only_predicts: bool) -> Maximum | None:
+    terms = likelihood.terms
+    if not (like := precedents.find(_kind(likelihood), partial(_spreads, likelihood))):
+        return None
+    start, root = _moved(like.coef, like.root, -terms.centre, likelihood.family)
+    root *= np.sqrt(terms.total)
+    climbed, tol = likelihood, likelihood.tol / 10
+    if only_predicts:
+        climbed = replace(likelihood, terms=terms.rough())
+        tol = precedents.CLIMB_ERROR**2 * likelihood.family.n_cases
+    objective = partial(climbed.plain, root=root)
+    top = precedents.climb(objective, start, tol, climbed.terms.largest_predictor)
+    if top is None:
+        return None
+    if only_predicts:
+        top = replace(top, coef=top.coef + solve(root, top.gradient))
+        return Maximum(likelihood, top, True, np.zeros(terms.size, dtype=bool), is_rough=True)
+    exact = likelihood.plain(top.coef)
+    # An aliased column has next to no information, and is found by starting afresh.
+    is_regular = _inflation(terms, exact).sum() < _LOST_INFORMATION
+    return _concluded(likelihood, exact) if is_regular else None
+
+
+def _one_sided(terms: CentredTerms, family: Family) -> Bools:
+    """The columns that all cases have at the centre, and some others to one side of it.
+
+    Such is the indicator of a level without cases. Two passes find it, where Newton takes a dozen.
+    """
+    cases = family.y * terms.weights
+    if not (found := terms.sums(cases) == 0).any():
+        return np.asarray(found)
+    low, high = terms.extremes(terms.weights)
+    return np.asarray(found & ((low == 0) != (high == 0)) & ~terms.extremes(cases).any(axis=0))
+
+
+def _require_firth_fits(terms: CentredTerms) -> None:
+    if terms.size > MAX_FIRTH_TERMS:
+        raise InputError(
+            f"These {terms.size - 1:,} terms need Firth's estimates, for example because some "
+            f"levels have no cases; the limit for those is {MAX_FIRTH_TERMS:,}. Pool rare levels, "
+            "or use a penalised model."
+        )
+
+
+def _null_coef(likelihood: Likelihood) -> Floats:
+    terms, family, offset = likelihood.terms, likelihood.family, likelihood.offset
+    shift = 0 if offset is None else family.has_intercept * (terms.weights @ offset) / terms.total
+    return np.append(family.null_intercept - shift, np.zeros(terms.size - 1))
+
+
+def _first_model(likelihood: Likelihood, start: Floats | None) -> tuple[Likelihood, Point]:
+    likelihood, null = _null_model(likelihood)
+    if start is None:
+        return likelihood, null
+    coef = likelihood.terms.coef_from_input(np.nan_to_num(start))
+    coef[0] *= likelihood.family.has_intercept
+    warm = likelihood.plain(coef)
+    return likelihood, warm if warm.value > null.value else null
+
+
+def _null_model(likelihood: Likelihood) -> tuple[Likelihood, Point]:
+    """Drop the aliased columns, and start from the model without terms."""
+    terms, family, offset = likelihood.terms, likelihood.family, likelihood.offset
+    at = family.at_null()
+    variance = float(at.curvature.sum()) / terms.total
+    if family.has_intercept:
+        keep = terms.independent(square := terms.gram())
+        square *= variance
+    else:
+        # What is constant within strata is aliased too. This matrix has two digits less.
+        square = likelihood.derivatives(at)[1]
+        keep = terms.independent(square / max(100 * variance, 1e-6))
+    likelihood = replace(likelihood, terms=terms.subset(keep))
+    coef = _null_coef(likelihood)
+    if offset is not None:
+        return likelihood, likelihood.plain(coef)
+    root = cholesky(square if keep.all() else square[np.ix_(keep, keep)])
+    return likelihood, Point(coef, at.loglik, likelihood.gradient(at.residuals), root)
+
+
+def climb_from(likelihood: Likelihood, point: Point) -> Maximum:
+    """Climb to the maximum of the plain likelihood, or until it is clear that there is none."""
+    if _is_wide(likelihood.terms):
+        point = likelihood.plain(_climbed_cheaply(likelihood, point))
+    return _concluded(likelihood, point)
+
+
+def _concluded(likelihood: Likelihood, point: Point) -> Maximum:
+    """Go on by Newton's steps, from a point with its exact information."""
+    terms, tol = likelihood.terms, likelihood.tol
+    steady = np.zeros(terms.n_columns + 1, dtype=bool)
+    point, converged = ascend(likelihood.plain, point, tol=tol, max_iter=_STEPS_BEFORE_SUSPICION)
+    step = _newton_step(point)
+    separated = not _proves_overlap(terms, point, step) and is_separated(
+        terms, likelihood.family, [point.coef, step]
+    )
+    if separated is None:
+        # Independent rows keep enough digits to climb past an outlier, which levels off too.
+        level = tol if likelihood.family.has_intercept else _LEVEL_DECREMENT
+        point = climb(likelihood.plain, point, level, likelihood.safe_share, firth=False)[0]
+    if separated is not False and (diverges := _diverging(terms, point)).any():
+        return Maximum(likelihood, point, False, diverges)
+    if separated:
+        return Maximum(likelihood, point, False, ~steady)
+    if not converged:
+        point, converged = climb(likelihood.plain, point, tol, likelihood.safe_share, firth=False)
+    return Maximum(likelihood, point, converged, steady)
+
+
+def _climbed_cheaply(likelihood: Likelihood, point: Point) -> Floats:
+    """Climb by gradients alone, for about as long as a few of Newton's steps would take."""
+    cheap, terms = partial(likelihood.plain, root=point.root), likelihood.terms
+    steps = 100 if terms.is_sparse else 30
+    move = ascend(cheap, point, tol=likelihood.tol, max_iter=steps, memory=30)[0].coef - point.coef
+    reach = terms.largest_predictor(move)
+    # Far along a separating direction, rounding leaves no information to recognise it by.
+    return np.asarray(point.coef + move * (1 if reach < _FAR else _FAR / 2 / reach))
+
+
+def _newton_step(point: Point) -> Floats:
+    """Cut where no information is left, so that products with it stay finite."""
+    return np.clip(np.nan_to_num(solve(point.root, point.gradient), nan=1e100), -1e100, 1e100)
+
+
+def _inflation(terms: CentredTerms, point: Point) -> Floats:
+    return np.asarray(point.covariance.diagonal() * terms.moments[1] * terms.total)
+
+
+def _proves_overlap(terms: CentredTerms, point: Point, step: Floats) -> bool:
+    """Under separation every Newton step moves some rows' linear predictors apart by 1 or more.
+
+    A smaller step thus rules it out, unless rounding has erased the separated rows, which
+    shows as a direction with next to no information.
+    """
+    if not _inflation(terms, point).sum() < _LOST_INFORMATION:
+        return False
+    # The root mean square of the change bounds that of the lightest row.
+    lightest = terms.weights.min(where=terms.weights > 0, initial=np.inf)
+    if np.abs(step) @ np.sqrt(terms.moments[1] * terms.total / lightest) < 0.25:
+        return True
+    return terms.largest_predictor(step) < 0.25
+
+
+def _diverging(terms: CentredTerms, point: Point) -> Bools:
+    """Where the likelihood only levels off, Newton's step stays long however small the gain."""
+    step = terms.coef_to_input(_newton_step(point))
+    reach = np.abs(terms.extremes(1.0 * (terms.weights > 0))).max(axis=0)
+    is_steady = np.abs(step[terms.columns + 1]) * reach[1:] <= 0.01
+    # A long step can also overshoot until no information is left.
+    slopes = ~(is_steady & (_inflation(terms, point)[1:] < 1e3 * _LOST_INFORMATION))
+    diverges = np.zeros(len(step), dtype=bool)
+    diverges[0], diverges[terms.columns + 1] = slopes.any() and abs(step[0]) > 0.01, slopes
+    return diverges

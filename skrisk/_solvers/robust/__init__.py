@@ -1,0 +1,1 @@
+"""Fits and distances that resist outliers."""

@@ -1,0 +1,1 @@
+"""Blocks of rows, served from the caller's data wherever it lies."""

@@ -1,0 +1,295 @@
+"""Serve blocks of terms from the caller's data, which is never copied whole."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+
+from skrisk._solvers.kernels.column_terms import BEND, DTYPES, PRODUCT, gather_by_column
+from skrisk._solvers.kernels.gather import gather_by_row, gather_columns, to_bytes
+from skrisk._solvers.rows.partitions import PartitionedSource
+from skrisk._solvers.rows.unwritten import ColumnBlock, RowBlock
+from skrisk._solvers.threads import in_order
+from skrisk._typing import Floats, Ints, Matrix
+
+# With this many terms for each column of the table, sparse products beat dense ones.
+_THIN = 20
+_FIRST_CELLS, _TASK_CELLS = 1 << 14, 1 << 21
+
+
+@dataclass(frozen=True)
+class Codes:
+    """A factor. Its terms are the indicators of the codes 1 to ``n_levels - 1``."""
+
+    codes: Ints
+    n_levels: int
+
+
+@dataclass(frozen=True)
+class Product:
+    """One term, the product of two columns, which is never stored."""
+
+    left: Floats
+    right: Floats
+
+
+@dataclass(frozen=True)
+class Bend:
+    """One term of a restricted cubic spline, which is never stored either.
+
+    ``knots`` has the term's own knot, the spline's last two, and the span of all.
+    """
+
+    values: NDArray[Any]
+    knots: Floats
+
+
+Piece: TypeAlias = NDArray[Any] | Codes | Product | Bend
+
+
+class DenseSource:
+    """Terms held in a 2-D array of any order and numeric dtype, or in one piece per column."""
+
+    is_sparse = is_partitioned = False
+
+    def __init__(self, cells: NDArray[Any] | Sequence[Piece], n_rows: int) -> None:
+        self._cells: NDArray[Any] | list[Piece]
+        if isinstance(cells, np.ndarray):
+            self._cells, self.nbytes = _readable(cells), cells.nbytes
+            self._places = _places(self._cells)
+        else:
+            self._cells = [_readable_piece(piece, n_rows) for piece in cells]
+            self._places = np.concatenate([np.empty((0, 4), int), *map(_places, self._cells)])
+            stored = (piece for piece in self._cells if not isinstance(piece, Product | Bend))
+            self.nbytes = sum(_arrays(piece)[0].nbytes for piece in stored)
+        self.shape = (n_rows, len(self._places))
+        self.is_by_column = not (
+            isinstance(self._cells, np.ndarray) and self._cells.flags.c_contiguous
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy's cells lie at other addresses."""
+        return DenseSource, (self._cells, len(self))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | Ints) -> NDArray[Any]:
+        """The terms' values in these rows; not to be written to."""
+        if isinstance(self._cells, np.ndarray):
+            return self._cells[rows]
+        size = self.shape[1]
+        if isinstance(rows, slice) and (span := range(len(self))[rows]).step == 1:
+            out, part = np.empty((size + 1, len(span))), (self._places, span.start)
+            gather_by_column((*part, np.arange(size), np.zeros(size), np.ones(size)), out)
+            return out[1:].T
+        count = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+        return DenseSource([_mapped(piece, itemgetter(rows)) for piece in self._cells], count)[:]
+
+    @property
+    def smallest(self) -> "DenseSource":
+        # Caching itself would be a cycle, which holds a resample's rows until it is collected.
+        return self if self._in_bytes is None else self._in_bytes
+
+    @cached_property
+    def _in_bytes(self) -> "DenseSource | None":
+        """In int8, if this is a matrix of flags or allele counts that came as floats.
+
+        A pass takes as long as reading the cells, so the copy pays for itself within two.
+        """
+        cells = self._cells
+        if not (isinstance(cells, np.ndarray) and cells.dtype.kind == "f" and cells.flags.forc):
+            return None
+        copy = np.empty_like(cells, np.int8)
+        floats, out = cells.ravel("K"), copy.ravel("K")
+        # The first cells rule out most tables, before any thread is woken.
+        if not to_bytes(floats[:_FIRST_CELLS], out):
+            return None
+        parts = [slice(at, at + _TASK_CELLS) for at in range(0, len(out), _TASK_CELLS)]
+        fits = all(in_order(lambda own: to_bytes(floats[own], out[own]), parts))
+        return DenseSource(copy, len(self)) if fits else None
+
+    def typical(self, weights: Floats) -> Floats:
+        """The terms of a row that has weight."""
+        row = int(np.argmax(weights))
+        return np.array(self[row : row + 1][0], float)
+
+    def times(self, coef: Floats) -> Floats:
+        """``self[:] @ coef``."""
+        layout = np.arange(len(coef)), np.zeros(len(coef)), np.ones(len(coef))
+        return self.unwritten(slice(None), *layout) @ np.append(0, coef)
+
+    def is_quick(self, n_terms: int, dtype: DTypeLike) -> bool:
+        """Whether making a block costs little more than reading a stored one would."""
+        return (
+            n_terms == self.shape[1]
+            and self.nbytes <= len(self) * n_terms * np.dtype(dtype).itemsize
+        )
+
+    def block(self, rows: slice, terms: Ints, centre: Floats, scale: Floats, out: Floats) -> Floats:
+        """Write ``[1, (X[rows, terms] - centre) * scale]`` into the flat ``out``; terms ascend."""
+        if isinstance(self._cells, np.ndarray) and not self.is_by_column:
+            by_row = out.reshape(-1, len(terms) + 1)
+            gather_by_row(self._cells[rows], terms, centre, scale, by_row)
+            return by_row
+        by_column = out.reshape(len(terms) + 1, -1)
+        gather_by_column((self._places, rows.start, terms, centre, scale), by_column)
+        return by_column.T
+
+    def can_leave_unwritten(self, n_terms: int, dtype: DTypeLike) -> bool:
+        return self.is_by_column or (n_terms == self.shape[1] and np.dtype(dtype) == float)
+
+    def unwritten(
+        self, rows: slice, terms: Ints, centre: Floats, scale: Floats, dtype: DTypeLike = float
+    ) -> ColumnBlock | RowBlock:
+        """The same block, for products with vectors; it is valid while the source is."""
+        if isinstance(self._cells, np.ndarray) and not self.is_by_column:
+            return RowBlock(self._cells[rows], centre, scale)
+        rows = slice(*rows.indices(len(self)))
+        return ColumnBlock(self._places, rows, terms, centre, scale, dtype)
+
+
+def _readable(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that the kernels can read and type alike; only unusual layouts are copied."""
+    array = array.view(np.int8) if array.dtype == bool else array.view()
+    if array.dtype not in DTYPES or not array.flags.aligned or min(array.strides) < 0:
+        array = array.astype(float)
+    array.flags.writeable = False
+    return array
+
+
+def _arrays(piece: Piece) -> tuple[NDArray[Any], ...]:
+    if isinstance(piece, Product):
+        return piece.left, piece.right
+    if isinstance(piece, Bend):
+        return (piece.values,)
+    return (piece.codes if isinstance(piece, Codes) else piece,)
+
+
+def _mapped(piece: Piece, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Piece:
+    if isinstance(piece, Product):
+        return Product(*(np.ascontiguousarray(function(side), float) for side in _arrays(piece)))
+    if isinstance(piece, Bend):
+        return Bend(function(piece.values), piece.knots)
+    if isinstance(piece, Codes):
+        return Codes(function(piece.codes), piece.n_levels)
+    return function(piece)
+
+
+def _readable_piece(piece: Piece, n_rows: int) -> Piece:
+    # The kernels read by address, so nothing else would notice a short column.
+    if any(len(values) != n_rows for values in _arrays(piece)):
+        raise ValueError(f"A column does not have {n_rows} rows.")
+    return _mapped(piece, _readable)
+
+
+def _places(piece: Piece) -> Ints:
+    """Where each of a piece's terms lies, as the loops of ``column_terms`` take it."""
+    values, places = _arrays(piece)[0], np.empty((_width(piece), 4), np.int64)
+    places[:] = values.ctypes.data, values.strides[0], DTYPES.index(values.dtype), 0
+    if isinstance(piece, Product):
+        places[0, 1:] = values.itemsize, PRODUCT, piece.right.ctypes.data
+    elif isinstance(piece, Bend):
+        places[0, 2:] += BEND, piece.knots.ctypes.data
+    elif isinstance(piece, Codes):
+        places[:, 3] = np.arange(1, piece.n_levels)
+    elif values.ndim == 2:
+        places[:, 0] += values.strides[1] * np.arange(len(places))
+    return places
+
+
+def _width(piece: Piece) -> int:
+    if isinstance(piece, Codes):
+        return max(0, piece.n_levels - 1)
+    return 1 if isinstance(piece, Product | Bend) or piece.ndim == 1 else int(piece.shape[1])
+
+
+class SparseSource:
+    """Terms held in a sparse matrix. Only columns that are mostly filled get centred in place.
+
+    The others have a mean of at most one standard deviation, which coefficients can absorb
+    without losing digits.
+    """
+
+    is_sparse, is_partitioned, is_by_column = True, False, False
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._original, self.shape = matrix, matrix.shape
+        columns = sparse.csc_array(matrix, dtype=float)
+        if not columns.has_canonical_format:
+            columns = columns.copy()
+            columns.sum_duplicates()
+        self.shift = np.zeros(self.shape[1])
+        filled = np.flatnonzero(2 * np.diff(columns.indptr) > self.shape[0])
+        if filled.size:
+            self.shift[filled] = columns.data[
+                (columns.indptr[filled] + columns.indptr[filled + 1]) // 2
+            ]
+            ones = sparse.csc_array(np.ones((self.shape[0], 1)))
+            columns = columns - ones @ sparse.csc_array(self.shift[None])
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __getitem__(self, rows: slice | Ints) -> Floats:
+        return np.asarray(self.matrix[rows].toarray(), float)
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """The terms as they came, in compressed rows."""
+        return sparse.csr_array(self._original)
+
+    def scaled(self, terms: Ints, scale: Floats, dtype: DTypeLike) -> Matrix:
+        """``[1, (X[:, terms] - shift) * scale]`` by column."""
+        columns, n_rows = self.columns, len(self)
+        edges = np.cumsum(np.concatenate([[0, n_rows], np.diff(columns.indptr)[terms]]))
+        cells, rows = np.empty(edges[-1], dtype), np.empty(edges[-1], np.int32)
+        gather_columns(
+            columns.data, columns.indices, columns.indptr, terms, scale, edges, cells, rows
+        )
+        return compact(sparse.csc_matrix((cells, rows, edges), shape=(n_rows, len(terms) + 1)))
+
+
+def filled(columns: Floats) -> Matrix:
+    """Dense columns, one in each row of ``columns``, in the form of compressed ones."""
+    width, n_rows = columns.shape
+    places = np.tile(np.arange(n_rows, dtype=np.int32), width), np.arange(width + 1) * n_rows
+    return compact(sparse.csc_matrix((columns.ravel(), *places), shape=(n_rows, width)))
+
+
+def compact(matrix: Matrix) -> Matrix:
+    """In compressed columns, with the narrowest indices, so that the kernels meet one type."""
+    matrix = matrix.tocsc()
+    return sparse.csc_matrix((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+Source: TypeAlias = DenseSource | SparseSource | PartitionedSource
+
+
+def source_of(terms: Matrix | Sequence[Piece], n_rows: int) -> Source:
+    """The source for a matrix, or for pieces side by side: 1-D and 2-D arrays, and factors."""
+    if isinstance(terms, PartitionedSource):
+        return terms
+    if sparse.issparse(terms):
+        return SparseSource(terms)
+    if not isinstance(terms, np.ndarray):
+        filled = sum(1 if isinstance(piece, Codes) else _width(piece) for piece in terms)
+        if sum(map(_width, terms)) > _THIN * filled:
+            return SparseSource(sparse.hstack([_compressed(piece) for piece in terms], "csc"))
+    return DenseSource(terms, n_rows)
+
+
+def _compressed(piece: Piece) -> Matrix:
+    if isinstance(piece, Product | Bend):
+        piece = DenseSource([piece], len(_arrays(piece)[0]))[:]
+    if not isinstance(piece, Codes):
+        return sparse.csc_array(piece.reshape(len(piece), -1), dtype=float)
+    rows = np.flatnonzero(piece.codes > 0)
+    cells = np.ones(len(rows)), (rows, piece.codes[rows] - 1)
+    return sparse.csc_array(cells, shape=(len(piece.codes), _width(piece)))

@@ -1,0 +1,17 @@
+"""A model's terms: how columns become its matrix."""
+
+from skrisk._terms.bands import FEW_VALUES, MOST_BANDS, Bands, Distribution, read_values, written
+from skrisk._terms.fit_terms import FitTerms
+from skrisk._terms.kinds import (
+    FactorTerm,
+    InteractionTerm,
+    MainTerm,
+    NumberTerm,
+    OmittedTerm,
+    SplineTerm,
+    Term,
+    Values,
+)
+from skrisk._terms.knots import Splines, quantile_knots
+from skrisk._terms.matched_sets import refuse_sets_as_factors, warn_of_sets
+from skrisk._terms.model_terms import INTERCEPT, Interactions, ModelTerms, require_distinct_terms

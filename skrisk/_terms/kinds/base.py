@@ -1,0 +1,87 @@
+"""What every kind of term provides."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skrisk._data.columns import Column, Numeric
+from skrisk._typing import Floats
+
+#: By column name, numbers or training-level codes, as ``MainTerm.encode`` gives them.
+Values: TypeAlias = Mapping[str, NDArray[Any]]
+
+_KINDS: dict[str, type["Term"]] = {}
+
+
+class Term:
+    """A part of a linear predictor, with ``width`` coefficients. Subclasses name their ``kind``."""
+
+    kind: ClassVar[str]
+    name: str
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            _KINDS[cls.kind] = cls
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The input columns that the term reads."""
+        return (self.name,)
+
+    @property
+    def coef_names(self) -> list[str]:
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        return len(self.coef_names)
+
+    def words(self, labels: Mapping[str, str]) -> list[str]:
+        """Each coefficient in words, with ``labels`` in place of column names."""
+        return [labels.get(self.name, self.name)] * self.width
+
+    def expand(self, values: Values) -> Floats:
+        """The term's columns of the model matrix, shape (n_rows, width)."""
+        raise NotImplementedError
+
+    def pieces(self, values: Values) -> list[Any]:
+        """The same columns for a ``Source``, in their most compact form. Levels are known."""
+        return list(self.expand(values).T)
+
+    def effect(self, values: Values, coef: Floats) -> Floats:
+        """``expand(values) @ coef``, for the term's own coefficients."""
+        return self.expand(values) @ coef
+
+    def to_data(self) -> dict[str, Any]:
+        return {"kind": self.kind, "column": self.name}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class MainTerm(Term):
+    """The term of one input column, which is read as ``reads`` says."""
+
+    reads: ClassVar[str] = "numeric"
+    name: str
+
+    def encode(self, column: Column) -> NDArray[Any]:
+        assert isinstance(column, Numeric)
+        return column.values
+
+    def spread(self, coef: Floats, sd: Floats) -> float:
+        """The standard deviation of the effect in the training rows, given that of each column."""
+        return float(np.abs(coef) @ sd)
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        return cls(data["column"])
+
+
+def term_from_data(data: Mapping[str, Any]) -> Term:
+    return _KINDS[data["kind"]].from_data(data)

@@ -1,0 +1,57 @@
+"""A restricted cubic spline: a smooth curve that is straight beyond its outer knots."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from skrisk._solvers.rows.sources import Bend, DenseSource
+from skrisk._terms.kinds.base import MainTerm, Values
+from skrisk._typing import Floats
+
+# Enough rows to tell the spread of an effect to about 1%.
+_SPREAD_ROWS = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class SplineTerm(MainTerm):
+    """The column itself (its line), then ``len(knots) - 2`` columns (its bend), as in R's rms."""
+
+    kind = "spline"
+    knots: Floats
+    covariance: Floats | None = None
+
+    @classmethod
+    def learn(cls, name: str, knots: Floats, values: Floats, weights: Floats) -> Self:
+        term, rows = cls(name, knots), slice(None, None, len(values) // _SPREAD_ROWS + 1)
+        columns, shares = term.expand({name: values[rows]}).T, weights[rows] / weights[rows].sum()
+        columns -= (columns @ shares)[:, None]
+        return replace(term, covariance=columns * shares @ columns.T)
+
+    @property
+    def coef_names(self) -> list[str]:
+        return [self.name + "'" * primes for primes in range(len(self.knots) - 1)]
+
+    def words(self, labels: Mapping[str, str]) -> list[str]:
+        label = labels.get(self.name, self.name)
+        return [label, *(f"{label}, bend {at}" for at in range(1, self.width))]
+
+    def expand(self, values: Values) -> Floats:
+        return DenseSource(self.pieces(values), len(values[self.name]))[:]
+
+    def pieces(self, values: Values) -> list[Any]:
+        x, knots = values[self.name], self.knots
+        ends = knots[-2], knots[-1], knots[-1] - knots[0]
+        return [x, *(Bend(x, np.array([knot, *ends], float)) for knot in knots[:-2])]
+
+    def spread(self, coef: Floats, sd: Floats) -> float:
+        assert self.covariance is not None
+        return float(np.sqrt(abs(coef @ self.covariance @ coef)))
+
+    def to_data(self) -> dict[str, Any]:
+        return super().to_data() | {"knots": self.knots.tolist()}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        return cls(data["column"], np.array(data["knots"], dtype=float))

@@ -1,0 +1,127 @@
+"""Differences of proportions between groups."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import MissingCodes, References
+from skrisk._inference import Estimates
+from skrisk._typing import ColumnKey, Floats, TableLike
+from skrisk.epi._descriptive import totals as _totals
+from skrisk.epi._descriptive.compare import NO_TEST, agreeing, count_test, proportion_limits
+from skrisk.exceptions import InputError
+
+
+def proportion_difference(
+    data: TableLike,
+    outcome: ColumnKey,
+    by: Columns,
+    *,
+    event: object = None,
+    correct: bool = True,
+    weights: ColumnKey | None = None,
+    counts: ColumnKey | None = None,
+    cluster: ColumnKey | None = None,
+    survey_strata: ColumnKey | None = None,
+    missing_codes: MissingCodes | None = None,
+    categorical_features: Columns | None = None,
+    reference: References | None = None,
+) -> pd.DataFrame:
+    """Compare each group's proportion of cases with that of the reference group.
+
+    The interval and test are those of R's ``prop.test``. Where an expected count is below 5 they
+    are Newcombe's (1998) score interval and Fisher's exact test. With weights or clusters
+    both are design-based. The interval excludes zero exactly when p is below 0.05: where the two
+    would disagree, the limit nearer zero is the test-based one.
+
+    Parameters
+    ----------
+    data : pandas or polars frame
+    outcome : str or int
+        A column with two values.
+    by : str, int or list
+        The column, or columns, whose levels are the groups.
+    event : label, optional
+        The value that is counted. It defaults to 1, True or "yes".
+    correct : bool, default=True
+        Whether to apply Yates's continuity correction, which also widens the interval.
+    weights, counts : str or int, optional
+        A column of sampling weights, or one of how many people each row stands for.
+    cluster, survey_strata : str or int, optional
+        The columns of the sampling design. With these or ``weights``, variances are design-based.
+    missing_codes : dict, optional
+        By column, the values that mean missing, such as ``{"age": [999]}``.
+    categorical_features : list of str or int, optional
+        Numeric columns to treat as factors.
+    reference : dict, optional
+        The reference level, by column.
+
+    Returns
+    -------
+    DataFrame
+        By group: ``n``, ``cases``, ``reference``, ``proportion``, ``difference``, its 95% limits
+        ``lower`` and ``upper``, ``p`` and the name of the ``test``. ``attrs`` has ``n``,
+        ``cases``, ``rows_left_out``, ``cases_left_out`` and ``notes``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skrisk import epi
+    >>> data = pd.DataFrame({"arm": ["a"] * 50 + ["b"] * 50, "ill": [0] * 40 + [1, 1, 0] * 20})
+    >>> epi.proportion_difference(data, "ill", "arm")[["proportion", "difference"]]
+         proportion  difference
+    arm
+    a          0.14        0.00
+    b          0.66        0.52
+    """
+    cohort = Cohort.from_roles(
+        data,
+        outcome=outcome,
+        event=event,
+        groups={"by": by},
+        weights=weights,
+        counts=counts,
+        cluster=cluster,
+        survey_strata=survey_strata,
+        missing_codes=missing_codes,
+        categorical_features=categorical_features,
+        reference=reference,
+    ).complete()
+    groups, y, people = cohort.grouping("by"), cohort.outcome.y, cohort.weights.people
+    if len(groups.levels) < 2:
+        raise InputError("by gives one group among the complete rows. A difference needs two.")
+    cells = np.column_stack([groups.counts(people * (1 - y)), groups.counts(people * y)])
+    shares = _totals.group_ratios(cohort, groups.codes, len(cells), y)
+    limits, tests = _exact(cells, correct) if cohort.survey is None else _by_design(shares)
+    columns = {
+        "n": cells.sum(axis=1).round().astype(int),
+        "cases": cells[:, 1].round().astype(int),
+        "reference": np.arange(len(cells)) == 0,
+        "proportion": shares.coef,
+        "difference": np.append(0, limits[0]),
+        "lower": np.append(np.nan, limits[1]),
+        "upper": np.append(np.nan, limits[2]),
+        "p": [np.nan, *(p for _, p in tests)],
+        "test": ["", *(name for name, _ in tests)],
+    }
+    table = pd.DataFrame(columns, pd.Index(groups.levels, name=groups.name))
+    notes = cohort.counts.notes() + _totals.design_notes(cohort)
+    table.attrs = {**asdict(cohort.counts), "notes": notes}
+    return table
+
+
+def _exact(cells: Floats, correct: bool) -> tuple[Floats, list[tuple[str, float]]]:
+    pairs = np.array([cells[[0, at]] for at in range(1, len(cells))])
+    tests = [count_test(pair, correct=correct) for pair in pairs]
+    return agreeing(
+        proportion_limits(pairs, correct=correct), np.array([p for _, p in tests])
+    ), tests
+
+
+def _by_design(shares: Estimates) -> tuple[Floats, list[tuple[str, float]]]:
+    gaps = _totals.contrasts(shares)
+    lower, upper, p_values = np.where(gaps.se > 0, gaps.intervals(), np.nan)
+    tests = [NO_TEST if np.isnan(p) else ("design t", p) for p in p_values]
+    return np.clip([gaps.coef, lower, upper], -1, 1), tests

@@ -1,0 +1,185 @@
+"""The adjusted ratio along the whole range of a numeric exposure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from skrisk._cohort import Columns, RowCounts
+from skrisk._data import Numeric
+from skrisk._terms import Distribution, SplineTerm, read_values
+from skrisk._text import Notes
+from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
+from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value
+from skrisk.epi._regression.analysis import Analysis, Options
+from skrisk.epi._regression.layout import by_subgroup, stacked
+from skrisk.epi._regression.model import Model
+from skrisk.epi._regression.nonlinearity import curve_note, curves_of, find_curves, shared_curves
+
+# The default curve leaves out the extremes, where it rests on a few people.
+_SHOWN_SHARES = (0.01, 0.99)
+_N_POINTS, _N_BARS = 100, 30
+
+
+@dataclass(frozen=True, eq=False)
+class DoseResponse(RowCounts):
+    """The odds ratio or hazard ratio at each value of an exposure, against one value.
+
+    Attributes
+    ----------
+    curve : DataFrame
+        By value, or with ``by`` by subgroup and value: ``ratio``, ``se`` (of its logarithm), and
+        the pointwise 95% limits ``lower`` and ``upper``.
+    overall_p, bend_p : float
+        Wald's tests of any association, and of a departure from a straight line. With ``by``,
+        each is a Series by subgroup.
+    exposure : str
+    measure : {"odds_ratio", "hazard_ratio"}
+    against : float
+    knots : tuple of float
+    adjust : tuple of str
+        The other columns of the model.
+    distribution : DataFrame
+        A histogram of the observed exposure: each bar's ``left`` and ``right`` edge, and ``n``.
+    n_imputations : int
+        1 if nothing was imputed.
+    n, cases, rows_left_out, cases_left_out : int
+    """
+
+    curve: pd.DataFrame
+    overall_p: float | pd.Series
+    bend_p: float | pd.Series
+    exposure: str
+    measure: str
+    against: float
+    knots: tuple[float, ...]
+    adjust: tuple[str, ...]
+    distribution: pd.DataFrame = field(repr=False)
+    n_imputations: int
+
+    def notes(self) -> list[str]:
+        """Say what was left out, imputed or curved, and explain every gap."""
+        return list(self.curve.attrs["notes"])
+
+
+def dose_response(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    exposure: ColumnKey,
+    adjust: Columns = (),
+    *,
+    at: VectorLike | None = None,
+    against: float | None = None,
+    time: ColumnKey | None = None,
+    **options: Unpack[Options],
+) -> DoseResponse:
+    """Estimate how the odds or the hazard change along a numeric exposure.
+
+    The exposure is a restricted cubic spline, by default with four knots.
+
+    Parameters
+    ----------
+    data : pandas or polars frame, or a sequence of them
+    outcome : str or int
+    exposure : str or int
+        A number.
+    adjust : list of str or int, optional
+    at : array-like, optional
+        The values to report. The default is 100 from the 1st to the 99th percentile, and
+        ``against``.
+    against : float, optional
+        The value whose ratio is 1. The default is the median.
+    time : str or int, optional
+        The time to the event or to censoring, for hazard ratios.
+    **options
+        Those of ``odds_ratio_table`` or, with ``time``, of ``hazard_ratio_table``.
+        ``splines={exposure: 5}`` sets the exposure's knots, and the other numbers are then lines.
+
+    Returns
+    -------
+    DoseResponse
+
+    Examples
+    --------
+    >>> from skrisk import datasets, epi
+    >>> result = epi.dose_response(datasets.load_nhanes(), "cancer", "age", at=[40, 70], against=40)
+    >>> result.curve["ratio"].round().tolist()
+    [1.0, 6.0]
+    """
+    name, models = name_columns("dose_response", data, exposure, {"": adjust}, options)
+    names = [*models[""], name]
+    analysis = Analysis.read(
+        data, outcome=outcome, time=time, features=names, curved=[name], **options
+    )
+    found, spline, notes = distribution(analysis, name), analysis.curves[name], Notes()
+    assert found is not None
+    median, lowest, highest = found.quantiles([0.5, *_SHOWN_SHARES]).tolist()
+    if lowest == highest:
+        lowest, highest = spline.knots[[0, -1]]
+    against = float(median) if against is None else read_value(against, "against")
+    grid = np.union1d(np.linspace(lowest, highest, _N_POINTS), against)
+    values = grid if at is None else read_values(at, "at")
+    whole = None if analysis.is_split or not analysis.finds_curves else find_curves(analysis, names)
+    curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
+    if others := [x for x in curved if x != name]:
+        notes.add(curve_note(others))
+
+    def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
+        model = whole or subgroup.fit(subgroup.design(names, curved))
+        notes.extend(model.notes)
+        if _extrapolates(subgroup, name, np.append(values, against)):
+            notes.add(f"Beyond the observed values of {name!r} the curve is an extrapolation.")
+        return _curve(model, spline, values, against)
+
+    curve = stacked(analysis, by_subgroup(analysis, tabulate, notes))
+    tests = {key: pd.Series(p) if analysis.is_split else p for key, p in curve.attrs.items()}
+    attrs = analysis.attrs(notes)
+    curve.attrs |= {"exposure": name, "against": against, **attrs}
+    return DoseResponse(
+        **{key: value for key, value in attrs.items() if key != "notes"},
+        **tests,
+        curve=curve,
+        exposure=name,
+        against=against,
+        knots=tuple(spline.knots.tolist()),
+        adjust=tuple(names[:-1]),
+        distribution=_histogram(found, lowest, highest),
+    )
+
+
+def _extrapolates(analysis: Analysis, name: str, values: Floats) -> bool:
+    seen = analysis.completed.select([name]).first.columns[0]
+    assert isinstance(seen, Numeric)
+    return bool(values.min() < seen.values.min() or values.max() > seen.values.max())
+
+
+def _curve(model: Model, spline: SplineTerm, values: Floats, against: float) -> pd.DataFrame:
+    own = model.slopes.take(model.slice_of(spline.name))
+    # A bend that a subgroup's values do not reach is aliased: it adds nothing within their range.
+    kept = own.estimated() if np.isfinite(own.coef[0]) else np.arange(spline.width)
+    basis = spline.expand({spline.name: np.append(values, against)})[:, kept]
+    # In parts, since nothing needs the covariance of thousands of values.
+    parts = np.array_split(basis[:-1] - basis[-1], len(values) // _N_POINTS + 1)
+    points = map(own.take(kept).transformed, parts)
+    coef, se, lower, upper, _ = np.hstack(
+        [np.vstack([x.coef, x.se, x.intervals()]) for x in points]
+    )
+    lower, upper = (np.where(se == 0, coef, limit) for limit in (lower, upper))
+    with np.errstate(over="ignore"):
+        columns = {"ratio": np.exp(coef), "se": se, "lower": np.exp(lower), "upper": np.exp(upper)}
+    curve = pd.DataFrame(columns, pd.Index(values, name=spline.name))
+    curve.attrs = {"overall_p": own.test().p, "bend_p": own.test(slice(1, None)).p}
+    return curve
+
+
+def _histogram(found: Distribution, lowest: float, highest: float) -> pd.DataFrame:
+    if (found.values % 1 == 0).all():
+        # Bars of whole numbers would otherwise hold one or two of them by turns.
+        width = np.ceil((highest - lowest + 1) / _N_BARS)
+        edges = np.arange(np.floor(lowest) - 0.5, highest + width, width)
+    else:
+        edges = np.linspace(lowest, highest, _N_BARS + 1)
+    sizes = np.histogram(found.values, edges, weights=found.people)[0]
+    return pd.DataFrame({"left": edges[:-1], "right": edges[1:], "n": sizes.round().astype(int)})

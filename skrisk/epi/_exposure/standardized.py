@@ -1,0 +1,288 @@
+"""Risks standardised to the cohort, by level of one exposure."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import Numeric, read_vector
+from skrisk._inference import Estimates, Fit
+from skrisk._outcomes import TimeToEvent
+from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, FactorTerm, ModelTerms, read_values
+from skrisk._text import Notes
+from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
+from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
+from skrisk.epi._exposure.mean_risks import cox_risks, logistic_risks
+from skrisk.epi._regression.analysis import Analysis, Options, first_table
+from skrisk.epi._regression.layout import Layout, by_subgroup, stacked
+from skrisk.epi._regression.model import unknown
+from skrisk.epi._regression.nonlinearity import curve_note, shared_curves
+from skrisk.exceptions import AliasedTermsWarning, InputError
+
+_PARTS = ("", "_se", "_lower", "_upper")
+
+
+def standardized_risks(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    exposure: ColumnKey,
+    adjust: Columns = (),
+    *,
+    at: VectorLike | None = None,
+    interactions: Iterable[Sequence[ColumnKey]] | None = None,
+    time: ColumnKey | None = None,
+    horizon: float | None = None,
+    start: float | None = None,
+    **options: Unpack[Options],
+) -> pd.DataFrame:
+    """Estimate the risk had everybody each level of an exposure, and compare the levels.
+
+    Each risk is the mean of a logistic or Cox model's predictions over all rows, with the
+    exposure set to that level. The variance also counts the rows as a sample. With competing
+    causes, a risk is a cumulative incidence.
+
+    Parameters
+    ----------
+    data : pandas or polars frame, or a sequence of them
+    outcome : str or int
+    exposure : str or int
+        A factor or a number.
+    adjust : list of str or int, optional
+    at : array-like, optional
+        The values of a numeric exposure, the reference first. The default is its quartiles, or
+        all its values if it has at most five.
+    interactions : list of pairs, optional
+        Columns whose products enter the model, such as ``[("smoking", "age")]``.
+    time : str or int, optional
+        The time to the event or to censoring.
+    horizon : float, optional
+        The time by which risks are wanted; needed with ``time``.
+    start : float, optional
+        Risks are for those without an event by then. The default is the first entry.
+    **options
+        Those of ``odds_ratio_table`` or, with ``time``, of ``hazard_ratio_table``, but not
+        ``matched``. Each subgroup of ``by`` is standardised to itself.
+
+    Returns
+    -------
+    DataFrame
+        By level, or with ``by`` by subgroup and level: ``n`` and ``cases`` (for a factor),
+        ``reference``, and ``risk``, ``risk_difference`` and ``risk_ratio``, each with ``_se``,
+        ``_lower`` and ``_upper``. ``risk_ratio_se`` is that of the logarithm. ``attrs`` has the
+        counts and notes of ``odds_ratio_table``, the ``observed_risk``, and the
+        ``attributable_fraction`` with the same three suffixes: the share of cases that would be
+        spared if everybody had the reference level. With ``by`` these are dicts by subgroup.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skrisk import epi
+    >>> cells = {"smoker": ["no", "no", "yes", "yes"], "ill": [0, 1, 0, 1], "n": [90, 10, 70, 30]}
+    >>> table = epi.standardized_risks(pd.DataFrame(cells), "ill", "smoker", counts="n")
+    >>> table["risk"].round(2).tolist(), round(table.attrs["attributable_fraction"], 2)
+    ([0.1, 0.3], 0.5)
+    """
+    name, models = name_columns("standardized_risks", data, exposure, {"": adjust}, options)
+    if options.get("matched") is not None:
+        raise InputError(
+            "Matched sets have no risks, as their cases were chosen. Use exposure_table."
+        )
+    names, notes = [*models[""], name], Notes()
+    pairs = _read_pairs(data, interactions, names)
+    analysis = Analysis.read(
+        data, outcome=outcome, time=time, features=names, interactions=pairs, **options
+    )
+    window = _read_window(analysis.cohort, start, horizon)
+    # Unlike ratios, mean risks gain nothing from shrinkage where cases are few.
+    analysis, values = _with_settings(replace(analysis, is_plain=True), name, at)
+    curved = shared_curves(analysis, names)
+    if curved:
+        notes.add(curve_note(curved))
+
+    def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
+        return _Standardizer(subgroup, name, values, window, notes).table(names, curved)
+
+    table = stacked(analysis, by_subgroup(analysis, tabulate, notes))
+    times = {} if window is None else {"start": max(window[0], 0.0), "horizon": window[1]}
+    table.attrs |= {"exposure": name, "adjust": names[:-1], **times} | analysis.attrs(notes)
+    del table.attrs["measure"]
+    return table
+
+
+def _read_pairs(
+    data: TableLike, interactions: Iterable[Sequence[ColumnKey]] | None, names: list[str]
+) -> list[tuple[str, str]]:
+    table, pairs = first_table(data), {}
+    for pair in () if interactions is None else interactions:
+        own = [table.names[at] for at in table.positions(pair, "interactions")]
+        if len(own) != 2 or not set(own) <= set(names):
+            raise InputError(
+                "interactions takes pairs from the exposure and adjust, such as "
+                f"[('smoking', 'age')], but has {pair!r}."
+            )
+        pairs[frozenset(own)] = own[0], own[1]
+    return list(pairs.values())
+
+
+def _read_window(cohort: Cohort, start: object, horizon: object) -> tuple[float, float] | None:
+    outcome = cohort.outcome
+    if not isinstance(outcome, TimeToEvent):
+        if start is not None or horizon is not None:
+            raise InputError("horizon and start are times of follow-up, so they need time= too.")
+        return None
+    if horizon is None:
+        raise InputError("With time=, a risk needs its horizon=, such as 5 years.")
+    first = -np.inf if outcome.entry is None else float(outcome.entry.min())
+    window = first if start is None else _read_time(start, "start"), _read_time(horizon, "horizon")
+    if not first <= window[0] < window[1] or window[1] <= 0:
+        raise InputError(
+            "horizon must be positive and after start, and start no earlier than the first entry."
+        )
+    if window[1] > _last_time(cohort):
+        raise InputError(
+            f"horizon={window[1]:g} is past the last follow-up in {outcome.time_name!r}"
+            f"{'' if cohort.strata is None else ' of some stratum'}. Choose an earlier one."
+        )
+    if outcome.entry is not None and cohort.is_clustered:
+        entries, exits = (cohort.units + 1j * times for times in (outcome.entry, outcome.time))
+        if np.isin(entries, exits).sum() > 0.5 * (cohort.n_rows - cohort.units.max() - 1) > 0:
+            raise InputError(
+                "Rows of start and stop cannot be standardised, as each person has several. Keep "
+                "one row a person, with the values at entry."
+            )
+    return window
+
+
+def _read_time(value: object, name: str) -> float:
+    column = read_vector([value], name, "days")
+    if not isinstance(column, Numeric) or len(column.values) != 1 or column.missing.any():
+        raise InputError(f"{name} must be one time.")
+    return float(column.values[0])
+
+
+def _last_time(cohort: Cohort) -> float:
+    """The time to which every stratum has somebody followed."""
+    assert isinstance(cohort.outcome, TimeToEvent)
+    strata = np.zeros(cohort.n_rows) if cohort.strata is None else cohort.strata.codes
+    return float(pd.Series(cohort.outcome.time).groupby(strata).max().min())
+
+
+def _with_settings(
+    analysis: Analysis, name: str, at: VectorLike | None
+) -> tuple[Analysis, Floats | None]:
+    """The values to which a number is set, or None once the exposure is a factor."""
+    found = distribution(analysis, name)
+    if found is None and at is not None:
+        raise InputError(f"at is for a number, but {name!r} is a factor. Choose its reference=.")
+    if found is None:
+        return analysis, None
+    if at is not None:
+        if len(values := pd.unique(read_values(at, "at"))) > MOST_BANDS:
+            raise InputError(f"at has {len(values):,} values; the limit is {MOST_BANDS}.")
+        return analysis, values
+    if len(np.unique(found.values)) <= FEW_VALUES and name not in analysis.declared:
+        return with_bands(analysis, Bands.of_values(found)), None
+    quartiles = np.unique(found.quantiles([0.25, 0.5, 0.75]))
+    # Where one value, such as a dose of zero, holds most rows, compare it with the others' median.
+    others = found.values[found.values != quartiles[0]]
+    return analysis, quartiles if len(quartiles) > 1 else np.append(quartiles, np.median(others))
+
+
+@dataclass(frozen=True)
+class _Standardizer:
+    """The risks of one subgroup."""
+
+    analysis: Analysis
+    name: str
+    values: Floats | None
+    window: tuple[float, float] | None
+    notes: Notes
+
+    def table(self, names: list[str], curved: list[str]) -> pd.DataFrame:
+        table, analysis = self._described(), self.analysis
+        risks = unknown(len(table) + 1)
+        if self.window is not None and self.window[1] > _last_time(analysis.cohort):
+            self.notes.add("No risks: nobody is followed to the horizon.", AliasedTermsWarning)
+        else:
+            model = analysis.fit(analysis.design(names, curved), {"risks": self._risks})
+            self.notes.extend(model.notes)
+            risks = model.measures.get("risks", [risks])[0]
+        return _with_contrasts(table, risks)
+
+    def _described(self) -> pd.DataFrame:
+        term = self.analysis.terms[self.name]
+        if not isinstance(term, FactorTerm):
+            table = pd.DataFrame(index=pd.Index(self.values, name=self.name))
+            return table.assign(reference=np.arange(len(table)) == 0)
+        table = Layout([term], {}).describe(self.analysis.completed)[["n", "cases", "reference"]]
+        return table.set_axis(pd.Index(term.levels, name=self.name))
+
+    def _risks(self, fit: Fit, design: ModelTerms, cohort: Cohort) -> list[Estimates]:
+        """The risk at each setting, and last with the exposure as it is."""
+        observed, position = design.read(cohort.table), design.names.index(self.name)
+        codes = np.arange(design.main[position].width + 1)
+        settings: Any = codes if self.values is None else self.values
+        versions = [observed | {self.name: np.full(cohort.n_rows, x)} for x in settings]
+        if self.window is None:
+            risks = logistic_risks(fit, design, cohort, [*versions, observed])
+        else:
+            fits = [fit, *self._competing(design, cohort)]
+            risks = cox_risks(fits, design, cohort, [*versions, observed], self.window)
+        is_known = self._is_known(fit, design.slices[position], observed[self.name], settings)
+        return [replace(risks, coef=np.where(np.append(is_known, True), risks.coef, np.nan))]
+
+    def _is_known(self, fit: Fit, own: slice, exposure: Floats, settings: Floats) -> Bools:
+        """A level needs rows, and an effect that the other columns do not determine."""
+        is_estimated = np.isfinite(fit.slopes.coef[own])
+        if self.values is not None:
+            return np.full(len(settings), is_estimated[0])
+        has_rows = np.isin(settings, exposure)
+        return np.asarray(has_rows & (is_estimated.sum() >= has_rows.sum() - 1))
+
+    def _competing(self, design: ModelTerms, cohort: Cohort) -> Iterable[Fit]:
+        assert isinstance(cohort.outcome, TimeToEvent)
+        for cause in np.setdiff1d(cohort.outcome.cause, [0, 1]).tolist():
+            family = self.analysis.family(cohort, cause)
+            fit = Fit.of(design, cohort, family=family, firth=self.analysis.firth)
+            if fit.separated:
+                prefix = f"Competing cause {cohort.outcome.causes[cause - 1]!r}: "
+                self.notes.extend(fit.notes(design), prefix)
+            yield fit
+
+
+def _with_contrasts(table: pd.DataFrame, risks: Estimates) -> pd.DataFrame:
+    """Limits are made on the logit scale for a risk, and on the log scale for a ratio."""
+    identity, risk = np.eye(len(table) + 1), np.clip(risks.coef, 1e-300, 1 - 1e-16)
+    against_first = identity - identity[0]
+    by_logit = risks.transformed(identity / np.nan_to_num(risk * (1 - risk), nan=1), logit(risk))
+    differences = risks.transformed(against_first)
+    ratios = risks.transformed(against_first / np.nan_to_num(risk, nan=1), np.log(risk / risk[0]))
+    with np.errstate(over="ignore"):
+        columns = {
+            "risk": [risks.coef, risks.se, *expit(by_logit.intervals()[:2])],
+            "risk_difference": [
+                differences.coef,
+                differences.se,
+                *differences.intervals()[:2].clip(-1, 1),
+            ],
+            "risk_ratio": [np.exp(ratios.coef), ratios.se, *np.exp(ratios.intervals()[:2])],
+        }
+    found = pd.DataFrame(
+        {key + part: x for key, own in columns.items() for part, x in zip(_PARTS, own, strict=True)}
+    )
+    found.loc[
+        0, [key + part for key in ("risk_difference", "risk_ratio") for part in _PARTS[1:]]
+    ] = np.nan
+    found.loc[0, "risk_difference"] += 0 * risks.coef[0]
+    table = table.join(found[:-1].set_axis(table.index))
+    # The last ratio is that of the risk as observed to the reference's.
+    ratio, se, lower, upper = (x[-1] for x in columns["risk_ratio"])
+    with np.errstate(divide="ignore"):
+        fraction = np.array([1 - 1 / ratio, se / ratio, 1 - 1 / lower, 1 - 1 / upper]).tolist()
+    table.attrs = {f"attributable_fraction{x}": y for x, y in zip(_PARTS, fraction, strict=True)}
+    table.attrs["observed_risk"] = float(risks.coef[-1])
+    return table

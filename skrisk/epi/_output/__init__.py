@@ -1,0 +1,1 @@
+"""Tables as journals print them, and as files."""

@@ -1,0 +1,310 @@
+"""What every table of ratios starts from: completed cohorts, their terms, and a way to fit them."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, Self, TypedDict
+
+import numpy as np
+
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import Factor, MissingCodes, Numeric, References, Table, require_square_fits
+from skrisk._inference import Estimates, Fit, family_of
+from skrisk._outcomes import TimeToEvent
+from skrisk._solvers import precedents
+from skrisk._solvers.families import Family
+from skrisk._terms import (
+    InteractionTerm,
+    MainTerm,
+    ModelTerms,
+    Splines,
+    SplineTerm,
+    refuse_sets_as_factors,
+)
+from skrisk._text import Notes, listing
+from skrisk._typing import Bools, ColumnKey, TableLike
+from skrisk.epi._regression.completed import Completed, are_frames
+from skrisk.epi._regression.matching import mixed_sets, with_matched_sets
+from skrisk.epi._regression.model import Measure, Model, pooled
+from skrisk.exceptions import AliasedTermsWarning, InputError, SeparationWarning
+
+
+class Options(TypedDict, total=False):
+    """The keywords that ``odds_ratio_table`` and ``hazard_ratio_table`` document."""
+
+    event: object
+    by: Columns | None
+    weights: ColumnKey | None
+    counts: ColumnKey | None
+    cluster: ColumnKey | None
+    survey_strata: ColumnKey | None
+    missing: str
+    missing_codes: MissingCodes | None
+    splines: Splines
+    firth: bool | Literal["auto"]
+    categorical_features: Columns | None
+    reference: References | None
+    matched: ColumnKey | None
+    censored: object
+    entry: ColumnKey | None
+    strata: Columns | None
+    ties: str
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """Models of any subset of the features, in the whole cohort or in one subgroup.
+
+    Attributes
+    ----------
+    terms : dict
+        By column, its line or its levels.
+    curves : dict
+        The spline of every number that has enough values for one.
+    declared : frozenset
+        The numbers that are curves whatever the data show.
+    finds_curves : bool
+        Whether the others become curves where they bend.
+    is_plain : bool
+        Whether R's plain model is asked for. ``firth="auto"`` then covers only separation.
+    """
+
+    completed: Completed
+    terms: Mapping[str, MainTerm]
+    curves: Mapping[str, SplineTerm]
+    declared: frozenset[str]
+    finds_curves: bool
+    firth: bool | Literal["auto"]
+    ties: str
+    interactions: Sequence[tuple[str, str]] = ()
+    is_plain: bool = False
+    _last_family: list[tuple[Cohort, Family, Bools]] = field(default_factory=list, init=False)
+
+    @classmethod
+    def read(
+        cls,
+        data: TableLike | Sequence[TableLike],
+        *,
+        by: Columns | None = None,
+        splines: Splines = "auto",
+        curved: Collection[str] = (),
+        interactions: Sequence[tuple[str, str]] = (),
+        firth: bool | Literal["auto"] = "auto",
+        ties: str = "efron",
+        **roles: Any,
+    ) -> Self:
+        """Read and complete the cohort. ``curved`` are curves whatever ``splines`` says."""
+        _check_options(firth, ties, roles)
+        is_plain = splines is None and roles.get("missing") == "drop"
+        finds_curves = isinstance(splines, str) and splines == "auto"
+        splines = None if finds_curves or splines is None else _by_name(data, splines)
+
+        def declared(cohort: Cohort) -> dict[str, SplineTerm]:
+            named = _spline_terms(cohort, splines)
+            return named | _spline_terms(cohort, [x for x in curved if x not in named])
+
+        completed = Completed.read(
+            data, curves=declared, interactions=interactions, groups={"by": by}, **roles
+        )
+        completed.first.require_cases()
+        completed = with_matched_sets(completed)
+        design = ModelTerms.learn(completed.first, keep_empty_levels=True)
+        require_square_fits(design.n_coefs, "An adjusted model", "Name fewer features.")
+        refuse_sets_as_factors(completed.first)
+        terms, known = {term.name: term for term in design.main}, declared(completed.observed)
+        curves = _spline_terms(completed.observed, "auto") | known
+        return cls(
+            completed,
+            terms,
+            curves,
+            frozenset(known),
+            finds_curves,
+            firth,
+            ties,
+            interactions,
+            is_plain,
+        )
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.completed.first
+
+    @property
+    def is_timed(self) -> bool:
+        return isinstance(self.cohort.outcome, TimeToEvent)
+
+    @property
+    def measure(self) -> str:
+        return "hazard_ratio" if self.is_timed else "odds_ratio"
+
+    @property
+    def is_split(self) -> bool:
+        return bool(self.cohort.groups.get("by"))
+
+    def subgroups(self) -> Iterator[tuple[str, "Analysis"]]:
+        """Each level of ``by`` as a domain of the design, with its own knots unless declared."""
+        if not self.is_split:
+            yield "all", self
+            return
+        declared = {name: self.curves[name] for name in self.declared}
+        for level in self.cohort.grouping("by").levels:
+            within = self.completed.then(partial(_domain, level))
+            curves = _spline_terms(within.observed, "auto") | declared
+            yield level, replace(self, completed=within, curves=curves)
+
+    def with_term(self, term: MainTerm) -> Self:
+        """The same analysis with another term for one column, which is then never a curve."""
+        curves = {name: curve for name, curve in self.curves.items() if name != term.name}
+        return replace(self, terms={**self.terms, term.name: term}, curves=curves)
+
+    def design(self, names: Iterable[str], curved: Collection[str] = ()) -> ModelTerms:
+        """These columns, after any that say to whom they apply."""
+        needed = self.completed.with_gates(names)
+        terms = {
+            x: self.curves.get(x, self.terms[x]) if x in curved else self.terms[x] for x in needed
+        }
+        pairs = (pair for pair in self.interactions if terms.keys() >= set(pair))
+        return ModelTerms(
+            tuple(terms.values()), tuple(InteractionTerm(terms[a], terms[b]) for a, b in pairs)
+        )
+
+    @precedents.keeping()
+    def fit(self, design: ModelTerms, measures: Mapping[str, Measure] | None = None) -> Model:
+        """Fit every completed cohort. Of each, only estimates are kept."""
+        completed, notes = self.completed.select(design.names), Notes()
+        firth: Any = "cautious" if self.firth == "auto" and not self.is_plain else self.firth
+        found: dict[str, list[Sequence[Estimates]]] = {}
+        slopes, logliks, is_firth, start = [], [], False, None
+        for cohort in completed:
+            if lack := _lacking_class(cohort):
+                words = self.measure.replace("_", " ")
+                notes.add(f"No {words}s: there are no {lack}.", SeparationWarning)
+                return Model.blank(design, notes)
+            family, is_used = self._family(cohort)
+            fit = Fit.of(design, cohort, family=family, firth=firth, start=start)
+            for name, measure in (measures or {}).items():
+                found.setdefault(name, []).append(measure(fit, design, cohort))
+            slopes.append(fit.slopes)
+            logliks.append(fit.loglik)
+            is_firth, start = is_firth or fit.firth, None if fit.separated else fit.coef
+            if not any(notes.categories.values()):
+                notes.extend(fit.notes(design))
+            if len(slopes) < len(completed):
+                # A large cohort is let go before the next is made.
+                del fit, cohort
+        df = fit.complete_df
+        return Model(
+            design,
+            pooled(slopes, df),
+            notes,
+            _unreferenced(design, cohort, is_used, notes),
+            {name: [pooled(x, df) for x in zip(*own, strict=True)] for name, own in found.items()},
+            fit if len(slopes) == 1 else None,
+            is_firth,
+            float(np.mean(logliks)),
+        )
+
+    def family(self, cohort: Cohort, cause: int = 1) -> Family:
+        are_counts = cohort.weights.are_frequencies
+        return family_of(cohort, ties=self.ties, cause=cause, are_counts=are_counts)
+
+    def _family(self, cohort: Cohort) -> tuple[Family, Bools]:
+        """The likelihood, sorted once for all models of these rows, and the rows that it uses."""
+        last = self._last_family
+        if not (last and np.array_equal(last[0][0].rows, cohort.rows)):
+            family = self.family(cohort)
+            last[:] = [(cohort, family, family.at_null().curvature > 0)]
+        return last[0][1:]
+
+    def attrs(self, notes: Notes) -> dict[str, Any]:
+        """Plain values only, so that pandas can compare them and write them to files."""
+        texts, outcome = self.completed.notes, self.cohort.outcome
+        if isinstance(outcome, TimeToEvent) and outcome.has_competing:
+            texts.append(
+                f"Other causes compete with {outcome.event_label!r}: hazards are cause-specific."
+            )
+        return asdict(self.completed.counts) | {
+            "measure": self.measure,
+            "n_imputations": len(self.completed),
+            "notes": texts + notes.issue(),
+        }
+
+
+def first_table(data: TableLike | Sequence[TableLike]) -> Table:
+    """The table by which columns are named."""
+    return Table(data[0] if are_frames(data) else data, "data")
+
+
+def _by_name(data: TableLike | Sequence[TableLike], splines: Splines) -> Splines:
+    """Positions count the columns of the data, not of the features."""
+    table = first_table(data)
+    if isinstance(splines, Mapping):
+        return {table.names[table.position(key, "splines")]: x for key, x in splines.items()}
+    return [table.names[at] for at in table.positions(splines, "splines")]
+
+
+def _check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> None:
+    if not isinstance(firth, bool | np.bool_) and not (isinstance(firth, str) and firth == "auto"):
+        raise InputError(f"firth must be 'auto', True or False, not {firth!r}.")
+    if not (isinstance(ties, str) and ties in ("efron", "breslow")):
+        raise InputError(f"ties must be 'efron' or 'breslow', not {ties!r}.")
+    is_timed = roles.get("time") is not None
+    if not is_timed and (ties != "efron" or roles.get("strata") is not None):
+        raise InputError("strata and ties describe a Cox model, so they need time= too.")
+    if roles.get("matched") is None:
+        return
+    if is_timed:
+        raise InputError("matched is for a yes/no outcome. With time=, pass the sets as strata=.")
+    if roles.get("counts") is not None:
+        raise InputError(
+            "counts cannot be used with matched, as it could count people or sets. Give each "
+            "person a row, and each set its own label."
+        )
+
+
+def _spline_terms(cohort: Cohort, splines: Any) -> dict[str, SplineTerm]:
+    if not splines:
+        return {}
+    if splines != "auto" and (others := [x for x in splines if x not in cohort.table.names]):
+        raise InputError(f"splines names {listing(others)}, not among the features. Remove it.")
+    names = [x.name for x in cohort.columns if isinstance(x, Numeric)]
+    terms = ModelTerms.learn(
+        cohort.select(names if splines == "auto" else splines), splines=splines
+    ).main
+    return {term.name: term for term in terms if isinstance(term, SplineTerm)}
+
+
+def _domain(level: str, cohort: Cohort) -> Cohort:
+    groups = cohort.grouping("by")
+    return cohort.take(
+        groups.codes == (groups.levels.index(level) if level in groups.levels else -2)
+    )
+
+
+def _lacking_class(cohort: Cohort) -> str:
+    if not cohort.n_cases:
+        return "cases"
+    if isinstance(cohort.outcome, TimeToEvent):
+        return ""
+    if cohort.strata is not None and not mixed_sets(cohort, cohort.strata).any():
+        return "sets with both a case and a control"
+    return "controls" if cohort.n_cases == cohort.n_rows else ""
+
+
+def _unreferenced(
+    design: ModelTerms, cohort: Cohort, is_used: Bools, notes: Notes
+) -> frozenset[str]:
+    """A fit without rows at a reference level would contrast the terms with some other level."""
+    lack = "rows at risk" if isinstance(cohort.outcome, TimeToEvent) else "rows"
+    lack = "rows in mixed sets" if lack == "rows" and cohort.strata is not None else lack
+    found = set()
+    for position, term in design.factors.items():
+        column = cohort.columns[position]
+        if isinstance(column, Factor) and not (column.codes[is_used] == 0).any():
+            found.add(term.name)
+            notes.add(
+                f"No ratios against {term.level_names[0]!r}, which has no {lack}. Choose another "
+                "level with reference=.",
+                AliasedTermsWarning,
+            )
+    return frozenset(found)

@@ -1,0 +1,168 @@
+"""The rows of a table of ratios: one per number and per level, references included."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from skrisk._cohort import Cohort
+from skrisk._data import Column, Factor, Numeric
+from skrisk._outcomes import TimeToEvent
+from skrisk._terms import FactorTerm, MainTerm, require_distinct_terms
+from skrisk._text import Notes
+from skrisk._typing import Floats
+from skrisk.epi._regression.analysis import Analysis
+from skrisk.epi._regression.completed import Completed
+from skrisk.epi._regression.model import Effect
+
+_Result = TypeVar("_Result")
+
+# Outside these standard deviations a ratio per 1 reads as 1.00, or is far beyond the data.
+_NARROWEST, _WIDEST = 0.1 * 10**0.5 / 2, 10 * 10**0.5
+# Wald intervals need about so many cases, and controls, on each side of a comparison.
+_FEWEST_CASES = 5
+
+
+class Layout:
+    """Every row but the references is a coefficient of one of the terms."""
+
+    def __init__(self, terms: Iterable[MainTerm], units: Mapping[str, float]) -> None:
+        self.terms = list(terms)
+        self.names = [term.name for term in self.terms]
+        rows = [x.level_names if isinstance(x, FactorTerm) else [x.name] for x in self.terms]
+        self.index = pd.Index([name for own in rows for name in own], name="term")
+        require_distinct_terms(self.index)
+        self.variable_of_row = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        self.is_reference = ~self.index.isin([name for x in self.terms for name in x.coef_names])
+        self.per = self.by_variable(
+            [np.nan if isinstance(x, FactorTerm) else units[x.name] for x in self.terms]
+        )
+
+    @property
+    def attrs(self) -> dict[str, dict[str, str]]:
+        """Each row's column and, for a factor, its level."""
+        factors = [term for term in self.terms if isinstance(term, FactorTerm)]
+        return {
+            "variables": dict(zip(self.index, self.by_variable(self.names).tolist(), strict=True)),
+            "levels": {a: b for x in factors for a, b in zip(x.level_names, x.levels, strict=True)},
+        }
+
+    def by_variable(self, values: Sequence[Any]) -> Any:
+        return np.asarray(values)[self.variable_of_row]
+
+    def by_coef(self, values: Sequence[float] | Floats) -> Floats:
+        result = np.full(len(self.index), np.nan)
+        result[~self.is_reference] = values
+        return result
+
+    def describe(self, completed: Completed) -> pd.DataFrame:
+        """Count people, cases and time. Imputed levels get the mean over the imputations."""
+        totals, sparse = [], []
+        for name in self.names:
+            own = completed.select(completed.with_gates([name]))
+            found = np.mean([_totals(_asked(own, cohort)) for cohort in own], axis=0)
+            # Rounding the running sums keeps the levels' total.
+            sums = np.cumsum([found[1], found[0] - found[1]], axis=1).round()
+            n_cases, n_others = np.diff(sums, prepend=0)
+            totals.append([n_cases + n_others, n_cases, found[2]])
+            sparse.append(_is_sparse(_asked(own, own.first), found))
+        n, n_cases, time = np.hstack(totals)
+        table = pd.DataFrame({"n": n, "cases": n_cases}, self.index).astype(int)
+        if isinstance(completed.first.outcome, TimeToEvent):
+            table["person_time"] = time
+        return table.assign(reference=self.is_reference, per=self.per, sparse=np.hstack(sparse))
+
+    def ratios(self, measure: str, effects: Mapping[str, Effect]) -> pd.DataFrame:
+        listed = [effects[name] for name in self.names]
+        coef, se, lower, upper, p, fmi = map(self.by_coef, np.hstack([x.estimates for x in listed]))
+        coef[self.is_reference & self.by_variable([x.has_reference for x in listed])] = 0
+        units = np.nan_to_num(self.per, nan=1)
+        with np.errstate(over="ignore"):
+            ratio, lower, upper = np.exp(units * np.array([coef, lower, upper]))
+        columns = {measure: ratio, "se": units * se, "lower": lower, "upper": upper, "p": p}
+        return pd.DataFrame(columns, self.index).assign(
+            variable_p=self.by_variable([x.variable_p for x in listed]),
+            firth=self.by_variable([x.firth for x in listed]),
+            fmi=fmi,
+        )
+
+
+def by_subgroup(
+    analysis: Analysis, compute: Callable[[Analysis, Notes], _Result], notes: Notes
+) -> dict[str, _Result]:
+    """Compute in each level of ``by``, whose name its notes then carry."""
+    name, results = analysis.cohort.grouping("by").name, {}
+    for level, subgroup in analysis.subgroups():
+        own = Notes()
+        results[level] = compute(subgroup, own)
+        notes.extend(own, f"Where {name} is {level}: " if analysis.is_split else "")
+    return results
+
+
+def stacked(analysis: Analysis, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The subgroups' tables as one, with their ``attrs`` by subgroup."""
+    if not analysis.is_split:
+        return next(iter(tables.values()))
+    table = pd.concat(tables, names=[analysis.cohort.grouping("by").name])
+    keys = dict.fromkeys(key for own in tables.values() for key in own.attrs)
+    table.attrs = {key: {level: x.attrs[key] for level, x in tables.items()} for key in keys}
+    return table
+
+
+def round_units(cohort: Cohort) -> dict[str, float]:
+    """Each number's unit: 1, or a round one near its spread where that reads better."""
+    numbers = [column for column in cohort.columns if isinstance(column, Numeric)]
+    return {x.name: _round_unit(x, cohort.weights.people) for x in numbers}
+
+
+def _round_unit(column: Numeric, people: Floats) -> float:
+    known = ~column.missing
+    values = column.values[known].astype(float)
+    if not len(values) or not np.ptp(values):
+        return 1.0
+    mean = np.average(values, weights=people[known])
+    spread = np.sqrt(np.average((values - mean) ** 2, weights=people[known]))
+    # A rare flag or count has a small spread, but 1 is its step.
+    if spread < _WIDEST and (
+        spread > _NARROWEST or (np.ptp(values) >= 1 and (values % 1 == 0).all())
+    ):
+        return 1.0
+    power = int(np.floor(np.log10(spread)))
+    units = np.array([float(f"{digit}e{power}") for digit in (1, 2, 5, 10)])
+    return float(units[np.abs(np.log(units / spread)).argmin()])
+
+
+def _asked(completed: Completed, cohort: Cohort) -> Cohort:
+    """The rows to which the cohort's last column applies."""
+    if (skipped := completed.skipped.get(cohort.columns[-1].name)) is None:
+        return cohort
+    columns = [*cohort.columns, *cohort.groups.get("by", ())]
+    return cohort.take(~skipped.is_closed(next(x for x in columns if x.name == skipped.gate)))
+
+
+def _totals(cohort: Cohort, column: Column | None = None) -> Floats:
+    """Rows of people, cases and person-time, by level of the last column."""
+    outcome, people = cohort.outcome, cohort.weights.people
+    column, time = column or cohort.columns[-1], 0 * people
+    if isinstance(outcome, TimeToEvent):
+        time = outcome.time if outcome.entry is None else outcome.time - outcome.entry
+    amounts = people, people * outcome.y, people * time
+    return np.array(
+        [column.counts(x) if isinstance(column, Factor) else [x.sum()] for x in amounts]
+    )
+
+
+def _is_sparse(cohort: Cohort, totals: Floats) -> Any:
+    """Whether each row's level or its reference has few cases or controls; so too for a flag."""
+    column = cohort.columns[-1]
+    if isinstance(column, Numeric) and cohort.n_rows:
+        is_above = column.values > column.values.min()
+        if (column.values[is_above] == column.values.max()).all():
+            totals = _totals(cohort, Factor(column.name, is_above.astype(int), ("0", "1")))
+    n, n_cases, _ = totals
+    fewest = (
+        n_cases if isinstance(cohort.outcome, TimeToEvent) else np.minimum(n_cases, n - n_cases)
+    )
+    is_sparse = np.minimum(fewest, fewest[0]) < _FEWEST_CASES
+    return is_sparse if isinstance(column, Factor) else [is_sparse.any()]

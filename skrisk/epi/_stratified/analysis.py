@@ -1,0 +1,208 @@
+"""Confounding and effect modification of one exposure by a third variable."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skrisk._cohort import Cohort, Columns, crossed
+from skrisk._data import Column, Factor, MissingCodes, Numeric, References
+from skrisk._terms import Bands, Distribution, ModelTerms
+from skrisk._text import listing
+from skrisk._typing import ColumnKey, TableLike, VectorLike
+from skrisk.epi._descriptive import totals as _totals
+from skrisk.epi._regression.analysis import first_table
+from skrisk.epi._regression.completed import Completed
+from skrisk.epi._stratified.counts import CountedCells
+from skrisk.epi._stratified.delta import EstimatedCells
+from skrisk.epi._stratified.measures import Cells, excess_risk, standardize
+from skrisk.epi._stratified.model import ModelledCells
+from skrisk.epi._stratified.result import StratifiedAnalysis
+from skrisk.exceptions import InputError
+
+_CELLS = ["exposed_cases", "exposed_controls", "unexposed_cases", "unexposed_controls"]
+
+
+def stratified_analysis(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    exposure: ColumnKey,
+    by: Columns,
+    *,
+    event: object = None,
+    quantiles: int | VectorLike | None = None,
+    correct: bool = True,
+    missing: str = "impute",
+    weights: ColumnKey | None = None,
+    counts: ColumnKey | None = None,
+    cluster: ColumnKey | None = None,
+    survey_strata: ColumnKey | None = None,
+    missing_codes: MissingCodes | None = None,
+    categorical_features: Columns | None = None,
+    reference: References | None = None,
+) -> StratifiedAnalysis:
+    """Check whether a third variable confounds or modifies the effect of an exposure.
+
+    Confounding is judged against the standardised marginal odds ratio. The pooled one of Mantel
+    and Haenszel (1959) differs from the crude even without confounding, whenever the third
+    variable is a strong risk factor.
+
+    Parameters
+    ----------
+    data : pandas or polars frame, or a sequence of completed ones
+    outcome : str or int
+        A column with two values.
+    exposure : str or int
+        A column with two values; the reference level is the unexposed one.
+    by : str, int or list
+        The column, or columns, whose levels are the strata.
+    event : label, optional
+        The outcome's value for a case. It defaults to 1, True or "yes".
+    quantiles : int or list of float, optional
+        Cut ``by``, one number, into so many bands, or at these shares. Within the bands it is then
+        adjusted for as a spline, by logistic models, in every figure but the crude odds ratio.
+    correct : bool, default=True
+        Whether chi-square tests, Mantel and Haenszel's among them, have a continuity correction.
+    missing : {"impute", "drop"}, default="impute"
+        Impute the exposure and the strata and pool by Rubin's rules, or leave those rows out.
+    weights, counts : str or int, optional
+        A column of sampling weights, or one of how many people each row stands for.
+    cluster, survey_strata : str or int, optional
+        The columns of the sampling design. With these or ``weights``, variances are design-based.
+    missing_codes : dict, optional
+        By column, the values that mean missing, such as ``{"age": [999]}``.
+    categorical_features : list of str or int, optional
+        Numeric columns to treat as factors.
+    reference : dict, optional
+        The unexposed level, and the reference stratum of RERI, by column.
+
+    Returns
+    -------
+    StratifiedAnalysis
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skrisk import epi
+    >>> cells = pd.MultiIndex.from_product([["old", "young"], [0, 1], [0, 1]])
+    >>> rows = cells.repeat([50, 50, 200, 200, 360, 40, 90, 10])
+    >>> data = rows.to_frame(index=False, name=["age", "coffee", "ill"])
+    >>> result = epi.stratified_analysis(data, "ill", "coffee", "age")
+    >>> round(result.crude.odds_ratio, 2), result.mantel_haenszel.odds_ratio, result.verdict
+    (3.3, 1.0, 'confounding')
+    """
+    roles: dict[str, Any] = {
+        "outcome": outcome,
+        "event": event,
+        "weights": weights,
+        "counts": counts,
+        "cluster": cluster,
+        "survey_strata": survey_strata,
+        "missing_codes": missing_codes,
+        "reference": reference,
+    }
+    is_cut = quantiles is not None
+    named = Cohort.from_roles(
+        first_table(data).source,
+        groups={"exposure": exposure} | ({} if is_cut else {"by": by}),
+        features=by if is_cut and by is not None else ...,
+        categorical_features=categorical_features,
+        **roles,
+    )
+    factors = [column.name for role in named.groups.values() for column in role]
+    numbers = [column.name for column in named.columns if isinstance(column, Numeric)]
+    if is_cut and not len(numbers) == len(named.columns) == 1:
+        raise InputError("quantiles cuts a number, so by must name one numeric column.")
+    if len(named.groups["exposure"]) != 1 or len(names := factors + numbers) < 2:
+        raise InputError("Name one column as exposure, and at least one as by.")
+    completed = Completed.read(
+        data,
+        missing=missing,
+        features=names,
+        categorical_features=factors,
+        interactions=[(names[0], name) for name in names[1:]],
+        **roles,
+    )
+    return _analyse(completed, quantiles, correct)
+
+
+def _analyse(
+    completed: Completed, quantiles: int | VectorLike | None, correct: bool
+) -> StratifiedAnalysis:
+    """The columns are the exposure and then those of the strata."""
+    cohort, cohorts = completed.first, list(completed)
+    cohort.require_cases()
+    bands = None if quantiles is None else _bands(completed.observed, quantiles)
+    versions = zip(*(each.columns for each in cohorts), strict=True)
+    exposed, *others = (_stacked(column, bands) for column in versions)
+    notes = [*completed.remarks, *_totals.design_notes(cohort)]
+    if len(exposed.levels) != 2:
+        raise InputError(
+            f"The exposure {exposed.name!r} must have two values, but the complete rows have "
+            f"{listing(exposed.levels)}. Recode it, or use odds_ratio_table with by=."
+        )
+    strata = crossed(others, len(exposed.codes))
+    codes = (4 * strata.codes + 2 * exposed.codes).reshape(
+        len(cohorts), -1
+    ) + cohort.outcome.is_case
+    people = np.mean(
+        [np.bincount(x, cohort.weights.people, 4 * len(strata.levels)) for x in codes], 0
+    )
+    tallied: CountedCells | EstimatedCells = CountedCells(people.reshape(-1, 2, 2), correct)
+    if cohort.survey is not None or len(cohorts) > 1:
+        _require_few_strata(strata)
+        tallied = EstimatedCells.of(cohort, list(codes), len(strata.levels))
+    cells: Cells = tallied
+    if bands is not None:
+        curve = ModelTerms.learn(completed.observed, splines="auto").main[1]
+        cells = ModelledCells.of(tallied, cohorts, strata, curve)
+        notes.append(
+            f"Within its bands, {strata.name} is adjusted for as a curve, so the pooled and the "
+            "strata's odds ratios are those of logistic models."
+        )
+    index, (interaction, method) = pd.Index(strata.levels, name=strata.name), cells.homogeneity()
+    table = pd.DataFrame(people.reshape(-1, 4)[:, ::-1].round().astype(int), index, _CELLS)
+    return StratifiedAnalysis(
+        **asdict(cohort.counts),
+        exposure=f"{exposed.name}[{exposed.levels[1]}]",
+        unexposed=f"{exposed.name}[{exposed.levels[0]}]",
+        by=strata.name,
+        crude=cells.crude(),
+        mantel_haenszel=cells.mantel_haenszel(),
+        strata=table.join(pd.DataFrame(map(asdict, cells.by_stratum()), index)),
+        standardized=standardize(cells),
+        associations=pd.DataFrame(cells.associations(), ["exposure", "outcome"], ["test", "p"]),
+        interaction=interaction,
+        interaction_method=method,
+        reri=excess_risk(cells).set_axis(index[1:]),
+        n_imputations=len(cohorts),
+        is_modelled=bands is not None,
+        _notes=tuple(notes),
+    )
+
+
+def _bands(observed: Cohort, quantiles: int | VectorLike) -> Bands:
+    number = observed.columns[1]
+    assert isinstance(number, Numeric)
+    return Bands.of_quantiles(Distribution.of(number, observed.weights.people), quantiles)
+
+
+def _stacked(versions: Sequence[Column], bands: Bands | None) -> Factor:
+    """One column's completed versions end to end, as levels."""
+    first = versions[0]
+    cells = np.concatenate([x.codes if isinstance(x, Factor) else x.values for x in versions])
+    if isinstance(first, Factor):
+        return replace(first, codes=cells.astype(int))
+    assert bands is not None
+    return Factor(first.name, bands.codes(cells.astype(float)), bands.labels)
+
+
+def _require_few_strata(strata: Factor) -> None:
+    if len(strata.levels) > (most := _totals.MAX_CELLS // 4):
+        raise InputError(
+            f"{strata.name!r} makes {len(strata.levels):,} strata; with weights, clusters or "
+            f"imputation the limit is {most:,}. Pool them, pass missing='drop' if that is the "
+            "cause, or use odds_ratio_table with matched=."
+        )
