@@ -17,7 +17,7 @@ FLOORS = [
     ["_outcomes"],
     ["_cohort"],
     ["_terms"],
-    ["_estimator"],
+    ["_estimator", "_options"],
     ["_inference"],
     ["_imputation"],
     ["_pipelines"],

@@ -3,33 +3,29 @@
 from functools import partial
 from importlib import import_module
 from itertools import product
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort, Columns, is_complete
-from skrisk._data import Column, Factor, MissingCodes, References
+from skrisk._data import Column, Factor
+from skrisk._options import TableOptions, documented
 from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
 from skrisk._terms import require_distinct_terms
 from skrisk._text import listing
-from skrisk._typing import ColumnKey, TableLike
+from skrisk._typing import TableLike
 from skrisk.epi._descriptive import totals as _totals
 from skrisk.epi._descriptive.describe import STATISTICS, Describer
 
 
+@documented()
 def baseline_table(
     data: TableLike,
     by: Columns | None,
     *,
     features: Columns | None = None,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[TableOptions],
 ) -> pd.DataFrame:
     """Describe each variable overall and by group, with a standardised difference and a test.
 
@@ -44,16 +40,6 @@ def baseline_table(
         The column, or columns, whose levels are the groups.
     features : list of str or int, optional
         The default is every other column. Columns of zeros and ones count as factors.
-    weights, counts : str or int, optional
-        A column of sampling weights, or one of how many people each row stands for.
-    cluster, survey_strata : str or int, optional
-        The columns of the sampling design. With these or ``weights``, variances are design-based.
-    missing_codes : dict, optional
-        By column, the values that mean missing, such as ``{"age": [999]}``.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
-    reference : dict, optional
-        The level to list first, by column.
 
     Returns
     -------
@@ -79,33 +65,19 @@ def baseline_table(
     age      60.0     70.0                      1.0  Welch t
     """
     cohort = Cohort.from_roles(
-        data,
-        features=features,
-        indicators=True,
-        groups={"by": by},
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        survey_strata=survey_strata,
-        missing_codes=missing_codes,
-        categorical_features=categorical_features,
-        reference=reference,
+        data, features=features, indicators=True, groups={"by": by}, **options
     )
     cohort = cohort.complete(cohort.groups["by"])
     return _tabulate(cohort, cohort.grouping("by"))
 
 
+@documented()
 def left_out_table(
     data: TableLike,
     required: Columns,
     *,
     features: Columns | None = None,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
+    **options: Unpack[TableOptions],
 ) -> pd.DataFrame:
     """Compare the rows that a complete-case analysis uses with those that it leaves out.
 
@@ -116,14 +88,6 @@ def left_out_table(
         Every column of the analysis, the outcome included.
     features : list of str or int, optional
         The columns to describe. The default is ``required``.
-    weights, counts : str or int, optional
-        A column of sampling weights, or one of how many people each row stands for.
-    cluster, survey_strata : str or int, optional
-        The columns of the sampling design. With these or ``weights``, variances are design-based.
-    missing_codes : dict, optional
-        By column, the values that mean missing, such as ``{"age": [999]}``.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
 
     Returns
     -------
@@ -138,17 +102,7 @@ def left_out_table(
     >>> epi.left_out_table(data, ["age", "bmi"]).loc["age", "difference"].item()
     20.0
     """
-    read = partial(
-        Cohort.from_roles,
-        data,
-        indicators=True,
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        survey_strata=survey_strata,
-        missing_codes=missing_codes,
-        categorical_features=categorical_features,
-    )
+    read = partial(Cohort.from_roles, data, indicators=True, **options)
     cohort = read(features=required)
     groups = Factor(
         "rows", 1 - is_complete(cohort.columns, cohort.n_rows), ("analysed", "left out")

@@ -1,33 +1,28 @@
 """Differences of proportions between groups."""
 
 from dataclasses import asdict
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import MissingCodes, References
 from skrisk._inference import Estimates
+from skrisk._options import OutcomeOptions, documented
 from skrisk._typing import ColumnKey, Floats, TableLike
 from skrisk.epi._descriptive import totals as _totals
 from skrisk.epi._descriptive.compare import NO_TEST, agreeing, count_test, proportion_limits
 from skrisk.exceptions import InputError
 
 
+@documented()
 def proportion_difference(
     data: TableLike,
     outcome: ColumnKey,
     by: Columns,
     *,
-    event: object = None,
     correct: bool = True,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[OutcomeOptions],
 ) -> pd.DataFrame:
     """Compare each group's proportion of cases with that of the reference group.
 
@@ -43,20 +38,8 @@ def proportion_difference(
         A column with two values.
     by : str, int or list
         The column, or columns, whose levels are the groups.
-    event : label, optional
-        The value that is counted. It defaults to 1, True or "yes".
     correct : bool, default=True
         Whether to apply Yates's continuity correction, which also widens the interval.
-    weights, counts : str or int, optional
-        A column of sampling weights, or one of how many people each row stands for.
-    cluster, survey_strata : str or int, optional
-        The columns of the sampling design. With these or ``weights``, variances are design-based.
-    missing_codes : dict, optional
-        By column, the values that mean missing, such as ``{"age": [999]}``.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
-    reference : dict, optional
-        The reference level, by column.
 
     Returns
     -------
@@ -76,19 +59,7 @@ def proportion_difference(
     a          0.14        0.00
     b          0.66        0.52
     """
-    cohort = Cohort.from_roles(
-        data,
-        outcome=outcome,
-        event=event,
-        groups={"by": by},
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        survey_strata=survey_strata,
-        missing_codes=missing_codes,
-        categorical_features=categorical_features,
-        reference=reference,
-    ).complete()
+    cohort = Cohort.from_roles(data, outcome=outcome, groups={"by": by}, **options).complete()
     groups, y, people = cohort.grouping("by"), cohort.outcome.y, cohort.weights.people
     if len(groups.levels) < 2:
         raise InputError("by gives one group among the complete rows. A difference needs two.")

@@ -2,14 +2,15 @@
 
 from dataclasses import asdict
 from numbers import Real
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from scipy.special import betainc, betaincinv, gammaincinv
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import MissingCodes, References
 from skrisk._inference import Estimates, wald_interval
+from skrisk._options import COLUMNS, FollowUpOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, TableLike
@@ -19,23 +20,15 @@ from skrisk.exceptions import InputError
 _FIGURES = ("rate", "lower", "upper", "rate_ratio", "rate_ratio_lower", "rate_ratio_upper", "p")
 
 
+@documented(COLUMNS)
 def rate_table(
     data: TableLike,
     time: ColumnKey,
     outcome: ColumnKey,
     by: Columns | None = None,
     *,
-    event: object = None,
-    censored: object = None,
-    entry: ColumnKey | None = None,
     per: float = 1,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[FollowUpOptions],
 ) -> pd.DataFrame:
     """Tabulate crude incidence rates, and their ratios to the reference group's.
 
@@ -45,31 +38,8 @@ def rate_table(
 
     Parameters
     ----------
-    data : pandas or polars frame
-    time : str or int
-        The time to the event or to censoring; zero or more.
-    outcome : str or int
-        How follow-up ended. Any value but ``event`` and ``censored`` is a competing cause.
-    by : str, int or list, optional
-        One row per level of this column, or per combination of these.
-    event : label, optional
-        The outcome's value for an event. It defaults to 1, True or "yes".
-    censored : label, optional
-        The outcome's value for censoring. It defaults to 0, False or "no".
-    entry : str or int, optional
-        The time at which each row comes under observation, on the scale of ``time``.
     per : float, default=1
         The person-time to which rates refer, such as 1000.
-    weights, counts : str or int, optional
-        A column of sampling weights, or one of how many people each row stands for.
-    cluster, survey_strata : str or int, optional
-        The columns of the sampling design. With these or ``weights``, variances are design-based.
-    missing_codes : dict, optional
-        By column, the values that mean missing, such as ``{"age": [999]}``.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
-    reference : dict, optional
-        The reference level, by column.
 
     Returns
     -------
@@ -95,20 +65,7 @@ def rate_table(
             f"per must be a positive amount of person-time, such as 1000, not {per!r}."
         )
     cohort = Cohort.from_roles(
-        data,
-        outcome=outcome,
-        event=event,
-        censored=censored,
-        time=time,
-        entry=entry,
-        groups={"by": by},
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        survey_strata=survey_strata,
-        missing_codes=missing_codes,
-        categorical_features=categorical_features,
-        reference=reference,
+        data, outcome=outcome, time=time, groups={"by": by}, **options
     ).complete()
     followed, groups, people = cohort.outcome, cohort.grouping("by"), cohort.weights.people
     assert isinstance(followed, TimeToEvent)

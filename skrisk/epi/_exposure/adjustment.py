@@ -10,20 +10,17 @@ from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._terms import Bands, Distribution, FactorTerm, read_values
 from skrisk._typing import ColumnKey, TableLike
-from skrisk.epi._regression.analysis import Analysis, Options, first_table
+from skrisk.epi._regression.analysis import Analysis, first_table
 from skrisk.exceptions import InputError
 
 
 def name_columns(
-    function: str,
     data: TableLike | Sequence[TableLike],
     exposure: ColumnKey,
     adjust: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> tuple[str, dict[str, list[str]]]:
     """The exposure's name, and the names of each model's other columns."""
-    if unknown := [name for name in options if name not in Options.__annotations__]:
-        raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")
     table = first_table(data)
     own, by = table.position(exposure, "exposure"), table.positions(options.get("by"), "by")
     if own in by:

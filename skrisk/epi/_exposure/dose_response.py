@@ -9,11 +9,12 @@ import pandas as pd
 
 from skrisk._cohort import Columns, RowCounts
 from skrisk._data import Numeric
+from skrisk._options import ExposureOptions, documented
 from skrisk._terms import Distribution, SplineTerm, read_values
 from skrisk._text import Notes
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value
-from skrisk.epi._regression.analysis import Analysis, Options
+from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import by_subgroup, stacked
 from skrisk.epi._regression.model import Model
 from skrisk.epi._regression.nonlinearity import curve_note, curves_of, find_curves, shared_curves
@@ -64,6 +65,7 @@ class DoseResponse(RowCounts):
         return list(self.curve.attrs["notes"])
 
 
+@documented()
 def dose_response(
     data: TableLike | Sequence[TableLike],
     outcome: ColumnKey,
@@ -72,12 +74,12 @@ def dose_response(
     *,
     at: VectorLike | None = None,
     against: float | None = None,
-    time: ColumnKey | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ExposureOptions],
 ) -> DoseResponse:
     """Estimate how the odds or the hazard change along a numeric exposure.
 
     The exposure is a restricted cubic spline, by default with four knots.
+    ``splines={exposure: 5}`` sets its knots, and the other continuous variables are then linear.
 
     Parameters
     ----------
@@ -91,11 +93,6 @@ def dose_response(
         ``against``.
     against : float, optional
         The value whose ratio is 1. The default is the median.
-    time : str or int, optional
-        The time to the event or to censoring, for hazard ratios.
-    **options
-        Those of ``odds_ratio_table`` or, with ``time``, of ``hazard_ratio_table``.
-        ``splines={exposure: 5}`` sets the exposure's knots, and the other numbers are then lines.
 
     Returns
     -------
@@ -108,11 +105,9 @@ def dose_response(
     >>> result.curve["ratio"].round().tolist()
     [1.0, 6.0]
     """
-    name, models = name_columns("dose_response", data, exposure, {"": adjust}, options)
+    name, models = name_columns(data, exposure, {"": adjust}, options)
     names = [*models[""], name]
-    analysis = Analysis.read(
-        data, outcome=outcome, time=time, features=names, curved=[name], **options
-    )
+    analysis = Analysis.read(data, outcome=outcome, features=names, curved=[name], **options)
     found, spline, notes = distribution(analysis, name), analysis.curves[name], Notes()
     assert found is not None
     median, lowest, highest = found.quantiles([0.5, *_SHOWN_SHARES]).tolist()

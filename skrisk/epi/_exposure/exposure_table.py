@@ -9,11 +9,12 @@ import pandas as pd
 
 from skrisk._cohort import Columns
 from skrisk._data import Column, Factor
+from skrisk._options import ExposureOptions, documented
 from skrisk._terms import FEW_VALUES, Bands, MainTerm, Values
 from skrisk._text import Notes, listing
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value, with_bands
-from skrisk.epi._regression.analysis import Analysis, Options
+from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, by_subgroup, stacked
 from skrisk.epi._regression.nonlinearity import curve_note, shared_curves
 from skrisk.exceptions import InputError
@@ -21,6 +22,7 @@ from skrisk.exceptions import InputError
 CRUDE = "Crude"
 
 
+@documented()
 def exposure_table(
     data: TableLike | Sequence[TableLike],
     outcome: ColumnKey,
@@ -30,8 +32,7 @@ def exposure_table(
     quantiles: int | VectorLike | None = None,
     cuts: VectorLike | None = None,
     against: float | None = None,
-    time: ColumnKey | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ExposureOptions],
 ) -> pd.DataFrame:
     """Tabulate one exposure by level or quantile: crude and adjusted ratios, and their trend.
 
@@ -52,11 +53,6 @@ def exposure_table(
         The values at which a new band starts, instead of quantiles.
     against : float, optional
         A value in the reference band. The default is the lowest band.
-    time : str or int, optional
-        The time to the event or to censoring, for hazard ratios.
-    **options
-        Those of ``odds_ratio_table`` or, with ``time``, of ``hazard_ratio_table``, such as
-        ``by``, ``weights``, ``cluster``, ``missing``, ``splines`` and ``reference``.
 
     Returns
     -------
@@ -74,9 +70,9 @@ def exposure_table(
     >>> table.loc["Adjusted"].index.tolist()
     ['age[<50]', 'age[50 to <65]', 'age[≥65]']
     """
-    name, models = name_columns("exposure_table", data, exposure, _models(adjust), options)
+    name, models = name_columns(data, exposure, _models(adjust), options)
     features = list(dict.fromkeys([*(x for names in models.values() for x in names), name]))
-    analysis = Analysis.read(data, outcome=outcome, time=time, features=features, **options)
+    analysis = Analysis.read(data, outcome=outcome, features=features, **options)
     notes = Notes()
     analysis, scores = _with_levels(analysis, name, quantiles, cuts, against, notes)
     layout = Layout([analysis.terms[name]], {})

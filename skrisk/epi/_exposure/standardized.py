@@ -11,13 +11,14 @@ from scipy.special import expit, logit
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Numeric, read_vector
 from skrisk._inference import Estimates, Fit
+from skrisk._options import ExposureOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, FactorTerm, ModelTerms, read_values
 from skrisk._text import Notes
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
 from skrisk.epi._exposure.mean_risks import cox_risks, logistic_risks
-from skrisk.epi._regression.analysis import Analysis, Options, first_table
+from skrisk.epi._regression.analysis import Analysis, first_table
 from skrisk.epi._regression.layout import Layout, by_subgroup, stacked
 from skrisk.epi._regression.model import unknown
 from skrisk.epi._regression.nonlinearity import curve_note, shared_curves
@@ -26,6 +27,7 @@ from skrisk.exceptions import AliasedTermsWarning, InputError
 _PARTS = ("", "_se", "_lower", "_upper")
 
 
+@documented()
 def standardized_risks(
     data: TableLike | Sequence[TableLike],
     outcome: ColumnKey,
@@ -34,16 +36,16 @@ def standardized_risks(
     *,
     at: VectorLike | None = None,
     interactions: Iterable[Sequence[ColumnKey]] | None = None,
-    time: ColumnKey | None = None,
     horizon: float | None = None,
     start: float | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ExposureOptions],
 ) -> pd.DataFrame:
     """Estimate the risk had everybody each level of an exposure, and compare the levels.
 
     Each risk is the mean of a logistic or Cox model's predictions over all rows, with the
     exposure set to that level. The variance also counts the rows as a sample. With competing
-    causes, a risk is a cumulative incidence.
+    causes, a risk is a cumulative incidence. Each subgroup of ``by`` is standardised to itself, and
+    ``matched`` is refused.
 
     Parameters
     ----------
@@ -57,15 +59,10 @@ def standardized_risks(
         all its values if it has at most five.
     interactions : list of pairs, optional
         Columns whose products enter the model, such as ``[("smoking", "age")]``.
-    time : str or int, optional
-        The time to the event or to censoring.
     horizon : float, optional
         The time by which risks are wanted; needed with ``time``.
     start : float, optional
         Risks are for those without an event by then. The default is the first entry.
-    **options
-        Those of ``odds_ratio_table`` or, with ``time``, of ``hazard_ratio_table``, but not
-        ``matched``. Each subgroup of ``by`` is standardised to itself.
 
     Returns
     -------
@@ -86,16 +83,14 @@ def standardized_risks(
     >>> table["risk"].round(2).tolist(), round(table.attrs["attributable_fraction"], 2)
     ([0.1, 0.3], 0.5)
     """
-    name, models = name_columns("standardized_risks", data, exposure, {"": adjust}, options)
+    name, models = name_columns(data, exposure, {"": adjust}, options)
     if options.get("matched") is not None:
         raise InputError(
             "Matched sets have no risks, as their cases were chosen. Use exposure_table."
         )
     names, notes = [*models[""], name], Notes()
     pairs = _read_pairs(data, interactions, names)
-    analysis = Analysis.read(
-        data, outcome=outcome, time=time, features=names, interactions=pairs, **options
-    )
+    analysis = Analysis.read(data, outcome=outcome, features=names, interactions=pairs, **options)
     window = _read_window(analysis.cohort, start, horizon)
     # Unlike ratios, mean risks gain nothing from shrinkage where cases are few.
     analysis, values = _with_settings(replace(analysis, is_plain=True), name, at)

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import Factor, MissingCodes, Numeric, References, Table, require_square_fits
+from skrisk._data import Factor, Numeric, Table, require_square_fits
 from skrisk._inference import Estimates, Fit, family_of
 from skrisk._outcomes import TimeToEvent
 from skrisk._solvers import precedents
@@ -22,33 +22,11 @@ from skrisk._terms import (
     refuse_sets_as_factors,
 )
 from skrisk._text import Notes, listing
-from skrisk._typing import Bools, ColumnKey, TableLike
+from skrisk._typing import Bools, TableLike
 from skrisk.epi._regression.completed import Completed, are_frames
 from skrisk.epi._regression.matching import mixed_sets, with_matched_sets
 from skrisk.epi._regression.model import Measure, Model, pooled
 from skrisk.exceptions import AliasedTermsWarning, InputError, SeparationWarning
-
-
-class Options(TypedDict, total=False):
-    """The keywords that ``odds_ratio_table`` and ``hazard_ratio_table`` document."""
-
-    event: object
-    by: Columns | None
-    weights: ColumnKey | None
-    counts: ColumnKey | None
-    cluster: ColumnKey | None
-    survey_strata: ColumnKey | None
-    missing: str
-    missing_codes: MissingCodes | None
-    splines: Splines
-    firth: bool | Literal["auto"]
-    categorical_features: Columns | None
-    reference: References | None
-    matched: ColumnKey | None
-    censored: object
-    entry: ColumnKey | None
-    strata: Columns | None
-    ties: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,13 @@
 """Tables of odds ratios and of hazard ratios."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Unpack
 
 import pandas as pd
 
 from skrisk._cohort import Columns
-from skrisk._data import MissingCodes, References
 from skrisk._inference import require_time_transform
-from skrisk._terms import Splines
+from skrisk._options import COLUMNS, HazardRatioOptions, OddsRatioOptions, documented
 from skrisk._typing import ColumnKey, TableLike
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import round_units
@@ -16,25 +15,12 @@ from skrisk.epi._regression.ratio_table import ratio_table
 from skrisk.exceptions import InputError
 
 
+@documented()
 def odds_ratio_table(
     data: TableLike | Sequence[TableLike],
     outcome: ColumnKey,
     features: Columns,
-    *,
-    event: object = None,
-    per: References | Literal[1] | None = None,
-    by: Columns | None = None,
-    matched: ColumnKey | None = None,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing: str = "impute",
-    missing_codes: MissingCodes | None = None,
-    splines: Splines = "auto",
-    firth: bool | Literal["auto"] = "auto",
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[OddsRatioOptions],
 ) -> pd.DataFrame:
     """Tabulate crude and mutually adjusted odds ratios, with 95% intervals.
 
@@ -48,40 +34,6 @@ def odds_ratio_table(
     outcome : str or int
         A column with two values. Rows without it are left out.
     features : list of str or int
-    event : label, optional
-        The outcome's value for a case. It defaults to 1, True or "yes".
-    per : dict or 1, optional
-        The unit of numeric features, such as ``{"age": 10}``, or 1 for all. The default is 1, or
-        a round unit near the standard deviation if that is above 32 or below 0.16. R's plain
-        model, ``missing="drop", splines=None``, keeps R's unit of 1.
-    by : str, int or list, optional
-        Fit separately within each level of this column, or each combination of these. Each is a
-        domain of the whole design.
-    matched : str or int, optional
-        The column of matched sets, for conditional logistic regression.
-    weights : str or int, optional
-        The column of sampling weights.
-    counts : str or int, optional
-        The column that says how many people each row stands for.
-    cluster : str or int, optional
-        The column of sampling units, or of the people whom several rows describe.
-    survey_strata : str or int, optional
-        The column of strata within which the units were sampled.
-    missing : {"impute", "drop"}, default="impute"
-        Impute the features several times and pool by Rubin's rules, or use the complete rows.
-    missing_codes : dict, optional
-        By column, the values that mean "missing", such as ``{"age": [999]}``.
-    splines : "auto", None, list or dict, default="auto"
-        The numbers that are curves: those that bend, none, or those named. A dict gives each
-        its number of knots, or the knots.
-    firth : "auto" or bool, default="auto"
-        Whether to use Firth's penalised likelihood. "auto" does so under separation, and in a
-        model of five or more coefficients with fewer than four cases for each, unless R's plain
-        model is asked for.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
-    reference : dict, optional
-        The reference level of factors, by column.
 
     Returns
     -------
@@ -108,33 +60,18 @@ def odds_ratio_table(
     smoker[no]   40      7        1.00
     smoker[yes]  20     13        8.76
     """
-    return _table(**locals())
+    return _table(data, outcome=outcome, features=features, **options)
 
 
+@documented(COLUMNS)
 def hazard_ratio_table(
     data: TableLike | Sequence[TableLike],
     time: ColumnKey,
     outcome: ColumnKey,
     features: Columns,
     *,
-    event: object = None,
-    censored: object = None,
-    entry: ColumnKey | None = None,
-    strata: Columns | None = None,
-    ties: str = "efron",
     time_transform: str = "km",
-    per: References | Literal[1] | None = None,
-    by: Columns | None = None,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing: str = "impute",
-    missing_codes: MissingCodes | None = None,
-    splines: Splines = "auto",
-    firth: bool | Literal["auto"] = "auto",
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[HazardRatioOptions],
 ) -> pd.DataFrame:
     """Tabulate crude and mutually adjusted hazard ratios, and test proportional hazards.
 
@@ -146,27 +83,12 @@ def hazard_ratio_table(
     ----------
     data : pandas or polars frame, or a sequence of them
         Several frames are imputations of one table, such as those of ``impute``.
-    time : str or int
-        The time to the event or to censoring; zero or more. Durations are read as days.
     outcome : str or int
         How follow-up ended. Any value but ``event`` and ``censored`` is a competing cause, and
         the hazard ratios are then cause-specific.
     features : list of str or int
-    event : label, optional
-        The outcome's value for an event. It defaults to 1, True or "yes".
-    censored : label, optional
-        The outcome's value for censoring. It defaults to 0, False or "no".
-    entry : str or int, optional
-        The time from which a row is at risk. With ``cluster``, a person can have several rows.
-    strata : str, int or list, optional
-        Columns whose levels each have their own baseline hazard.
-    ties : {"efron", "breslow"}, default="efron"
     time_transform : {"km", "rank", "identity", "log"}, default="km"
         The scale of time along which the test looks for a drift in the hazard ratio.
-    per, by, weights, counts, cluster, survey_strata : optional
-        As in ``odds_ratio_table``.
-    missing, missing_codes, splines, firth, categorical_features, reference : optional
-        As in ``odds_ratio_table``.
 
     Returns
     -------
@@ -188,11 +110,13 @@ def hazard_ratio_table(
     require_time_transform(time_transform)
     if time is None:
         raise InputError("time must name a column. Without follow-up, use odds_ratio_table.")
-    return _table(**locals())
+    return _table(data, time_transform, time=time, outcome=outcome, features=features, **options)
 
 
-def _table(time_transform: str = "km", **options: Any) -> pd.DataFrame:
-    analysis = Analysis.read(**options)
+def _table(
+    data: TableLike | Sequence[TableLike], time_transform: str = "km", **options: Any
+) -> pd.DataFrame:
+    analysis = Analysis.read(data, **options)
     cohort = analysis.completed.observed
     units = dict.fromkeys(analysis.terms, 1.0) if analysis.is_plain else round_units(cohort)
     return ratio_table(analysis, units | dict(cohort.per), time_transform)

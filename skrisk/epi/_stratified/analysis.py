@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort, Columns, crossed
-from skrisk._data import Column, Factor, MissingCodes, Numeric, References
+from skrisk._data import Column, Factor, Numeric
+from skrisk._options import MissingOptions, documented
 from skrisk._terms import Bands, Distribution, ModelTerms
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, TableLike, VectorLike
@@ -25,23 +26,16 @@ from skrisk.exceptions import InputError
 _CELLS = ["exposed_cases", "exposed_controls", "unexposed_cases", "unexposed_controls"]
 
 
+@documented()
 def stratified_analysis(
     data: TableLike | Sequence[TableLike],
     outcome: ColumnKey,
     exposure: ColumnKey,
     by: Columns,
     *,
-    event: object = None,
     quantiles: int | VectorLike | None = None,
     correct: bool = True,
-    missing: str = "impute",
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[MissingOptions],
 ) -> StratifiedAnalysis:
     """Check whether a third variable confounds or modifies the effect of an exposure.
 
@@ -58,23 +52,11 @@ def stratified_analysis(
         A column with two values; the reference level is the unexposed one.
     by : str, int or list
         The column, or columns, whose levels are the strata.
-    event : label, optional
-        The outcome's value for a case. It defaults to 1, True or "yes".
     quantiles : int or list of float, optional
         Cut ``by``, one number, into so many bands, or at these shares. Within the bands it is then
         adjusted for as a spline, by logistic models, in every figure but the crude odds ratio.
     correct : bool, default=True
         Whether chi-square tests, Mantel and Haenszel's among them, have a continuity correction.
-    missing : {"impute", "drop"}, default="impute"
-        Impute the exposure and the strata and pool by Rubin's rules, or leave those rows out.
-    weights, counts : str or int, optional
-        A column of sampling weights, or one of how many people each row stands for.
-    cluster, survey_strata : str or int, optional
-        The columns of the sampling design. With these or ``weights``, variances are design-based.
-    missing_codes : dict, optional
-        By column, the values that mean missing, such as ``{"age": [999]}``.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
     reference : dict, optional
         The unexposed level, and the reference stratum of RERI, by column.
 
@@ -93,22 +75,13 @@ def stratified_analysis(
     >>> round(result.crude.odds_ratio, 2), result.mantel_haenszel.odds_ratio, result.verdict
     (3.3, 1.0, 'confounding')
     """
-    roles: dict[str, Any] = {
-        "outcome": outcome,
-        "event": event,
-        "weights": weights,
-        "counts": counts,
-        "cluster": cluster,
-        "survey_strata": survey_strata,
-        "missing_codes": missing_codes,
-        "reference": reference,
-    }
+    roles: dict[str, Any] = {"outcome": outcome, **options}
+    missing = roles.pop("missing")
     is_cut = quantiles is not None
     named = Cohort.from_roles(
         first_table(data).source,
         groups={"exposure": exposure} | ({} if is_cut else {"by": by}),
         features=by if is_cut and by is not None else ...,
-        categorical_features=categorical_features,
         **roles,
     )
     factors = [column.name for role in named.groups.values() for column in role]
@@ -121,9 +94,8 @@ def stratified_analysis(
         data,
         missing=missing,
         features=names,
-        categorical_features=factors,
         interactions=[(names[0], name) for name in names[1:]],
-        **roles,
+        **roles | {"categorical_features": factors},
     )
     return _analyse(completed, quantiles, correct)
 

@@ -1,10 +1,10 @@
 """The risk of one cause over time, where others compete with it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import MissingCodes, References
+from skrisk._options import COLUMNS, FollowUpOptions, documented
 from skrisk._typing import ColumnKey, TableLike
 from skrisk.epi._survival.curves import Curves, Followed, Group
 
@@ -35,23 +35,15 @@ class CumulativeIncidence(Curves):
     _ESTIMATE, _EVENT_FREE = "incidence", "event_free"
 
 
+@documented(COLUMNS)
 def cumulative_incidence(
     data: TableLike,
     time: ColumnKey,
     outcome: ColumnKey,
     by: Columns | None = None,
     *,
-    event: object = None,
-    censored: object = None,
-    entry: ColumnKey | None = None,
     start: float | None = None,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[FollowUpOptions],
 ) -> CumulativeIncidence:
     """Estimate the risk of the event by Aalen and Johansen's (1978) method.
 
@@ -61,31 +53,8 @@ def cumulative_incidence(
 
     Parameters
     ----------
-    data : pandas or polars frame
-    time : str or int
-        The time to the event or to censoring; zero or more.
-    outcome : str or int
-        How follow-up ended. Any value but ``event`` and ``censored`` is a competing cause.
-    by : str, int or list, optional
-        One curve per level of this column, or per combination of these.
-    event : label, optional
-        The outcome's value for an event. It defaults to 1, True or "yes".
-    censored : label, optional
-        The outcome's value for censoring. It defaults to 0, False or "no".
-    entry : str or int, optional
-        The time at which each row comes under observation, on the scale of ``time``.
     start : float, optional
         Begin the curves here, among those without an event by then.
-    weights, counts : str or int, optional
-        A column of sampling weights, or one of how many people each row stands for.
-    cluster, survey_strata : str or int, optional
-        The columns of the sampling design. With these or ``weights``, variances are design-based.
-    missing_codes : dict, optional
-        By column, the values that mean missing, such as ``{"age": [999]}``.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
-    reference : dict, optional
-        The level to list first, by column.
 
     Returns
     -------
@@ -101,22 +70,7 @@ def cumulative_incidence(
     group time
     all   3.0         2       0.25
     """
-    cohort = Cohort.from_roles(
-        data,
-        outcome=outcome,
-        event=event,
-        censored=censored,
-        time=time,
-        entry=entry,
-        groups={"by": by},
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        survey_strata=survey_strata,
-        missing_codes=missing_codes,
-        categorical_features=categorical_features,
-        reference=reference,
-    )
+    cohort = Cohort.from_roles(data, outcome=outcome, time=time, groups={"by": by}, **options)
     followed = Followed(cohort, start)
     curves = [_curve(member) for member in followed.members]
     competing = [curve["competing"].sum() for curve in curves]

@@ -1,12 +1,12 @@
 """Kaplan-Meier curves, medians, numbers at risk and the log-rank test."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import MissingCodes, References
+from skrisk._options import COLUMNS, FollowUpOptions, documented
 from skrisk._typing import ColumnKey, Floats, TableLike
 from skrisk.epi._survival.curves import Curves, Followed, Group
 from skrisk.exceptions import InputError
@@ -37,57 +37,28 @@ class KaplanMeier(Curves):
     _ESTIMATE = _EVENT_FREE = "survival"
 
 
+@documented(COLUMNS)
 def kaplan_meier(
     data: TableLike,
     time: ColumnKey,
     outcome: ColumnKey,
     by: Columns | None = None,
     *,
-    event: object = None,
-    censored: object = None,
-    entry: ColumnKey | None = None,
     start: float | None = None,
     interval: str = "log-log",
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
+    **options: Unpack[FollowUpOptions],
 ) -> KaplanMeier:
     """Estimate survival by Kaplan and Meier's (1958) product limit, and compare groups.
 
     Parameters
     ----------
-    data : pandas or polars frame
-    time : str or int
-        The time to the event or to censoring; zero or more.
     outcome : str or int
         Whether follow-up ended in the event. For competing causes, use ``cumulative_incidence``.
-    by : str, int or list, optional
-        One curve per level of this column, or per combination of these.
-    event : label, optional
-        The outcome's value for an event. It defaults to 1, True or "yes".
-    censored : label, optional
-        The outcome's value for censoring. It defaults to 0, False or "no".
-    entry : str or int, optional
-        The time at which each row comes under observation, on the scale of ``time``.
     start : float, optional
         Begin the curves here, among those without an event by then.
     interval : {"log-log", "log"}, default="log-log"
         The scale of the pointwise 95% intervals, from Greenwood's variance or the design's. R's
         default is "log".
-    weights, counts : str or int, optional
-        A column of sampling weights, or one of how many people each row stands for.
-    cluster, survey_strata : str or int, optional
-        The columns of the sampling design. With these or ``weights``, variances are design-based.
-    missing_codes : dict, optional
-        By column, the values that mean missing, such as ``{"age": [999]}``.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
-    reference : dict, optional
-        The level to list first, by column.
 
     Returns
     -------
@@ -105,22 +76,7 @@ def kaplan_meier(
     """
     if interval not in ("log-log", "log"):
         raise InputError(f"interval must be 'log-log' or 'log', not {interval!r}.")
-    cohort = Cohort.from_roles(
-        data,
-        outcome=outcome,
-        event=event,
-        censored=censored,
-        time=time,
-        entry=entry,
-        groups={"by": by},
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        survey_strata=survey_strata,
-        missing_codes=missing_codes,
-        categorical_features=categorical_features,
-        reference=reference,
-    )
+    cohort = Cohort.from_roles(data, outcome=outcome, time=time, groups={"by": by}, **options)
     followed = Followed(cohort, start)
     if followed.outcome.has_competing:
         raise InputError(

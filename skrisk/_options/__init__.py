@@ -1,0 +1,19 @@
+"""Keyword options that several functions share, each declared and documented once."""
+
+from skrisk._options.documented import Option, documented, only
+from skrisk._options.tables import (
+    COLUMNS,
+    CoxOptions,
+    ExposureOptions,
+    FollowUpOptions,
+    HazardRatioOptions,
+    MatchedOptions,
+    MissingOptions,
+    OddsRatioOptions,
+    OutcomeOptions,
+    RatioOptions,
+    ReadingOptions,
+    RegressionOptions,
+    SamplingOptions,
+    TableOptions,
+)

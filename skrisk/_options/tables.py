@@ -1,0 +1,180 @@
+"""The options of the tables and studies, which name columns of one frame."""
+
+from typing import Annotated, Literal, TypedDict
+
+from skrisk._cohort import Columns
+from skrisk._data import MissingCodes, References
+from skrisk._options.documented import Option
+from skrisk._terms import Splines
+from skrisk._typing import ColumnKey
+
+#: The arguments that come before the options.
+COLUMNS = """
+    Parameters
+    ----------
+    data : pandas or polars frame
+    time : str or int
+        The time to the event or to censoring; zero or more. Durations are read as days.
+    outcome : str or int
+        How follow-up ended. Any value but ``event`` and ``censored`` is a competing cause.
+    by : str, int or list, optional
+        The column, or columns, whose levels are the groups.
+    """
+
+
+class SamplingOptions(TypedDict, total=False):
+    weights: Annotated[
+        ColumnKey | None,
+        Option("str or int", "The column of sampling weights. Variances are then design-based."),
+    ]
+    counts: Annotated[
+        ColumnKey | None,
+        Option("str or int", "The column of frequency weights: how many people a row stands for."),
+    ]
+    cluster: Annotated[
+        ColumnKey | None,
+        Option(
+            "str or int",
+            "The column of sampling units, or of the people whom several rows describe. Standard "
+            "errors are then cluster-robust.",
+        ),
+    ]
+    survey_strata: Annotated[
+        ColumnKey | None,
+        Option("str or int", "The column of strata within which the units were sampled."),
+    ]
+
+
+class ReadingOptions(TypedDict, total=False):
+    missing_codes: Annotated[
+        MissingCodes | None,
+        Option(
+            "dict",
+            'By column, the values that mean "missing", such as ``{"age": [999]}``. An empty list '
+            "says that none does.",
+        ),
+    ]
+    categorical_features: Annotated[
+        Columns | None, Option("list of str or int", "Numeric columns to treat as factors.")
+    ]
+    reference: Annotated[
+        References | None,
+        Option("dict", "By column, a factor's reference level, which is listed first."),
+    ]
+
+
+class TableOptions(SamplingOptions, ReadingOptions, total=False):
+    """What every table takes. ``Cohort.from_roles`` reads these, and the next two groups."""
+
+
+class OutcomeOptions(TableOptions, total=False):
+    event: Annotated[
+        object, Option("label", 'The outcome\'s value for a case. It defaults to 1, True or "yes".')
+    ]
+
+
+class FollowUpOptions(OutcomeOptions, total=False):
+    censored: Annotated[
+        object,
+        Option("label", 'The outcome\'s value for censoring. It defaults to 0, False or "no".'),
+    ]
+    entry: Annotated[
+        ColumnKey | None,
+        Option(
+            "str or int",
+            "The time from which a row is at risk (left truncation), on the scale of ``time``. "
+            "With ``cluster``, a person can have several rows.",
+        ),
+    ]
+
+
+class MissingOptions(OutcomeOptions, total=False):
+    missing: Annotated[
+        str,
+        Option(
+            '{"impute", "drop"}',
+            "Use multiple imputation and pool by Rubin's rules, or do a complete-case analysis.",
+            "impute",
+        ),
+    ]
+
+
+class RegressionOptions(MissingOptions, total=False):
+    """What every table of adjusted estimates takes."""
+
+    by: Annotated[
+        Columns | None,
+        Option(
+            "str, int or list",
+            "Fit separately within each level of this column, or each combination of these. Each "
+            "is a domain of the whole design.",
+        ),
+    ]
+    splines: Annotated[
+        Splines,
+        Option(
+            '"auto", None, list or dict',
+            "The continuous variables to fit as restricted cubic splines: those that show "
+            "non-linearity, none, or those named. A dict gives each its number of knots, or the "
+            "knots.",
+            "auto",
+        ),
+    ]
+    firth: Annotated[
+        bool | Literal["auto"],
+        Option(
+            '"auto" or bool',
+            'Whether to use Firth\'s penalised likelihood. "auto" does so under separation, and in '
+            "a model of five or more coefficients with fewer than four cases for each, unless R's "
+            "plain model is asked for.",
+            "auto",
+        ),
+    ]
+
+
+class MatchedOptions(TypedDict, total=False):
+    matched: Annotated[
+        ColumnKey | None,
+        Option("str or int", "The column of matched sets, for conditional logistic regression."),
+    ]
+
+
+class CoxOptions(FollowUpOptions, total=False):
+    strata: Annotated[
+        Columns | None,
+        Option("str, int or list", "Columns whose levels each have their own baseline hazard."),
+    ]
+    ties: Annotated[
+        str, Option('{"efron", "breslow"}', "How tied event times are handled.", "efron")
+    ]
+
+
+class RatioOptions(RegressionOptions, total=False):
+    """What the tables of crude and mutually adjusted estimates take."""
+
+    per: Annotated[
+        References | Literal[1] | None,
+        Option(
+            "dict or 1",
+            'The unit of continuous variables, such as ``{"age": 10}``, or 1 for all. The default '
+            "is 1, or a round unit near the standard deviation if that is above 32 or below 0.16. "
+            "R's plain model, ``missing=\"drop\", splines=None``, keeps R's unit of 1.",
+        ),
+    ]
+
+
+class OddsRatioOptions(RatioOptions, MatchedOptions, total=False):
+    pass
+
+
+class HazardRatioOptions(RatioOptions, CoxOptions, total=False):
+    pass
+
+
+class ExposureOptions(RegressionOptions, MatchedOptions, CoxOptions, total=False):
+    """What the analyses of one exposure take, whatever their outcome."""
+
+    time: Annotated[
+        ColumnKey | None,
+        Option("str or int", "The time to the event or to censoring, for a Cox model."),
+    ]
