@@ -1,5 +1,12 @@
 """Keyword options that several functions share, each declared and documented once."""
 
+from skrisk._options.arrays import (
+    MODEL_PARAMETERS,
+    PREDICTIONS,
+    CaseOptions,
+    MetricOptions,
+    RowOptions,
+)
 from skrisk._options.documented import Option, documented, only
 from skrisk._options.tables import (
     COLUMNS,

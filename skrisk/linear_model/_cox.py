@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 from skrisk.linear_model import _diagnostics
@@ -12,6 +13,7 @@ from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._maximum_likelihood import MaximumLikelihoodModel
 
 
+@documented(MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class Cox(MaximumLikelihoodModel, CoxModel):
     """Cox regression by maximum partial likelihood, with absolute risks, tests and diagnostics.
@@ -21,24 +23,9 @@ class Cox(MaximumLikelihoodModel, CoxModel):
 
     Parameters
     ----------
-    ties : {"efron", "breslow"}, default="efron"
-        As in R, a row is one event among ties whatever its weight.
-    strata : str, int or list, optional
-        Columns of ``X`` whose levels each get a baseline hazard, and no term.
     firth : "auto" or bool, default="auto"
         Whether to add Firth's penalty. "auto" does so, with a warning, when the likelihood is
         monotone, as when a level has no events.
-    splines : list of columns, or dict, optional
-        Numbers to fit as restricted cubic splines with four knots. A dict gives each column's
-        number of knots, or the knots.
-    interactions : list of pairs of columns, or "all", optional
-    weight_kind : {"sampling", "counts"}, optional
-        What ``sample_weight`` holds. Undeclared weights are sampling weights, unless the rows are
-        plainly a table of counts.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors. Text, categorical and boolean columns always are.
-    reference : dict, optional
-        The reference level of factors, by column.
 
     Attributes
     ----------

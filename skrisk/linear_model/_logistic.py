@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk.linear_model import _diagnostics
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._maximum_likelihood import MaximumLikelihoodModel
 
 
+@documented(MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class Logistic(MaximumLikelihoodModel, LogisticModel):
     """Logistic regression by maximum likelihood, with intervals, tests and diagnostics.
@@ -22,20 +24,6 @@ class Logistic(MaximumLikelihoodModel, LogisticModel):
     firth : "auto" or bool, default="auto"
         Whether to use Firth's penalised likelihood. "auto" does so, with a warning, when the
         data are separated and maximum likelihood has no finite solution.
-    splines : list of columns, or dict, optional
-        Numbers to fit as restricted cubic splines with four knots. A dict gives each column's
-        number of knots, or the knots.
-    interactions : list of pairs of columns, or "all", optional
-    weight_kind : {"sampling", "counts"}, optional
-        What ``sample_weight`` holds. Undeclared weights are sampling weights, unless the rows are
-        plainly a table of counts.
-    class_weight : dict or "balanced", optional
-        Sampling weights by class. Risks are then those of a cohort with that many more cases.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors. Text, categorical and boolean columns always are.
-    reference : dict, optional
-        The reference level of factors, by column. The default is the first declared category,
-        else the first in sorted order.
 
     Attributes
     ----------

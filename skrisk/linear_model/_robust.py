@@ -13,6 +13,7 @@ from skrisk._data import Numeric
 from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import all_or_nothing
 from skrisk._inference import Fit
+from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.robust.bianco_yohai import fit_bianco_yohai
 from skrisk._solvers.robust.mcd import distance_cutoff, median_and_spread, robust_distances
 from skrisk._text import listing
@@ -29,6 +30,7 @@ class _RowsNeededError(InputError, AttributeError):
     """Tools that list an estimator's attributes pass over only an ``AttributeError``."""
 
 
+@documented(MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class RobustLogistic(UnpenalizedModel, LogisticModel):
     """Bianco and Yohai's robust logistic regression, with sandwich standard errors.
@@ -46,19 +48,6 @@ class RobustLogistic(UnpenalizedModel, LogisticModel):
         Larger values are more efficient and less robust.
     leverage : bool, default=False
         Whether to give zero weight to high-leverage rows. They are flagged either way.
-    splines : list of columns, or dict, optional
-        Numbers to fit as restricted cubic splines with four knots. A dict gives each column's
-        number of knots, or the knots.
-    interactions : list of pairs of columns, or "all", optional
-    weight_kind : {"sampling", "counts"}, optional
-        What ``sample_weight`` holds. Undeclared weights are sampling weights, unless the rows are
-        plainly a table of counts.
-    class_weight : dict or "balanced", optional
-        Sampling weights by class. Risks are then those of a cohort with that many more cases.
-    categorical_features : list of str or int, optional
-        Numeric columns to treat as factors.
-    reference : dict, optional
-        The reference level of factors, by column.
 
     Attributes
     ----------

@@ -1,6 +1,7 @@
 """DeLong's interval and paired test for the area under the ROC curve."""
 
 from dataclasses import dataclass, replace
+from typing import Unpack
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from skrisk._inference import Estimates, wald_interval
 from skrisk._inference.performance import (
     aucs,
 )
+from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import VectorLike
 from skrisk.metrics._input import Sample
 from skrisk.metrics._intervals import limits
@@ -81,34 +83,9 @@ class AUCComparison:
         return float(np.sqrt(self.variance))
 
 
-def auc_interval(
-    y: VectorLike,
-    score: VectorLike,
-    *,
-    event: object = None,
-    horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    cluster: VectorLike | None = None,
-) -> AUCInterval:
+@documented(PREDICTIONS)
+def auc_interval(y: VectorLike, score: VectorLike, **options: Unpack[MetricOptions]) -> AUCInterval:
     """Estimate the area under the ROC curve with DeLong's 95% interval, in O(n log n).
-
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,)
-        The outcome.
-    score : array-like of shape (n_rows,)
-        Higher always means the event: an AUC below 0.5 is never flipped.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    horizon : float, optional
-        With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are weighted
-        for censoring, and those with a competing event are controls.
-    sample_weight : array-like of shape (n_rows,), optional
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are, as for the models.
-    cluster : array-like of shape (n_rows,), optional
-        The person, family or centre of each row, which the intervals then allow for.
 
     Returns
     -------
@@ -125,7 +102,7 @@ def auc_interval(
     >>> result.auc, round(result.variance, 3)
     (0.75, 0.125)
     """
-    sample = Sample.read(y, event, horizon, sample_weight, weight_kind, cluster, score=score)
+    sample = Sample.read(y, {"score": score}, **options)
     truth, estimates = sample.truth, _aucs(sample, score=score)
     (auc, lower, upper), variance = limits(estimates, 0, 1)[0], estimates.covariance.item()
     classes = truth.is_case, ~truth.is_case
@@ -144,35 +121,16 @@ def auc_interval(
     return AUCInterval(auc, variance, lower, upper, n_cases, n_controls, reason)
 
 
+@documented(PREDICTIONS)
 def compare_auc(
-    y: VectorLike,
-    a: VectorLike,
-    b: VectorLike,
-    *,
-    event: object = None,
-    horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    cluster: VectorLike | None = None,
+    y: VectorLike, a: VectorLike, b: VectorLike, **options: Unpack[MetricOptions]
 ) -> AUCComparison:
     """Compare the AUCs of two scores on the same rows by DeLong's paired test.
 
     Parameters
     ----------
-    y : array-like of shape (n_rows,)
-        The outcome.
     a, b : array-like of shape (n_rows,)
         Scores from models that were not fitted on these rows. Higher means the event.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    horizon : float, optional
-        With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are weighted
-        for censoring, and those with a competing event are controls.
-    sample_weight : array-like of shape (n_rows,), optional
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are, as for the models.
-    cluster : array-like of shape (n_rows,), optional
-        The person, family or centre of each row, which the intervals then allow for.
 
     Returns
     -------
@@ -185,7 +143,7 @@ def compare_auc(
     >>> result.difference, round(result.p, 2)
     (0.25, 0.48)
     """
-    sample = Sample.read(y, event, horizon, sample_weight, weight_kind, cluster, a=a, b=b)
+    sample = Sample.read(y, {"a": a, "b": b}, **options)
     estimates = _aucs(sample, a=a, b=b)
     (auc_a, auc_b), contrast = estimates.coef.tolist(), estimates.transformed(np.array([[1, -1]]))
     difference, lower, upper = limits(contrast, -1, 1)[0]

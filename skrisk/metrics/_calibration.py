@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from skrisk._inference.performance import (
     calibration_shift,
     dense_ranks,
 )
+from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import Floats, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.metrics._input import Sample
@@ -58,37 +60,16 @@ class Calibration:
     reason: str | None
 
 
+@documented(PREDICTIONS)
 def calibration(
-    y: VectorLike,
-    risk: VectorLike,
-    *,
-    n_bins: int = 10,
-    event: object = None,
-    horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    cluster: VectorLike | None = None,
+    y: VectorLike, risk: VectorLike, *, n_bins: int = 10, **options: Unpack[MetricOptions]
 ) -> Calibration:
     """Measure calibration by the model ``logit P(case) = intercept + slope * logit(risk)``.
 
     Parameters
     ----------
-    y : array-like of shape (n_rows,)
-        The outcome.
-    risk : array-like of shape (n_rows,)
-        The predicted probability of the event.
     n_bins : int, default=10
         The curve's groups, of about equal size. Equal risks share a group, so there may be fewer.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    horizon : float, optional
-        With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are weighted
-        for censoring, and those with a competing event are controls.
-    sample_weight : array-like of shape (n_rows,), optional
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are, as for the models.
-    cluster : array-like of shape (n_rows,), optional
-        The person, family or centre of each row, which the intervals then allow for.
 
     Returns
     -------
@@ -108,7 +89,7 @@ def calibration(
     """
     if not isinstance(n_bins, Integral) or n_bins < 1:
         raise InputError(f"n_bins must be a whole number of at least 1, not {n_bins!r}.")
-    sample = Sample.read(y, event, horizon, sample_weight, weight_kind, cluster, risk=risk)
+    sample = Sample.read(y, {"risk": risk}, **options)
     truth, values = sample.truth, sample.risk(risk, "risk")
     line, reason = calibration_line(truth, values)
     rows = {

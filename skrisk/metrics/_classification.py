@@ -1,6 +1,7 @@
 """Sensitivity, specificity, predictive values and accuracy."""
 
 from numbers import Real
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from skrisk._data import Factor, label_of, read_vector
 from skrisk._inference.performance import (
     require_complete,
 )
+from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._text import listing
 from skrisk._typing import Bools, VectorLike
 from skrisk.exceptions import InputError
@@ -16,38 +18,23 @@ from skrisk.metrics._input import Sample
 from skrisk.metrics._intervals import proportion
 
 
+@documented(PREDICTIONS)
 def classification_table(
     y: VectorLike,
     predicted: VectorLike,
     *,
     threshold: float | None = None,
-    event: object = None,
-    horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    cluster: VectorLike | None = None,
+    **options: Unpack[MetricOptions],
 ) -> pd.DataFrame:
     """Tabulate sensitivity, specificity, PPV, NPV and accuracy with Wilson's 95% intervals.
 
     Parameters
     ----------
-    y : array-like of shape (n_rows,)
-        The outcome.
     predicted : array-like of shape (n_rows,)
         Predicted labels, coded like ``y``, or risks of the event. With ``threshold``, any score.
     threshold : float, optional
         Rows at or above it are called positive. By default risks are cut at the prevalence in
         ``y``, since a cut at 0.5 finds almost no case of a rare outcome.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    horizon : float, optional
-        With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are weighted
-        for censoring, and those with a competing event are controls.
-    sample_weight : array-like of shape (n_rows,), optional
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are, as for the models.
-    cluster : array-like of shape (n_rows,), optional
-        The person, family or centre of each row, which the intervals then allow for.
 
     Returns
     -------
@@ -67,9 +54,7 @@ def classification_table(
     npv              1.00   0.21   1.00      1      1
     accuracy         0.75   0.30   0.95      3      4
     """
-    sample = Sample.read(
-        y, event, horizon, sample_weight, weight_kind, cluster, predicted=predicted
-    )
+    sample = Sample.read(y, {"predicted": predicted}, **options)
     truth, parts = (
         sample.truth,
         fractions(sample.truth.is_case, read_positives(sample, predicted, threshold)),

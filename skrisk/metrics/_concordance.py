@@ -1,10 +1,12 @@
 """The concordance of a score with the order of events."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 
 from skrisk._inference import performance
+from skrisk._options import RowOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._typing import VectorLike
 from skrisk.exceptions import InputError
@@ -36,15 +38,14 @@ class Concordance:
     reason: str | None
 
 
+@documented()
 def concordance(
     y: VectorLike,
     score: VectorLike,
     *,
     method: str = "harrell",
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    cluster: VectorLike | None = None,
+    **options: Unpack[RowOptions],
 ) -> Concordance:
     """Estimate Harrell's or Uno's C with a 95% interval, in O(n log n).
 
@@ -63,11 +64,6 @@ def concordance(
         delayed entry.
     horizon : float, optional
         Compare only the events up to this time.
-    sample_weight : array-like of shape (n_rows,), optional
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are, as for the models.
-    cluster : array-like of shape (n_rows,), optional
-        The person, family or centre of each row, which the intervals then allow for.
 
     Returns
     -------
@@ -86,7 +82,7 @@ def concordance(
     0.8
     """
     require_method(method)
-    sample = Sample.read(y, None, horizon, sample_weight, weight_kind, cluster, score=score)
+    sample = Sample.read(y, {"score": score}, horizon=horizon, **options)
     cohort, measure = sample.cohort, measure_concordance(sample, score, method)
     truth = performance.Truth(cohort.outcome, cohort.weights, cohort.survey)
     estimates = truth.estimates([measure], bessel=False)

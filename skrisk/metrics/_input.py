@@ -1,7 +1,9 @@
 """Read the outcome, weights, clusters and predictions that every metric takes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import pandas as pd
 from skrisk._cohort import Cohort
 from skrisk._data import require_aligned
 from skrisk._inference.performance import Truth, read_risk, read_score, require_complete
+from skrisk._options import CaseOptions
 from skrisk._outcomes import event_indicator, is_follow_up
 from skrisk._sampling import read_weights
 from skrisk._typing import Floats, VectorLike
@@ -27,12 +30,13 @@ class Sample:
     def read(
         cls,
         y: VectorLike,
-        event: object,
-        horizon: float | None,
-        sample_weight: VectorLike | None,
-        weight_kind: str | None,
-        cluster: VectorLike | None,
-        **predictions: VectorLike,
+        predictions: Mapping[str, VectorLike],
+        *,
+        event: object = None,
+        horizon: float | None = None,
+        sample_weight: VectorLike | None = None,
+        weight_kind: str | None = None,
+        cluster: VectorLike | None = None,
     ) -> "Sample":
         require_aligned(y=y, **predictions, sample_weight=sample_weight, cluster=cluster)
         outcome = y if (is_followed := is_follow_up(y)) else _read_cases(y, event)
@@ -57,14 +61,13 @@ class Sample:
     def read_for_values(
         cls,
         y: VectorLike,
-        event: object,
-        horizon: float | None,
+        predictions: Mapping[str, VectorLike],
         sample_weight: VectorLike | None,
-        **predictions: VectorLike,
+        **options: Unpack[CaseOptions],
     ) -> "Sample":
         """Where no variance is needed, whole numbers can count as people whatever they are."""
         kind = "sampling" if np.any(read_weights(sample_weight, len(y)).values % 1) else "counts"
-        return cls.read(y, event, horizon, sample_weight, kind, None, **predictions)
+        return cls.read(y, predictions, sample_weight=sample_weight, weight_kind=kind, **options)
 
     @cached_property
     def truth(self) -> Truth:

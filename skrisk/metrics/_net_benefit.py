@@ -1,5 +1,7 @@
 """The decision curve."""
 
+from typing import Unpack
+
 import numpy as np
 import pandas as pd
 
@@ -8,23 +10,21 @@ from skrisk._inference.performance import (
     benefit,
     benefit_curve,
 )
+from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import Floats, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.metrics._input import Sample
 from skrisk.metrics._intervals import limits
 
 
+@documented(PREDICTIONS)
 def net_benefit(
     y: VectorLike,
     risk: VectorLike,
     *,
     thresholds: VectorLike | None = None,
     intervals: bool = False,
-    event: object = None,
-    horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    cluster: VectorLike | None = None,
+    **options: Unpack[MetricOptions],
 ) -> pd.DataFrame:
     """Compute the net benefit of acting on everyone whose risk is at least a threshold.
 
@@ -34,23 +34,11 @@ def net_benefit(
     ----------
     y : array-like of shape (n_rows,)
         The outcome, at the prevalence of the population of interest.
-    risk : array-like of shape (n_rows,)
-        The predicted probability of the event.
     thresholds : float or array-like, optional
         Risks from 0 up to, but not including, 1. The default is 99 equal steps up to ten times
         the prevalence, or to 0.99 if that is less.
     intervals : bool, default=False
         Add the 95% limits of the net benefit. ``cluster`` implies it.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    horizon : float, optional
-        With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are weighted
-        for censoring, and those with a competing event are controls.
-    sample_weight : array-like of shape (n_rows,), optional
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are, as for the models.
-    cluster : array-like of shape (n_rows,), optional
-        The person, family or centre of each row, which the intervals then allow for.
 
     Returns
     -------
@@ -70,7 +58,7 @@ def net_benefit(
     0.2             0.4375      0.375         0.0
     0.5             0.2500      0.000         0.0
     """
-    sample = Sample.read(y, event, horizon, sample_weight, weight_kind, cluster, risk=risk)
+    sample = Sample.read(y, {"risk": risk}, **options)
     truth, values = sample.truth, sample.risk(risk, "risk")
     if thresholds is None:
         thresholds = np.arange(1, 100) * min(1, 10 * truth.prevalence / 0.99) / 100
@@ -81,7 +69,7 @@ def net_benefit(
         "treat_none": 0.0,
     }
     table = pd.DataFrame(columns, index=pd.Index(cuts, name="threshold"))
-    if intervals or cluster is not None:
+    if intervals or options["cluster"] is not None:
         estimates = (truth.estimates([benefit(truth, values >= cut, cut)]) for cut in cuts)
         table[["lower", "upper"]] = [limits(each, high=1)[0][1:] for each in estimates]
     return table

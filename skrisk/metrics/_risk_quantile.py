@@ -1,6 +1,7 @@
 """The odds ratio of the highest scores against the lower half."""
 
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from skrisk._inference.performance import (
     Truth,
     require_upper_quantile,
 )
+from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import Bools, Floats, VectorLike
 from skrisk.metrics._input import Sample
 
@@ -39,16 +41,9 @@ class QuantileOddsRatio:
     reason: str | None
 
 
+@documented(PREDICTIONS)
 def risk_quantile_odds_ratio(
-    y: VectorLike,
-    score: VectorLike,
-    *,
-    quantile: float = 0.95,
-    event: object = None,
-    horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    cluster: VectorLike | None = None,
+    y: VectorLike, score: VectorLike, *, quantile: float = 0.95, **options: Unpack[MetricOptions]
 ) -> QuantileOddsRatio:
     """Compare the odds of the event above a quantile of the score with those below its median.
 
@@ -56,22 +51,10 @@ def risk_quantile_odds_ratio(
 
     Parameters
     ----------
-    y : array-like of shape (n_rows,)
-        The outcome.
     score : array-like of shape (n_rows,)
         Higher means the event. Only the order matters.
     quantile : float, default=0.95
         At least 0.5 and below 1; the default takes the top 5%.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    horizon : float, optional
-        With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are weighted
-        for censoring, and those with a competing event are controls.
-    sample_weight : array-like of shape (n_rows,), optional
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are, as for the models.
-    cluster : array-like of shape (n_rows,), optional
-        The person, family or centre of each row, which the intervals then allow for.
 
     Returns
     -------
@@ -85,7 +68,7 @@ def risk_quantile_odds_ratio(
     8.0
     """
     require_upper_quantile(quantile)
-    sample = Sample.read(y, event, horizon, sample_weight, weight_kind, cluster, score=score)
+    sample = Sample.read(y, {"score": score}, **options)
     return quantile_odds_ratio(sample.truth, sample.score(score, "score"), quantile)
 
 

@@ -1,34 +1,24 @@
 """The points of the ROC and precision-recall curves."""
 
+from typing import Unpack
+
 import numpy as np
 import pandas as pd
 
+from skrisk._options import PREDICTIONS, CaseOptions, RowOptions, documented
 from skrisk._typing import VectorLike
 from skrisk.metrics._input import Sample
 
 
+@documented(PREDICTIONS, RowOptions)
 def roc_table(
     y: VectorLike,
     score: VectorLike,
     *,
-    event: object = None,
-    horizon: float | None = None,
     sample_weight: VectorLike | None = None,
+    **options: Unpack[CaseOptions],
 ) -> pd.DataFrame:
     """Tabulate sensitivity, specificity and PPV at every cut of a score.
-
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,)
-        The outcome.
-    score : array-like of shape (n_rows,)
-        Higher always means the event: an AUC below 0.5 is never flipped.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    horizon : float, optional
-        With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are weighted
-        for censoring, and those with a competing event are controls.
-    sample_weight : array-like of shape (n_rows,), optional
 
     Returns
     -------
@@ -46,7 +36,7 @@ def roc_table(
     2.0                1.0          0.5  0.67
     1.0                1.0          0.0  0.50
     """
-    sample = Sample.read_for_values(y, event, horizon, sample_weight, score=score)
+    sample = Sample.read_for_values(y, {"score": score}, sample_weight, **options)
     truth, known = sample.truth, sample.truth.counts > 0
     cuts, ranks = np.unique(-sample.score(score, "score")[known], return_inverse=True)
     true, false = (

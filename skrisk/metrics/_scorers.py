@@ -116,7 +116,9 @@ class Scorer:
     def __call__(
         self, estimator: Any, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None
     ) -> float:
-        sample = Sample.read_for_values(y, self.event, self.horizon, sample_weight)
+        sample = Sample.read_for_values(
+            y, {}, sample_weight, event=self.event, horizon=self.horizon
+        )
         if self.name == "concordance":
             return measure_concordance(sample, estimator.predict(X), self.method).value
         truth = sample.truth
@@ -186,5 +188,7 @@ class Scorer:
                 f"{self.name!r} judges risks, so no threshold changes it. Tune a threshold by one "
                 f"of {listing(_OF_DECISIONS)}."
             )
-        sample = Sample.read_for_values(y, self.event, self.horizon, sample_weight)
+        sample = Sample.read_for_values(
+            y, {}, sample_weight, event=self.event, horizon=self.horizon
+        )
         return self._of_decisions(sample.truth, read_positives(sample, predicted, None))

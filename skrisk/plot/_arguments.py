@@ -11,6 +11,14 @@ from skrisk._text import listing
 from skrisk.exceptions import InputError
 
 Labels: TypeAlias = Mapping[Any, str] | None
+DRAWING = """
+    Parameters
+    ----------
+    labels : dict, optional
+        Names to show in place of the columns'.
+    ax : matplotlib Axes, optional
+        By default a new figure, sized to the content.
+    """
 
 
 def labelled(name: object, labels: Labels) -> str:

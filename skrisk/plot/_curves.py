@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from skrisk._options import documented
 from skrisk._text import format_value, p_phrase
 from skrisk.epi import DoseResponse
-from skrisk.plot._arguments import Labels, labelled, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, labelled, wrong_kind
 from skrisk.plot._canvas import (
     PALE,
     Entry,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _BARS = 0.12
 
 
+@documented(DRAWING)
 def dose_response(result: DoseResponse, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
     """Draw the ratio at each value of a number, with its 95% band, above the number's distribution.
 
@@ -39,10 +41,6 @@ def dose_response(result: DoseResponse, ax: Axes | None = None, *, labels: Label
     ----------
     result : DoseResponse
         From ``epi.dose_response``, with or without subgroups.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------
@@ -59,6 +57,7 @@ def dose_response(result: DoseResponse, ax: Axes | None = None, *, labels: Label
     return ax
 
 
+@documented(DRAWING)
 def shapes(
     results: Sequence[DoseResponse] | Mapping[str, DoseResponse],
     ax: Axes | None = None,
@@ -73,8 +72,6 @@ def shapes(
         From ``epi.dose_response``, without subgroups.
     ax : matplotlib Axes, optional
         The panels take its place. By default a new figure, sized to the content.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------

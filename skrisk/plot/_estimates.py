@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from skrisk._options import documented
 from skrisk._text import format_interval, format_value
-from skrisk.plot._arguments import Labels, is_table, labelled, leading, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, legend_below, name_axes, percent_ticks
 from skrisk.plot._rows import Rows
 from skrisk.plot._text import SCALES, by_time, wrap
@@ -28,6 +29,7 @@ class Ranking(Protocol):
     def summary(self) -> pd.DataFrame: ...
 
 
+@documented(DRAWING)
 def factor_ranking(
     result: Ranking, ax: Axes | None = None, *, max_features: int | None = 50, labels: Labels = None
 ) -> Axes:
@@ -39,12 +41,8 @@ def factor_ranking(
     ----------
     result : FactorRanking
         From ``validation.rank_factors``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     max_features : int or None, default=50
         Draw only this many, the ranked first. The axis label says if some are left out.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------
@@ -76,6 +74,7 @@ def factor_ranking(
     return rows.ax
 
 
+@documented(DRAWING)
 def standardized_risks(
     table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None
 ) -> Axes:
@@ -85,10 +84,6 @@ def standardized_risks(
     ----------
     table : DataFrame
         From ``epi.standardized_risks``, with or without subgroups.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------
@@ -105,6 +100,7 @@ def standardized_risks(
     return ax
 
 
+@documented(DRAWING)
 def rates(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
     """Draw each group's incidence rate with its 95% interval.
 
@@ -112,10 +108,6 @@ def rates(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None)
     ----------
     table : DataFrame
         From ``epi.rate_table``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from skrisk.plot._arguments import is_table, wrong_kind
+from skrisk._options import documented
+from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
 from skrisk.plot._canvas import GREY, axes_for
 from skrisk.plot._text import LINE, n_lines, plain, wrap
 
@@ -20,6 +21,7 @@ _PADDING, _GAP = 0.9, 0.7
 _LETTERS = 44
 
 
+@documented(DRAWING)
 def flow(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw the rows that remain at each stage, and beside them those that were left out.
 
@@ -28,8 +30,6 @@ def flow(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     table : DataFrame
         The ``rows`` and ``cases`` by stage, such as a study's ``flow_``. A stage whose name starts
         with "left out: " is drawn at the side.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
 
     Returns
     -------

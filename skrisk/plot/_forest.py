@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from skrisk._options import documented
 from skrisk._terms import INTERCEPT
 from skrisk._text import format_interval, with_unit
 from skrisk._typing import Floats
 from skrisk.epi import term_labels
 from skrisk.exceptions import InputError
-from skrisk.plot._arguments import Labels, is_table, labelled, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, legend_below, name_axes
 from skrisk.plot._ratio_axis import RATIOS, ratio_axis
 from skrisk.plot._rows import Rows
@@ -27,6 +28,7 @@ _ADJUSTED = {"color": COLOURS[0], "marker": "s"}
 _CRUDE = {"color": COLOURS[1], "marker": "o", "markerfacecolor": "white"}
 
 
+@documented(DRAWING)
 def forest(
     table: pd.DataFrame,
     ax: Axes | None = None,
@@ -46,8 +48,6 @@ def forest(
         From ``epi.odds_ratio_table``, ``epi.hazard_ratio_table`` or ``epi.exposure_table``, with
         or without subgroups, or a model's ``summary()``; or some of its rows. The intercept
         is left out.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     crude : bool, default=True
         Draw the crude ratios too, if the table has them.
     labels : dict, optional

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from skrisk._data import label_of
+from skrisk._options import documented
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 from skrisk.inspection import Importance
-from skrisk.plot._arguments import Labels, labelled, leading, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, labelled, leading, wrong_kind
 from skrisk.plot._canvas import (
     COLOURS,
     PALE,
@@ -33,6 +34,7 @@ _OVERALL, _MISSING = "Overall", "(missing)"
 _OVERALL_LINE: dict[str, Any] = {"color": "#A8A8A8", "linewidth": 3.5, "zorder": 1}
 
 
+@documented(DRAWING)
 def importance(
     result: Importance,
     ax: Axes | None = None,
@@ -46,12 +48,8 @@ def importance(
     ----------
     result : Importance
         From ``pdp_importance``. Compare subgroups with ``scale="logit"``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     max_features : int or None, default=50
         Draw only this many, the most important overall. The axis label says if some are left out.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------
@@ -77,6 +75,7 @@ def importance(
     return rows.ax
 
 
+@documented(DRAWING)
 def partial_dependence(
     result: Importance, feature: str, ax: Axes | None = None, *, labels: Labels = None
 ) -> Axes:
@@ -91,10 +90,6 @@ def partial_dependence(
         From ``pdp_importance``.
     feature : str
         The name of one of the result's variables.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------

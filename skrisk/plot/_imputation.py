@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
+from skrisk._options import documented
 from skrisk.epi import ImputedData
 from skrisk.exceptions import InputError
-from skrisk.plot._arguments import Labels, is_table, labelled, leading, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
 from skrisk.plot._canvas import COLOURS, name_axes, panels
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _STATISTICS = {"mean": "Mean", "sd": "SD"}
 
 
+@documented(DRAWING)
 def imputation_chains(
     result: ImputedData | pd.DataFrame,
     ax: Axes | None = None,
@@ -39,8 +41,6 @@ def imputation_chains(
         What to draw of the imputed values.
     max_features : int or None, default=12
         Draw only the first so many variables. The last axis label says if some are left out.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from skrisk._options import documented
 from skrisk.linear_model import Logistic
-from skrisk.plot._arguments import is_table, wrong_kind
+from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
 from skrisk.plot._canvas import GREY, GUIDE, Entry, axes_for, legend_below, marker_style, name_axes
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _COLUMNS = ["outcome", "leverage", "standardized_residual", "cooks_distance"]
 
 
+@documented(DRAWING)
 def influence(model: Logistic | pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Draw each row's residual against its leverage; a marker's area grows with Cook's distance.
 
@@ -27,8 +29,6 @@ def influence(model: Logistic | pd.DataFrame, ax: Axes | None = None) -> Axes:
     ----------
     model : Logistic or DataFrame
         A fitted model, or its ``diagnostics()``, which is where to name the ``event``.
-    ax : matplotlib Axes, optional
-        By default a new figure.
 
     Returns
     -------

@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from skrisk._options import documented
 from skrisk._terms import SplineTerm
 from skrisk._typing import Bools, Floats
 from skrisk.exceptions import InputError
 from skrisk.linear_model import PenalizedModel
-from skrisk.plot._arguments import Labels, term_words, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, term_words, wrong_kind
 from skrisk.plot._canvas import (
     GREY,
     GUIDE,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _MOST_NAMED = 10
 
 
+@documented(DRAWING)
 def coefficient_path(
     model: PenalizedModel, ax: Axes | None = None, *, labels: Labels = None
 ) -> Axes:
@@ -46,8 +48,6 @@ def coefficient_path(
     ----------
     model : an adaptive lasso, group lasso or elastic net
         Logistic or Cox; fitted, without a fixed ``alpha``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     labels : dict, optional
         Names to show in place of the columns'. With any dict, terms are written as words.
 
@@ -77,6 +77,7 @@ def coefficient_path(
     return ax
 
 
+@documented(DRAWING)
 def criterion_path(model: PenalizedModel, ax: Axes | None = None) -> Axes:
     """Draw the criterion that chose the model as the penalty falls, and mark the choice.
 
@@ -87,8 +88,6 @@ def criterion_path(model: PenalizedModel, ax: Axes | None = None) -> Axes:
     ----------
     model : an adaptive lasso, group lasso or elastic net
         Logistic or Cox; fitted, without a fixed ``alpha``.
-    ax : matplotlib Axes, optional
-        By default a new figure.
 
     Returns
     -------

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from skrisk import metrics
+from skrisk._options import documented
 from skrisk._text import format_interval
 from skrisk.exceptions import InputError
-from skrisk.plot._arguments import is_table, wrong_kind
+from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
 from skrisk.plot._canvas import (
     GREY,
     GUIDE,
@@ -69,6 +70,7 @@ class External(Protocol):
     def summary(self) -> pd.DataFrame: ...
 
 
+@documented(DRAWING)
 def roc(result: Comparison, ax: Axes | None = None) -> Axes:
     """Draw each model's ROC curve on the held-out rows.
 
@@ -78,8 +80,6 @@ def roc(result: Comparison, ax: Axes | None = None) -> Axes:
     ----------
     result : ModelComparison
         From ``validation.compare_models``, which also takes fixed scores.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
 
     Returns
     -------
@@ -99,6 +99,7 @@ def roc(result: Comparison, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@documented(DRAWING)
 def precision_recall(result: Comparison, ax: Axes | None = None) -> Axes:
     """Draw each model's precision against its recall on the held-out rows.
 
@@ -106,8 +107,6 @@ def precision_recall(result: Comparison, ax: Axes | None = None) -> Axes:
     ----------
     result : ModelComparison
         From ``validation.compare_models``, which also takes fixed scores.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
 
     Returns
     -------
@@ -129,6 +128,7 @@ def precision_recall(result: Comparison, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@documented(DRAWING)
 def calibration(
     result: Comparison | metrics.Calibration | Mapping[Any, metrics.Calibration],
     ax: Axes | None = None,
@@ -140,8 +140,6 @@ def calibration(
     result : ModelComparison, Calibration or dict of Calibration
         From ``validation.compare_models`` or ``metrics.calibration``; a dict is by model name.
         Models whose scores are not risks are left out, and the legend says so.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
 
     Returns
     -------
@@ -162,6 +160,7 @@ def calibration(
     return ax
 
 
+@documented(DRAWING)
 def external_validation(result: External, ax: Axes | None = None) -> Axes:
     """Draw a model's calibration in another cohort, with the figures of its validation beside it.
 
@@ -169,8 +168,6 @@ def external_validation(result: External, ax: Axes | None = None) -> Axes:
     ----------
     result : ExternalValidation
         From ``validation.external_validate``. ``decision_curve`` takes its ``net_benefit``.
-    ax : matplotlib Axes, optional
-        By default a new figure.
 
     Returns
     -------
@@ -203,6 +200,7 @@ def _draw_ideal(ax: Axes, horizon: float | None) -> Entry:
     return ideal, "Ideal"
 
 
+@documented(DRAWING)
 def decision_curve(
     result: Comparison | pd.DataFrame | Mapping[Any, pd.DataFrame], ax: Axes | None = None
 ) -> Axes:
@@ -216,8 +214,6 @@ def decision_curve(
     result : ModelComparison, DataFrame or dict of DataFrame
         From ``validation.compare_models`` or ``metrics.net_benefit``; a dict is by model name,
         for the same rows. Models whose scores are not risks are left out, and the legend says so.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
 
     Returns
     -------
@@ -251,6 +247,7 @@ def decision_curve(
     return ax
 
 
+@documented(DRAWING)
 def model_comparison(result: Comparison, ax: Axes | None = None) -> Axes:
     """Draw each model's held-out AUC with its 95% interval; without a horizon, its concordance.
 
@@ -260,8 +257,6 @@ def model_comparison(result: Comparison, ax: Axes | None = None) -> Axes:
     ----------
     result : ModelComparison
         From ``validation.compare_models``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
 
     Returns
     -------

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skrisk._options import documented
 from skrisk._text import listing, p_phrase
 from skrisk.exceptions import InputError
 from skrisk.linear_model import Cox
-from skrisk.plot._arguments import Labels, term_words, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, term_words, wrong_kind
 from skrisk.plot._canvas import GREY, GUIDE, line_style, name_axes, panels, shade
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _MOST_PANELS = 12
 _TAIL = 0.05
 
 
+@documented(DRAWING)
 def schoenfeld_residuals(
     model: Cox,
     ax: Axes | None = None,
@@ -42,8 +44,6 @@ def schoenfeld_residuals(
         A panel for each term takes its place. By default a new figure, sized to the content.
     terms : list of str, optional
         The terms to draw. By default all, if there are at most 12.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from skrisk._options import documented
 from skrisk._text import p_phrase
 from skrisk.epi import CumulativeIncidence, KaplanMeier
-from skrisk.plot._arguments import Labels, labelled, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, labelled, wrong_kind
 from skrisk.plot._canvas import (
     AXIS_DEPTH,
     GREY,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 _MOST_CENSOR_MARKS = 100
 
 
+@documented(DRAWING)
 def kaplan_meier(
     result: KaplanMeier, ax: Axes | None = None, *, intervals: bool = True, labels: Labels = None
 ) -> Axes:
@@ -43,12 +45,8 @@ def kaplan_meier(
     ----------
     result : KaplanMeier
         From ``epi.kaplan_meier``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     intervals : bool, default=True
         Shade the pointwise 95% intervals.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------
@@ -63,6 +61,7 @@ def kaplan_meier(
     return ax
 
 
+@documented(DRAWING)
 def cumulative_incidence(
     result: CumulativeIncidence,
     ax: Axes | None = None,
@@ -78,12 +77,8 @@ def cumulative_incidence(
     ----------
     result : CumulativeIncidence
         From ``epi.cumulative_incidence``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     intervals : bool, default=True
         Shade the pointwise 95% intervals.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skrisk._options import documented
 from skrisk.exceptions import InputError
-from skrisk.plot._arguments import Labels, is_table, labelled, leading, wrong_kind
+from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
 from skrisk.plot._canvas import COLOURS, GUIDE, legend_below, name_axes
 from skrisk.plot._rows import Rows
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier
@@ -32,6 +33,7 @@ class Stability(Protocol):
     def summary(self) -> pd.DataFrame: ...
 
 
+@documented(DRAWING)
 def stability(
     result: Stability,
     ax: Axes | None = None,
@@ -45,12 +47,8 @@ def stability(
     ----------
     result : Stability
         From ``validation.stability``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     max_features : int or None, default=50
         Draw only this many, the most often selected. The axis label says if some are left out.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------
@@ -75,6 +73,7 @@ def stability(
     return rows.ax
 
 
+@documented(DRAWING)
 def balance(
     sampler: RepresentativeUnderSampler | ResampledClassifier | pd.DataFrame,
     ax: Axes | None = None,
@@ -90,12 +89,8 @@ def balance(
     ----------
     sampler : RepresentativeUnderSampler, ResampledClassifier or DataFrame
         A sampler after ``fit_resample``, a fitted classifier that has one, or its ``balance_``.
-    ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
     max_features : int or None, default=50
         Draw only this many, the least balanced. The axis label says if some are left out.
-    labels : dict, optional
-        Names to show in place of the columns'.
 
     Returns
     -------
