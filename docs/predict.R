@@ -21,7 +21,7 @@ term_columns <- function(term, data) {
 
 predict_risk <- function(path, data, time = NULL) {
   model <- jsonlite::read_json(path)
-  stopifnot(model$format == 1, is.null(model$correction))
+  stopifnot(model$format <= 2, is.null(model$correction))
   by_cause <- function(lists) do.call(cbind, lapply(lists, unlist))
   X <- do.call(cbind, lapply(model$terms, term_columns, data))
   eta <- model$intercept + X %*% by_cause(model$coefficients)

@@ -2,8 +2,10 @@
 
 __all__ = [
     "AliasedTermsWarning",
+    "BlankColumnWarning",
     "InputError",
     "MissingCodeWarning",
+    "OutOfRangeWarning",
     "ResamplingWarning",
     "SamplingWarning",
     "SeparationWarning",
@@ -21,6 +23,14 @@ class UnseenLevelWarning(UserWarning):
 
 class MissingCodeWarning(UserWarning):
     """A column holds what looks like a code for a missing value, such as 999."""
+
+
+class OutOfRangeWarning(UserWarning):
+    """A continuous variable has values far outside those of the training rows."""
+
+
+class BlankColumnWarning(UserWarning):
+    """A column that had values in the training rows is missing in every new row."""
 
 
 class SeparationWarning(UserWarning):

@@ -97,10 +97,12 @@ class Baseline:
     """By stratum, the hazards of a row whose linear predictors are ``centres``, one per cause.
 
     Without strata there is the one key "all". Matched sets have no key: they give no risks.
+    ``is_personal`` says that a stratum's label and event times may be those of one participant.
     """
 
     centres: Floats
     strata: Mapping[str, Hazards]
+    is_personal: bool = False
 
     def relative(self, eta: Floats) -> Floats:
         """Relative hazards from linear predictors, both of shape (n_causes, n_rows)."""

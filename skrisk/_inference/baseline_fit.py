@@ -19,6 +19,8 @@ from skrisk._typing import Bools, Floats, Ints
 
 # Nothing is kept that describes fewer people than this.
 _FEWEST = 10
+# A model file names no stratum of fewer people, and one person may have up to so many rows.
+_FEWEST_NAMED, _MOST_VISITS = 5, 50
 # With this many stretches, a risk's standard error is within a few percent of the exact one.
 _MOST_STRETCHES = 50
 # A design's variance is measured after each of this many equal shares of the events.
@@ -60,7 +62,21 @@ def fit_baseline(
                 means=means[:, first : grid.first_stretch[code + 1]].copy(),
             )
         hazards[labels[code]] = found
-    return Baseline(centres, hazards)
+    return Baseline(centres, hazards, _is_personal(cohort, codes, sizes))
+
+
+def _is_personal(cohort: Cohort, codes: Ints, sizes: Floats) -> bool:
+    """Whether some stratum has very few people, or the strata could each be a person's visits."""
+    if len(known := sizes[sizes > 0]) < 2:
+        return False
+    if len(known) >= _FEWEST_NAMED and np.median(known) < _MOST_VISITS:
+        return True
+    if cohort.is_clustered:
+        # One cluster can be a whole hospital, if it has more rows than anybody has visits.
+        pairs = np.unique(cohort.units * len(sizes) + codes)
+        n_clusters = np.bincount(pairs % len(sizes), minlength=len(sizes))
+        known = np.where(sizes < _MOST_VISITS, n_clusters, sizes)[sizes > 0]
+    return bool(known.min() < _FEWEST_NAMED)
 
 
 class _Grid:

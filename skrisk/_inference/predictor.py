@@ -36,6 +36,8 @@ class Predictor:
         The degrees of freedom of ``covariance``.
     means, scales : arrays of shape (n_coefs,), or None
         The weighted mean and standard deviation of each term in the training rows.
+    ranges : array of shape (n_columns, 2), or None
+        The rough training range of each continuous variable in use, and NaN for other columns.
     """
 
     design: ModelTerms
@@ -46,10 +48,11 @@ class Predictor:
     baseline: Baseline | None = None
     means: Floats | None = None
     scales: Floats | None = None
+    ranges: Floats | None = None
 
     def linear_predictor(self, table: Table) -> Floats:
         """The event's log odds, or its log relative hazard."""
-        return self.design.linear_predictor(table, self.coef[0]) + self.intercept
+        return self.design.linear_predictor(table, self.coef[0], self.ranges) + self.intercept
 
     def model(self, cause: int = 0) -> Floats:
         """One cause's coefficients, counted from 0, with the intercept first if there is one."""
@@ -89,8 +92,8 @@ class Predictor:
         """Rows of risks, standard errors and limits; ``sign`` is -1 for the first class."""
         covariance, parts = self._covariances()[0], _parts(np.arange(table.n_rows), self.coef.size)
         blocks = (np.column_stack([np.ones(len(x)), x]) for x in self._terms(table, parts))
-        found = np.hstack([[x @ self.model(), variance_along(x, covariance)] for x in blocks])
-        eta, se = sign * found[0], np.sqrt(np.maximum(found[1], 0))
+        variances = np.concatenate([variance_along(x, covariance) for x in blocks])
+        eta, se = sign * self.linear_predictor(table), np.sqrt(np.maximum(variances, 0))
         reach, risk = critical_value(self.df) * se, expit(eta)
         return np.array([risk, risk * expit(-eta) * se, expit(eta - reach), expit(eta + reach)])
 

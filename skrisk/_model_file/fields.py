@@ -30,6 +30,10 @@ class Field:
         self.require(isinstance(self.value, dict) and key in self.value, f"an object with {key!r}")
         return Field(self.value[key], f"{self.path}.{key}" if self.path else key)
 
+    def get(self, key: str) -> "Field":
+        """A key that is left out where it is not needed."""
+        return self[key] if key in self.value else Field(None)
+
     def __bool__(self) -> bool:
         return self.value is not None
 
@@ -60,6 +64,11 @@ class Field:
         self.require(is_number, "a number")
         self.require(least <= self.value <= most, f"between {least:g} and {most:g}")
         return float(self.value)
+
+    def range(self) -> tuple[float, float]:
+        low, high = self.array(2).tolist()
+        self.require(low <= high, "in order")
+        return low, high
 
     def whole(self, least: int, most: int) -> int:
         self.require((number := self.number(least, most)).is_integer(), "a whole number")

@@ -6,16 +6,18 @@ import os
 from pathlib import Path
 from typing import Any
 
+from skrisk._inference import Predictor
 from skrisk._model_file.fields import DamageError, Field
 from skrisk._model_file.loaded import LoadedModel
-from skrisk._model_file.reading import read_model
+from skrisk._model_file.reading import format_needed, read_model
 from skrisk._model_file.writing import model_data
 from skrisk._pipelines import flatten, without_intervals
-from skrisk._text import replacing
+from skrisk._text import listing, replacing
 from skrisk._version import __version__
 from skrisk.exceptions import InputError
 
-FORMAT = 1
+#: The newest format.
+FORMAT = 2
 #: Room for the covariance of about 1,400 coefficients.
 MAX_BYTES = 50_000_000
 # A list or an object takes thirty times the memory of its brackets.
@@ -25,9 +27,10 @@ _MAX_CONTAINERS = 1_000_000
 def save_model(model: Any, path: str | os.PathLike[str], *, intervals: bool = True) -> Path:
     """Write a fitted model to a JSON file that every later release will load.
 
-    The file holds the columns that the model uses, with their levels, knots and imputation, the
-    coefficients and any baseline hazard. It holds no participant's row or label. An older file
-    at ``path`` is replaced only once the new one is complete.
+    The file holds the columns that the model uses, with their levels, knots, rough ranges and
+    imputation, the coefficients and any baseline hazard. It holds no participant's row or label,
+    so strata that may be single participants are refused. An older file at ``path`` is
+    replaced only once the new one is complete.
 
     Parameters
     ----------
@@ -55,7 +58,10 @@ def save_model(model: Any, path: str | os.PathLike[str], *, intervals: bool = Tr
     flat = flat if intervals else without_intervals(flat)
     if (covariance := flat.predictor.covariance) is not None and 5 * covariance.size > MAX_BYTES:
         raise _too_large_error()
-    data = {"format": FORMAT, "software": f"skrisk {__version__}"} | model_data(flat)
+    if flat.predictor.baseline and flat.predictor.baseline.is_personal:
+        raise _small_strata_error(flat.predictor)
+    data = model_data(flat)
+    data = {"format": format_needed(data), "software": f"skrisk {__version__}"} | data
     try:
         read_model(Field(data))
     except DamageError as error:
@@ -163,6 +169,15 @@ def _damaged_error(name: str, cause: object) -> InputError:
     return InputError(
         f"{name} is damaged, or is no skrisk model file: {cause}. Get a fresh copy, or write it "
         "again with save_model."
+    )
+
+
+def _small_strata_error(predictor: Predictor) -> InputError:
+    names = listing(predictor.design.names[at] for at in predictor.strata_positions)
+    return InputError(
+        f"The strata of {names} are so small that they may be single participants, and a model "
+        "file lists each stratum's label with its event times. Pool them into wider strata or, "
+        "for repeated rows of the same people, pass that column as cluster= in place of strata."
     )
 
 

@@ -1,4 +1,4 @@
-"""Check the plain values of format 1, and make a model of them."""
+"""Check the plain values of a file, and make a model of them."""
 
 from typing import Any
 
@@ -7,20 +7,29 @@ from numpy.typing import NDArray
 
 from skrisk._inference import Baseline, Hazards, Predictor
 from skrisk._model_file.fields import Field
-from skrisk._model_file.steps import read_correction, read_imputer
+from skrisk._model_file.steps import FILL_KEYS_OF_FORMAT_2, read_correction, read_imputer
 from skrisk._pipelines import FlatModel, Recalibration
 from skrisk._terms import ModelTerms, OmittedTerm
+from skrisk._typing import Floats
 
 _KEYS = (
     *("format", "software", "family", "columns", "imputation", "terms", "coefficient_names"),
     *("coefficients", "intercept", "classes", "threshold", "baseline", "recalibration"),
     *("correction", "means", "scales", "df", "covariance", "checksum"),
 )
+# These are left out where they are not needed.
+_KEYS_OF_FORMAT_2 = ("ranges",)
 _MOST_KNOTS = 100
 
 
+def format_needed(data: dict[str, Any]) -> int:
+    """The oldest format that can hold a model, so that older releases load all that they can."""
+    keys = {*data, *(key for fill in data["imputation"] for key in fill)}
+    return 2 if keys & {*_KEYS_OF_FORMAT_2, *FILL_KEYS_OF_FORMAT_2} else 1
+
+
 def read_model(file: Field) -> FlatModel:
-    file.only(*_KEYS)
+    file.only(*_KEYS, *_KEYS_OF_FORMAT_2)
     is_cox = file["family"].text(("logistic", "cox")) == "cox"
     for key in ("classes", "threshold", "correction") if is_cox else ("baseline", "recalibration"):
         file[key].require(not file[key], "null in this family")
@@ -37,6 +46,7 @@ def read_model(file: Field) -> FlatModel:
         is_filled = flat.imputer and set(flat.matched) <= set(flat.imputer.fills_)
         file["imputation"].require(is_filled, "given for each matched column")
     file["columns"].require(file["columns"].texts() == flat.columns, "the columns that are read")
+    file["format"].whole(format_needed(file.value), 2**63)
     return flat
 
 
@@ -60,7 +70,13 @@ def _predictor(file: Field, is_cox: bool) -> Predictor:
         baseline=_baseline(file, coef.shape, has_strata) if is_cox else None,
         means=file["means"].array(n_coefs) if file["means"] else None,
         scales=file["scales"].array(n_coefs, least=0) if file["scales"] else None,
+        ranges=_ranges(file["ranges"], design) if file.get("ranges") else None,
     )
+
+
+def _ranges(field: Field, design: ModelTerms) -> Floats:
+    items = field.items(len(design.main))
+    return np.reshape([item.range() if item else [np.nan] * 2 for item in items], (-1, 2))
 
 
 def _design(terms: Field) -> ModelTerms:

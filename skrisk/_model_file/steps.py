@@ -10,6 +10,8 @@ from skrisk.preprocessing import FrameImputer
 #: By column, a factor's levels, or None for a number.
 _Levels: TypeAlias = dict[str, set[str] | None]
 
+_FILL_KEYS = ("column", "levels", "typical", "limits", "skipped", "regression", "missing_codes")
+FILL_KEYS_OF_FORMAT_2 = ("range", "missing_share")
 # Each row's gaps cost the cube of this.
 _MOST_PREDICTORS = 500
 
@@ -20,13 +22,17 @@ def read_imputer(field: Field, columns: list[str]) -> FrameImputer | None:
     field.require(len(levels) == len(fills), "one entry for each column")
     field.require(not fills or set(columns) <= set(levels), "given for each term's column")
     for fill in fills:
-        fill.only("column", "levels", "typical", "limits", "skipped", "regression", "missing_codes")
+        fill.only(*_FILL_KEYS, *FILL_KEYS_OF_FORMAT_2)
         own = levels[fill["column"].value]
         if fill["typical"] or own is not None:
             _check_value(fill["typical"], own)
         low, high = fill["limits"].array(2, nulls=True)
         fill["limits"].require(not low > high, "in order")
         fill["missing_codes"].texts()
+        if "range" in fill.value:
+            fill["range"].range()
+        if "missing_share" in fill.value:
+            fill["missing_share"].number(0, 1)
         if fill["skipped"]:
             _check_skipped(fill["skipped"], own, levels)
         if fill["regression"]:

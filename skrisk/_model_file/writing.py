@@ -1,4 +1,4 @@
-"""A model as the plain values of format 1."""
+"""A model as the plain values of a file."""
 
 from dataclasses import asdict
 from typing import Any
@@ -29,7 +29,13 @@ def model_data(flat: FlatModel) -> dict[str, Any]:
         "scales": _listed(predictor.scales),
         "df": float(predictor.df) if np.isfinite(predictor.df) else None,
         "covariance": _listed(predictor.covariance),
-    }
+    } | _ranges_data(predictor.ranges)
+
+
+def _ranges_data(ranges: NDArray[Any] | None) -> dict[str, Any]:
+    if ranges is None or np.isnan(ranges).all():
+        return {}
+    return {"ranges": [None if np.isnan(ends[0]) else ends for ends in ranges.tolist()]}
 
 
 def _baseline_data(baseline: Baseline) -> dict[str, Any]:

@@ -257,6 +257,7 @@ def _without_idle_terms(predictor: Predictor) -> Predictor:
         covariance=covariance,
         means=_take(predictor.means, coefs),
         scales=_take(predictor.scales, coefs),
+        ranges=None if predictor.ranges is None else predictor.ranges[is_kept[: len(design.main)]],
     )
 
 

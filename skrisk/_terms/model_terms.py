@@ -15,6 +15,14 @@ from skrisk._cohort.cohort import Cohort
 from skrisk._data.columns import Factor, infinity_error, missing_error, refuse_missing
 from skrisk._data.limits import MAX_INTERACTION_TERMS, MAX_SCALE
 from skrisk._data.partitioned import PartitionedTable
+from skrisk._data.ranges import (
+    extremes,
+    matrix_extremes,
+    merged,
+    rough_ranges,
+    table_extremes,
+    warn_of_outside,
+)
 from skrisk._data.scales import require_usable_scale, require_usable_scales
 from skrisk._data.table import Table, is_settled
 from skrisk._solvers.rows.partitions import refuse_gathering
@@ -252,19 +260,54 @@ class ModelTerms:
         kept = matrix[:, np.flatnonzero([term.width for term in self.main])]
         return sparse.hstack([kept, matrix[:, left].multiply(matrix[:, right])], format="csc")
 
-    def linear_predictor(self, table: Table, coef: Floats) -> Floats:
-        """``matrix(table) @ coef`` in float64, without making that matrix."""
+    def ranges(self, table: Table, coefs: Floats) -> Floats:
+        """The rough range in ``table`` of each continuous variable that a model (row) uses."""
+        used, n_columns = np.unique(self.term_of_coef[coefs.any(axis=0)]), len(self.main)
+        paired = [at for term in used[used >= n_columns] for at in self.pairs[term - n_columns]]
+        columns = np.union1d(used[used < n_columns], paired).astype(int)
+        if not self.is_linear:
+            columns = np.array([at for at in columns if self.main[at].reads == "numeric"], int)
+        return rough_ranges(table_extremes(table, columns))
+
+    def linear_predictor(self, table: Table, coef: Floats, ranges: Floats | None = None) -> Floats:
+        """``matrix(table) @ coef`` in float64, without making that matrix.
+
+        It warns of values that lie far outside ``ranges``.
+        """
         if isinstance(table, PartitionedTable):
             return np.concatenate(table.each(partial(self.linear_predictor, coef=coef)))
+        ranges = np.full((len(self.main), 2), np.nan) if ranges is None else ranges
+        checked, ends = np.flatnonzero(~np.isnan(ranges[:, 0])), ranges.copy()
         if table.is_sparse:
-            return np.asarray(self.matrix(table) @ coef)
-        if not self._is_plain_array(table):
+            total = np.asarray(self.matrix(table) @ coef)
+            # Implicit zeros are no codes, and most matrices have no stored value out of range.
+            stored = extremes(np.append(table.source.data, 0))
+            if np.any((stored[0] < ranges[:, 0]) | (stored[1] > ranges[:, 1])):
+                ends[checked] = matrix_extremes(table.source[:, checked])
+        elif self._is_plain_array(table):
+            total, ends = self._in_blocks(table, coef)
+        else:
             # A resample's sparse model is only scored, which needs no check of unused columns.
             is_scored = is_settled() and not self.interactions and 0 < np.mean(coef != 0) < 0.5
             used = set(self.term_of_coef[coef != 0].tolist()) if is_scored else None
-            return self.total_effect(self.read(table, used, as_stored=True), coef, table.n_rows)
-        matrix, step = self.matrix(table), max(1024, _BLOCK_CELLS // max(1, self.n_coefs))
-        return np.concatenate([matrix[at : at + step] @ coef for at in range(0, len(matrix), step)])
+            values = self.read(table, used, as_stored=True)
+            total = self.total_effect(values, coef, table.n_rows)
+            for at in checked:
+                if self.names[at] in values:
+                    ends[at] = extremes(values[self.names[at]])
+        warn_of_outside(self.names, ends, ranges)
+        return total
+
+    def _in_blocks(self, table: Table, coef: Floats) -> tuple[Floats, Floats]:
+        """An array's linear predictor and extremes, from one visit to each block of its rows."""
+        step, totals, parts = max(1024, _BLOCK_CELLS // max(1, self.n_coefs)), [], []
+        for start in range(0, table.n_rows, step):
+            parts.append(matrix_extremes(block := table.source[start : start + step]))
+            if not np.all(np.abs(parts[-1]) <= MAX_SCALE):
+                # A value is missing, infinite or huge, and reading says which.
+                self.read(table)
+            totals.append(block @ coef)
+        return np.concatenate(totals), merged(parts)
 
     def total_effect(self, values: Values, coef: Floats, n_rows: int) -> Floats:
         """The linear predictor, from values as ``read`` gives them."""

@@ -106,7 +106,8 @@ class LinearModel(BaseEstimator):
     ) -> None:
         """Keep what ``_predictor`` takes; ``sd`` and ``means`` are the model matrix's."""
         predictor = self._predictor(cohort, np.array(coefs, dtype=float), fits)
-        self._adopt(replace(predictor, means=means, scales=sd))
+        ranges = self.design_.ranges(cohort.table, predictor.coef)
+        self._adopt(replace(predictor, means=means, scales=sd, ranges=ranges))
         self.feature_importances_ = self.design_.effect_sizes(self.predictor_.coef[0], sd)
 
     @property

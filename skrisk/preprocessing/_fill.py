@@ -58,7 +58,9 @@ class Fill:
     """A gap gets the fill of ``skipped``, else what the ``regression`` gives, else ``typical``.
 
     ``levels`` are None for a number, which is kept within ``limits``. ``typical`` is None for a
-    column without any training value, which becomes 0 throughout.
+    column without any training value, which becomes 0 throughout. ``range`` is a continuous
+    variable's rough range in training, and ``missing_share`` the share of the training rows
+    without a value, rounded up.
     """
 
     name: str
@@ -67,6 +69,8 @@ class Fill:
     limits: tuple[float | None, float | None] = (None, None)
     skipped: Skipped | None = None
     regression: Regression | None = None
+    range: tuple[float, float] | None = None
+    missing_share: float | None = None
 
     @property
     def needs(self) -> list[str]:
@@ -104,6 +108,7 @@ class Fill:
         return Numeric(self.name, values)
 
     def to_data(self) -> dict[str, Any]:
+        known = {"range": self.range and list(self.range), "missing_share": self.missing_share}
         return {
             "column": self.name,
             "levels": None if self.levels is None else list(self.levels),
@@ -111,7 +116,7 @@ class Fill:
             "limits": list(self.limits),
             "skipped": self.skipped and self.skipped.to_data(),
             "regression": self.regression and self.regression.to_data(),
-        }
+        } | {key: value for key, value in known.items() if value is not None}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
@@ -123,6 +128,8 @@ class Fill:
             (low, high),
             data["skipped"] and Skipped.from_data(name, data["skipped"]),
             data["regression"] and Regression.from_data(data["regression"]),
+            tuple(data["range"]) if "range" in data else None,
+            data.get("missing_share"),
         )
 
 

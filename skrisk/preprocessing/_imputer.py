@@ -21,14 +21,20 @@ from skrisk._data import (
     require_usable_scale,
     shaped_like,
 )
+from skrisk._data.ranges import extremes, rough_ranges, warn_of_outside
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import all_or_nothing, read_features
 from skrisk._imputation import find_skipped
 from skrisk._sampling import Weights, read_weights
 from skrisk._solvers.threads import serial_blas
+from skrisk._text import warn
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
+from skrisk.exceptions import BlankColumnWarning
 from skrisk.preprocessing._fill import Fill
 from skrisk.preprocessing._regressions import learn_regressions
+
+# A wholly blank column is no accident once its chance is below this.
+_BY_CHANCE = 0.002
 
 
 class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -38,7 +44,8 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     prediction; for ratios and their intervals, use :func:`skrisk.epi.impute`.
 
     A frame comes back as the same kind of frame, with its names and index. Numbers become
-    floats, and factors become categoricals whose reference level is unchanged.
+    floats, and factors become categoricals whose reference level is unchanged. ``transform``
+    warns of values far outside those of the training rows, and of a column that is wholly blank.
 
     Parameters
     ----------
@@ -127,6 +134,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         else:
             with serial_blas():
                 self.fills_ = _regression_fills(columns, weights)
+        self.fills_ = _with_ranges(self.fills_, columns, weights.shares)
         self._codes = {table.names[at]: sorted(x) for at, x in table.missing_codes.items()}
         return self
 
@@ -148,6 +156,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         codes = {at: self._codes[x.name] for at, x in enumerate(fills) if x.name in self._codes}
         table = table.declaring(None, None, codes)
         columns = {fill.name: _read(table, at, fill) for at, fill in enumerate(fills)}
+        _warn_of_changes(fills, columns, table.n_rows)
         filled = deque(
             replace(fill.apply(columns), name=name)
             for fill, name in zip(fills, table.names, strict=True)
@@ -215,6 +224,45 @@ def _read(table: Table, position: int, fill: Fill) -> Column:
         return Numeric(fill.name, np.zeros(table.n_rows))
     column = table.read(position, "numeric" if fill.levels is None else "factor")
     return fill.conformed(column)
+
+
+def _extremes(columns: Iterable[Column]) -> Floats:
+    ends = [extremes(x.values) if isinstance(x, Numeric) else [np.nan] * 2 for x in columns]
+    return np.reshape(ends, (-1, 2))
+
+
+def _with_ranges(
+    fills: Mapping[str, Fill], columns: Sequence[Column], shares: Floats
+) -> dict[str, Fill]:
+    """Add what new rows are compared with."""
+    ranges = rough_ranges(_extremes(columns)).tolist()
+    return {
+        column.name: replace(
+            fills[column.name],
+            range=None if np.isnan(low) else (low, high),
+            missing_share=min(int(10 * shares[column.missing].sum() + 1e-9) + 1, 9.9) / 10,
+        )
+        for column, (low, high) in zip(columns, ranges, strict=True)
+    }
+
+
+def _warn_of_changes(fills: Sequence[Fill], columns: Mapping[str, Column], n_rows: int) -> None:
+    ranges = np.reshape([fill.range or [np.nan] * 2 for fill in fills], (-1, 2))
+    warn_of_outside(list(columns), _extremes(columns.values()), ranges)
+    for fill in fills:
+        # Model files of format 1 do not say how often a column was missing.
+        is_unlikely = (fill.missing_share or 0.5) ** n_rows < _BY_CHANCE
+        column, skipped = columns[fill.name], fill.skipped
+        if not (is_unlikely and column.missing.all()):
+            continue
+        # Under a skip pattern, a column is rightly blank for those who were not asked.
+        if skipped and not skipped.filled(column, columns[skipped.gate]).missing.any():
+            continue
+        warn(
+            f"Column {fill.name!r} is blank in all {n_rows:,} rows, so every value is imputed "
+            "and predictions make no use of it. Check that it was exported and read correctly.",
+            BlankColumnWarning,
+        )
 
 
 def _simple_fill(column: Column, weights: Floats) -> Fill:

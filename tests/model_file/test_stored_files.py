@@ -1,4 +1,4 @@
-"""The files in format_1 are never rewritten: every release must load them and predict the same."""
+"""The stored files are never rewritten: every release must load them and predict the same."""
 
 import json
 import sys
@@ -15,9 +15,13 @@ from skrisk._model_file.files import MAX_BYTES, checksum
 from skrisk.exceptions import InputError
 from tests.model_file.models import risks
 
-FOLDER = Path(__file__).parent / "format_1"
-NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))
-EXPECTED = pd.read_csv(FOLDER / "risks.csv")
+HERE = Path(__file__).parent
+FOLDER = HERE / "format_1"
+NAMES = sorted(f"{path.parent.name}/{path.stem}" for path in HERE.glob("format_*/*.json"))
+EXPECTED = pd.concat(
+    [pd.read_csv(x).add_prefix(f"{x.parent.name}/") for x in HERE.glob("format_*/risks.csv")],
+    axis=1,
+)
 ROWS, GAPS = (pd.read_csv(FOLDER / f"{name}.csv") for name in ("rows", "gaps"))
 VALUES = st.sampled_from(
     [None, True, 0, 1, -1, 0.5, 10**400, 1e308, float("nan"), "", "age", "all", "os.system"]
@@ -29,7 +33,7 @@ def predicted(model):
 
 
 def stored(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+    return json.loads((HERE / f"{name}.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +42,8 @@ def path(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_files_of_format_1_load_and_predict_as_they_did(name, path):
-    model = load_model(FOLDER / f"{name}.json")
+def test_stored_files_load_and_predict_as_they_did(name, path):
+    model = load_model(HERE / f"{name}.json")
     np.testing.assert_allclose(predicted(model), EXPECTED[name], rtol=0, atol=1e-12)
     written = json.loads(save_model(model, path).read_text())
     for key in "software", "checksum":
@@ -56,9 +60,11 @@ def test_the_manuals_r_script_gave_the_same_risks():
 
 
 def test_another_layout_of_the_same_values_is_no_damage(path):
-    text = json.dumps(stored("imputed"), indent=2, sort_keys=True).replace(".0,", ",")
+    text = json.dumps(stored("format_1/imputed"), indent=2, sort_keys=True).replace(".0,", ",")
     path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
-    np.testing.assert_allclose(predicted(load_model(path)), EXPECTED["imputed"], atol=1e-12)
+    np.testing.assert_allclose(
+        predicted(load_model(path)), EXPECTED["format_1/imputed"], atol=1e-12
+    )
 
 
 def assert_refused_or_right(path, name):
@@ -72,7 +78,7 @@ def assert_refused_or_right(path, name):
 @settings(max_examples=300)
 @given(st.sampled_from(NAMES), st.floats(0, 1), st.integers(0, 20), st.binary(max_size=2))
 def test_damaged_bytes_never_give_another_prediction(path, name, where, n_lost, noise):
-    text = (FOLDER / f"{name}.json").read_bytes()
+    text = (HERE / f"{name}.json").read_bytes()
     at = int(where * len(text))
     path.write_bytes(text[:at] + noise + text[at + n_lost :])
     assert_refused_or_right(path, name)
@@ -108,6 +114,8 @@ def test_edited_values_never_give_another_prediction(path, case):
 
 # Such a file can be sound and yet another model, with levels of its own and extreme risks.
 @pytest.mark.filterwarnings("ignore::skrisk.exceptions.UnseenLevelWarning")
+@pytest.mark.filterwarnings("ignore::skrisk.exceptions.OutOfRangeWarning")
+@pytest.mark.filterwarnings("ignore::skrisk.exceptions.BlankColumnWarning")
 @settings(max_examples=500)
 @given(edited())
 def test_a_fresh_checksum_lets_no_raw_error_through(path, case):
@@ -126,7 +134,7 @@ def test_a_fresh_checksum_lets_no_raw_error_through(path, case):
         (b"\x80\x04\x95 a pickle", "not complete, plain JSON"),
         (b"[" * 100_000, "not complete, plain JSON"),
         (b"[]", "an object with 'format'"),
-        (b'{"format": 2, "anything": "new"}', "format 2, which is newer.*Upgrade"),
+        (b'{"format": 3, "anything": "new"}', "format 3, which is newer.*Upgrade"),
         (b'{"format": true}', "format must be a number"),
         (b'{"format": 1, "format": 1}', "a key twice"),
         (b'{"format": 1}', "checksum"),
@@ -149,7 +157,7 @@ def test_a_huge_file_or_no_file_is_refused(tmp_path):
 
 
 def test_nothing_that_a_file_names_is_imported(path):
-    data = stored("logistic")
+    data = stored("format_1/logistic")
     data["terms"][0]["kind"] = "colorsys.rgb_to_hls"
     path.write_text(json.dumps(data | {"checksum": checksum(data)}))
     before = set(sys.modules)

@@ -128,6 +128,7 @@ def test_a_proxy_is_not_selected(generator):
     assert sum(proxy_is_selected(generator, seed, "simple") for seed in range(4)) >= 2
 
 
+@pytest.mark.filterwarnings("ignore::skrisk.exceptions.OutOfRangeWarning")
 def test_fills_stay_within_natural_limits():
     x, new = np.linspace(0, 1, 100), pd.DataFrame({"x": [-9, 9], "other": np.nan})
     for other, expected in [(10 * x, [0, 95]), (1.0 * (x > 0.5), [0, 1])]:

@@ -1,0 +1,102 @@
+"""The rough range of each continuous variable in training, and new values far outside it.
+
+Extremes and ranges are arrays of shape (n_columns, 2), with NaN where a column has none.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skrisk._data.columns import Numeric
+from skrisk._data.partitioned import PartitionedTable
+from skrisk._data.table import Table
+from skrisk._text import warn
+from skrisk._typing import Floats, Ints, Matrix
+from skrisk.exceptions import OutOfRangeWarning
+
+_NINES = 10.0 ** np.arange(1, 11) - 1
+# NumPy reduces down the columns of a narrow array slowly, so rows are joined to this length.
+_LONG_ROW = 1024
+
+
+def extremes(values: Floats) -> Floats:
+    """The least and greatest of one column's known values."""
+    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)], dtype=float)
+
+
+def matrix_extremes(matrix: Matrix) -> Floats:
+    """Of each column of an array or a sparse matrix; NaN where it has a missing value."""
+    if not isinstance(matrix, np.ndarray):
+        return np.column_stack([x(axis=0).toarray().ravel() for x in (matrix.min, matrix.max)])
+    (n_rows, width), lows, highs = matrix.shape, matrix, matrix
+    if matrix.flags.c_contiguous and n_rows > (joined := _LONG_ROW // max(width, 1)) > 1 <= width:
+        head, tail = np.split(matrix, [n_rows - n_rows % joined])
+        head = head.reshape(-1, joined * width)
+        lows, highs = (
+            np.vstack([x(axis=0).reshape(-1, width), tail]) for x in (head.min, head.max)
+        )
+    return np.column_stack([lows.min(axis=0), highs.max(axis=0)]).astype(float)
+
+
+def merged(parts: Sequence[Floats]) -> Floats:
+    """The extremes of all rows, from those of some parts."""
+    return np.column_stack([np.min(parts, axis=0)[:, 0], np.max(parts, axis=0)[:, 1]])
+
+
+def table_extremes(table: Table, positions: Ints) -> Floats:
+    """Of the continuous variables at ``positions``, which have no missing values."""
+    if isinstance(table, PartitionedTable):
+        return merged(table.each(partial(table_extremes, positions=positions)))
+    found = np.full((table.n_columns, 2), np.nan)
+    if table.is_sparse:
+        found[positions] = matrix_extremes(table.source)[positions]
+    elif 16 * len(positions) > table.n_columns and (whole := table.stored_matrix()) is not None:
+        found[positions] = matrix_extremes(whole)[positions]
+    else:
+        for at in positions.tolist():
+            found[at] = extremes(_numbers(table, at))
+    return found
+
+
+def _numbers(table: Table, position: int) -> NDArray[np.number]:
+    if (stored := table.stored_column(position)) is not None:
+        return stored
+    column = table.read(position, "numeric")
+    assert isinstance(column, Numeric)
+    return column.values
+
+
+def rough_ranges(ends: Floats) -> Floats:
+    """Round extremes outwards, by a quarter of their distance or more, so that none is kept.
+
+    A variable that is never negative starts from zero at the lowest. A constant has no range.
+    """
+    least, greatest = ends.T
+    with np.errstate(all="ignore"):
+        quarter = (greatest - least) / 4
+        power = 10.0 ** np.floor(np.log10(quarter))
+        step = power * np.select([quarter <= 2 * power, quarter <= 5 * power], [2, 5], 10)
+        low, high = (np.ceil(least / step) - 1) * step, (np.floor(greatest / step) + 1) * step
+    ranges = np.column_stack([np.where(least >= 0, np.maximum(low, 0), low), high])
+    return np.where(np.isfinite(ranges).all(axis=1, keepdims=True), ranges, np.nan)
+
+
+def warn_of_outside(names: Sequence[str], ends: Floats, ranges: Floats) -> None:
+    """Warn of values more than a range's width outside it, or outside it and like a code."""
+    low, high = ranges[:, :1], ranges[:, 1:]
+    if not (is_outside := (ends < low) | (ends > high)).any():
+        return
+    is_far = (ends < 2 * low - high) | (ends > 2 * high - low)
+    is_negative_code = (low >= 0) & (ends <= -1) & (ends == np.floor(ends))
+    is_code = is_outside & (np.isin(np.abs(ends), _NINES) | is_negative_code)
+    for at in np.flatnonzero((is_far | is_code).any(axis=1)):
+        # A code is nobody's measurement, so it may be quoted.
+        codes = " and ".join(f"{code:.0f}" for code in np.unique(ends[at, is_code[at]]))
+        warn(
+            f"Column {names[at]!r} holds {codes or 'values'}, far outside its training range of "
+            f"about {low[at, 0]:g} to {high[at, 0]:g}, so predictions for those rows are "
+            "unreliable. Check the column's unit, and replace any codes by missing values.",
+            OutOfRangeWarning,
+        )
