@@ -15,7 +15,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import Column
 from skrisk._imputation.chain import Chain, Equations
 from skrisk._imputation.skipped import Skipped, find_skipped
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads, serial_blas
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints, Seed
 from skrisk.exceptions import InputError
@@ -88,8 +88,9 @@ class Imputations(Sequence[Cohort]):
 
     def prepare(self) -> None:
         """Run now as many chains as will be kept."""
-        with own_threads(self.cohort.n_rows >= LONG_ROWS):
-            list(in_order(self._chain, range(min(len(self), self._n_kept))))
+        with serial_blas():
+            chains = range(min(len(self), self._n_kept))
+            list(in_order(self._chain, chains, pays=self.cohort.n_rows >= LONG_ROWS))
 
     def _chain(self, index: int) -> Chain:
         index = range(len(self))[index]

@@ -29,6 +29,7 @@ from skrisk._solvers.newton.profile import Profile
 from skrisk._solvers.newton.ratio_tests import deviances
 from skrisk._solvers.newton.separation import Separation, explain_separation, is_searchable
 from skrisk._solvers.rows.sources import Codes, source_of
+from skrisk._solvers.warm_start import WarmStart
 from skrisk._terms import ModelTerms
 from skrisk._text import Notes, listing
 from skrisk._typing import Bools, Floats, Ints, Matrix
@@ -111,14 +112,14 @@ class Fit(Maximum):
         *,
         firth: Firth = "auto",
         offset: Floats | None = None,
-        start: Floats | None = None,
-        only_predicts: bool = False,
+        start: WarmStart | Floats | None = None,
+        low_precision: bool = False,
     ) -> Self:
-        """Fit a matrix without intercept column; ``start`` is the ``coef`` of a similar fit."""
-        if start is not None and not family.has_intercept:
-            start = np.append(0, start)
+        """Fit a matrix without intercept column; ``start`` is a similar fit's, or its ``coef``."""
+        if isinstance(start, np.ndarray):
+            start = WarmStart(start if family.has_intercept else np.append(0, start))
         found = maximize(
-            X, family, firth=firth, offset=offset, start=start, only_predicts=only_predicts
+            X, family, firth=firth, offset=offset, start=start, low_precision=low_precision
         )
         return cls(**vars(found), survey=survey)
 

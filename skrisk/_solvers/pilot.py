@@ -1,15 +1,17 @@
 """The first estimate that adaptive penalties and Yuan-Lin degrees of freedom are measured by."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from skrisk._solvers.climber import Climber
 from skrisk._solvers.newton.maximum import Maximum, maximize
 from skrisk._solvers.path import Basis, Penalty, Problem
+from skrisk._solvers.quasi_newton import layout_of, quasi_newton
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
+from skrisk._solvers.warm_start import WarmStart
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # Beyond this, one Hessian and its factor cost more than the whole path: where the cases are few
@@ -21,8 +23,8 @@ _CASES_PER_COORDINATE = 4
 _FIRTH_WORK = 1e9
 # The ridge acts as a prior under which all terms together give the linear predictor this variance.
 _PRIOR_VARIANCE = 9.0
-# With fewer rows a coordinate, the Hessian changes too much for a ridge to be climbed by gradients.
-_CLIMBED_ROWS = 10
+# With fewer rows a coordinate, the Hessian changes too much for quasi-Newton steps on a ridge.
+_TALL_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Pilot:
 
     theta: Floats
     kind: str
+    warm_start: WarmStart
 
 
 def fit_pilot(
@@ -40,38 +43,46 @@ def fit_pilot(
     *,
     needs_mle: bool,
     precise: bool,
-    is_refit: bool = False,
+    start: WarmStart | None = None,
+    low_precision: bool = False,
 ) -> Pilot:
     """Maximum likelihood where it is unique and finite; else Firth's; else ridge.
 
     With few cases a term the first two are mostly noise, so ridge is taken at once unless the
-    method ``needs_mle``. Without ``precise``, a large problem is solved to about four digits;
-    if it ``is_refit`` on a resample, to those that are scored.
+    method ``needs_mle``. Without ``precise``, a large problem is solved to about four digits. A
+    resample takes the whole cohort's ``start``, and in ``low_precision`` gets only what is scored.
     """
     coordinates = np.flatnonzero(np.repeat(allowed, basis.sizes))
     size, theta = len(coordinates), np.zeros(basis.starts[-1] + 1)
     n_cases = round(sample_size * basis.family.n_cases / basis.family.weights.sum(), 6)
     has_cases, is_small = n_cases >= _CASES_PER_COORDINATE * size, _is_small(basis, coordinates)
     most = _MOST_COORDINATES if basis.source.is_sparse else _MOST_WITH_CASES
-    large, estimate, kind = Climber(basis, coordinates, precise, is_refit), None, "mle"
-    alpha = size / (_PRIOR_VARIANCE * sample_size)
+    layout, places = layout_of(basis, coordinates), np.append(0, coordinates + 1)
+    start = start if start and start.layout == layout else None
+    options = {"error": 1e-10 if precise else 1e-4, "start": start, "low_precision": low_precision}
+    large = partial(quasi_newton, basis, coordinates, **options)
+    found, kind = None, "mle"
     most_for_mle = min(most if has_cases else _MOST_COORDINATES, sample_size / 2)
-    if (has_cases or needs_mle) and size <= most_for_mle:
-        if is_small:
-            fit = _fit_small(basis, coordinates, sample_size, firth="auto" if has_cases else False)
-            is_usable = fit.converged and not fit.aliased.any()
-            estimate, kind = fit.model if is_usable else None, "firth" if fit.firth else "mle"
-        else:
-            estimate = large.maximum()
-    is_tall = not basis.source.is_sparse and size <= min(most, len(basis.source) / _CLIMBED_ROWS)
-    if estimate is None and is_tall and not is_small:
-        estimate, kind = large.maximum(alpha), "ridge"
-    if estimate is not None:
-        theta[np.append(0, coordinates + 1)] = estimate
-        return Pilot(theta, kind)
-    ridge = Problem(basis, Penalty(np.where(allowed, 0, np.inf), np.ones(len(allowed))), 100)
-    theta[0] = basis.family.null_intercept
-    return Pilot(ridge.refine(alpha, theta, 1e-9 if precise else 1e-4).thetas[0], "ridge")
+    tries_mle = (has_cases or needs_mle) and size <= most_for_mle
+    if tries_mle and is_small:
+        fit = _fit_small(basis, coordinates, sample_size, firth="auto" if has_cases else False)
+        if fit.converged and not fit.aliased.any():
+            found, kind = WarmStart(fit.model), "firth" if fit.firth else "mle"
+    elif tries_mle and not (start and start.lacks_maximum):
+        found = large()
+    if found is None:
+        alpha = size / (_PRIOR_VARIANCE * sample_size)
+        is_tall = not basis.source.is_sparse and size <= min(most, len(basis.source) / _TALL_ROWS)
+        if not (is_tall and not is_small and (found := large(ridge=alpha))):
+            ridge = Problem(
+                basis, Penalty(np.where(allowed, 0, np.inf), np.ones(len(allowed))), 100
+            )
+            theta[0] = basis.family.null_intercept
+            solved = ridge.refine(alpha, theta, 1e-9 if precise else 1e-4).thetas[0]
+            found = WarmStart(solved[places], layout=layout, ridge=alpha)
+        found, kind = replace(found, lacks_maximum=tries_mle), "ridge"
+    theta[places] = found.coef
+    return Pilot(theta, kind, found)
 
 
 def lacks_mle(basis: Basis, groups: Bools) -> bool:
@@ -79,7 +90,7 @@ def lacks_mle(basis: Basis, groups: Bools) -> bool:
     coordinates = np.flatnonzero(np.repeat(groups, basis.sizes))
     if _is_small(basis, coordinates):
         return _fit_small(basis, coordinates, len(basis.source), firth=False).separated
-    return len(coordinates) > _MOST_COORDINATES or Climber(basis, coordinates).maximum() is None
+    return len(coordinates) > _MOST_COORDINATES or quasi_newton(basis, coordinates) is None
 
 
 def _is_small(basis: Basis, coordinates: Ints) -> bool:

@@ -9,47 +9,66 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import Context, ContextVar, copy_context
-from functools import cache, partial
-from typing import Any, TypeAlias, TypeVar
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
-_Queue: TypeAlias = deque[tuple[Callable[[], _Result], Future[_Result]]]
 
 #: On fewer rows NumPy's calls are so short that threads mostly wait for the interpreter.
 LONG_ROWS = 40_000
 
-_taken: ContextVar[tuple[ThreadPoolExecutor | None, int]] = ContextVar("taken", default=(None, 1))
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
+class _Pool:
+    """The threads taken over from BLAS. Its count belongs to the process, so all fits share them.
 
-class _SerialBlas:
-    """BLAS's thread count is global, so concurrent fits share one hold on it."""
+    They end with the last hold, so that none is alive when the user forks.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._limit = ExitStack()
+        self._lock, self._taken = threading.Lock(), ExitStack()
+        self._holders, self.n_threads, self.n_idle = 0, 1, 0
 
     @contextmanager
-    def hold(self) -> Iterator[int]:
-        """Yield the number of threads that this caller took over."""
+    def hold(self) -> Iterator[None]:
         with self._lock:
-            threads = min((library["num_threads"] for library in _blas().info()), default=1)
             if not self._holders:
-                self._limit.enter_context(_blas().limit(limits=1))
+                self._take_over()
             self._holders += 1
         try:
-            yield threads
+            yield
         finally:
             with self._lock:
                 self._holders -= 1
-                if not self._holders:
-                    self._limit.close()
+                if is_last := not self._holders:
+                    self._taken.close()
+                    executor, self.n_threads, self.n_idle = self._executor, 1, 0
+            if is_last:
+                executor.shutdown()
+
+    def _take_over(self) -> None:
+        self.n_threads = min((library["num_threads"] for library in _blas().info()), default=1)
+        self._taken.enter_context(_blas().limit(limits=1))
+        self._executor, self.n_idle = ThreadPoolExecutor(self.n_threads), self.n_threads - 1
+
+    def lend(self, work: Callable[[], None], most: int) -> None:
+        """Start ``work`` on up to ``most`` idle threads."""
+        with self._lock:
+            for _ in range(min(most, self.n_idle)):
+                self.n_idle -= 1
+                self._executor.submit(self._run, work, self._executor, np.geterr())
+
+    def _run(self, work: Callable[[], None], executor: ThreadPoolExecutor, errors: Any) -> None:
+        try:
+            with np.errstate(**errors):
+                work()
+        finally:
+            with self._lock:
+                self.n_idle += bool(self._holders) and executor is self._executor
 
 
 @cache
@@ -57,56 +76,45 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-#: Within this context BLAS runs on one thread. The last caller to leave restores the count.
-serial_blas = _SerialBlas().hold
-
-
-@contextmanager
-def own_threads(pays: bool = True) -> Iterator[None]:
-    """Within this context BLAS runs on one thread and, if it ``pays``, ``in_order`` on the rest."""
-    with serial_blas() as count, ExitStack() as stack:
-        if count > 1:
-            taken = stack.enter_context(ThreadPoolExecutor(count - 1)), count
-            stack.callback(_taken.reset, _taken.set(taken))
-        stack.callback(_pool.reset, _pool.set(_taken.get()[0] if pays else None))
-        yield
+_POOL = _Pool()
+#: Within this context BLAS runs on one thread, and ``in_order`` on the rest.
+serial_blas = _POOL.hold
 
 
 def n_own_threads() -> int:
-    """How many threads an enclosing ``own_threads`` took over."""
-    return _taken.get()[1]
+    """How many threads ``serial_blas`` has taken over; 1 outside it."""
+    return _POOL.n_threads
 
 
-def in_order(function: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> Iterator[_Result]:
-    """``map`` on the threads of ``own_threads``. Tasks see the caller's context variables."""
-    if (pool := _pool.get()) is None or len(tasks) < 2:
+def in_order(
+    function: Callable[[_Task], _Result], tasks: Sequence[_Task], *, pays: bool = True
+) -> Iterator[_Result]:
+    """``map``, helped by the idle threads of ``serial_blas`` if that ``pays``."""
+    if not pays or len(tasks) < 2 or _POOL.n_threads < 2:
         return map(function, tasks)
-    alone = copy_context()
-    alone.run(_taken.set, (None, 1))
-    alone.run(_pool.set, None)
-    calls = [partial(Context.run, alone.copy(), function, task) for task in tasks]
-    return _results(deque((call, pool.submit(call)) for call in calls))
+    return _shared_out(function, tasks)
 
 
-def _results(queue: _Queue[_Result]) -> Iterator[_Result]:
+def _shared_out(function: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> Iterator[_Result]:
+    results: deque[Future[_Result]] = deque(Future() for _ in tasks)
+    waiting = deque(zip(tasks, results, strict=True))
+
+    def work(until: Future[_Result] | None = None) -> None:
+        with suppress(IndexError):
+            while not (until and until.done()):
+                task, result = waiting.popleft()
+                try:
+                    result.set_result(function(task))
+                except BaseException as error:
+                    # It waits its turn, so that it is the same error on any number of threads.
+                    result.set_exception(error)
+                    waiting.clear()
+
     try:
-        while queue:
-            _work_until_first_is_done(queue)
-            yield queue.popleft()[1].result()
+        while results:
+            _POOL.lend(work, len(waiting) - 1)
+            # The caller takes tasks too, since waking a thread can take as long as one.
+            work(results[0])
+            yield results.popleft().result()
     finally:
-        for _, future in queue:
-            future.cancel()
-
-
-def _work_until_first_is_done(queue: _Queue[_Result]) -> None:
-    """The caller takes tasks too, since waking a thread can take as long as one."""
-    for at in range(len(queue)):
-        if queue[0][1].done():
-            return
-        if queue[at][1].cancel():
-            queue[at] = queue[at][0], Future()
-            try:
-                queue[at][1].set_result(queue[at][0]())
-            except Exception as error:
-                # It waits its turn, so that it is the same error on any number of threads.
-                queue[at][1].set_exception(error)
+        waiting.clear()

@@ -13,7 +13,7 @@ from skrisk._data import Factor, Table, read_vector
 from skrisk._outcomes import event_position
 from skrisk._pipelines import Chain, is_survival
 from skrisk._sampling import read_weights
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.inspection._dependence import PartialDependence
@@ -155,8 +155,9 @@ def pdp_importance(
         def grid_of(at: int) -> Grid:
             return make_grid(part, at, shares, method=method, is_factor=at in factors)
 
-        with own_threads(part.n_rows >= LONG_ROWS):
-            grids = list(in_order(grid_of, positions or range(table.n_columns)))
+        with serial_blas():
+            chosen = positions or range(table.n_columns)
+            grids = list(in_order(grid_of, chosen, pays=part.n_rows >= LONG_ROWS))
         for grid in grids:
             at, curve = grid.position, dependence.curve(grid)
             scores[table.names[at]] = _spread(curve, grid, method)

@@ -1,7 +1,6 @@
 """What ``Logistic`` and ``Cox`` share: the fit, and tests and checks by variable."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from skrisk._estimator import all_or_nothing
 from skrisk._inference import ChiSquare, Fit
 from skrisk._solvers.newton.maximum import Firth
 from skrisk._solvers.threads import serial_blas
+from skrisk._solvers.warm_start import WarmStarts
 from skrisk._terms import warn_of_sets
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import SeparationWarning
@@ -55,14 +55,38 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         -------
         self
         """
+        self._fit(X, y, sample_weight, cluster, starts={})
+        return self
+
+    def _fit(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+        cluster: VectorLike | None = None,
+        *,
+        starts: WarmStarts,
+        low_precision: bool = False,
+    ) -> WarmStarts:
+        """Fit from an earlier fit's ``starts``. In ``low_precision``, it may then only predict."""
         cohort = self._read_cohort(X, y, sample_weight, cluster)
         firth = self.firth if isinstance(self.firth, str) else bool(self.firth)
-        fit = partial(Fit.of, self.design_, cohort, only_predicts=self._only_predicts)
-        fits = [fit(family=x, firth=firth if x.y.any() else False) for x in self._families(cohort)]
-        if any(x.is_rough for x in fits):
+        names = self.design_.coef_names
+        fits = [
+            Fit.of(
+                self.design_,
+                cohort,
+                family=family,
+                firth=firth if family.y.any() else False,
+                start=starts[cause].for_terms(names) if cause in starts else None,
+                low_precision=low_precision,
+            )
+            for cause, family in enumerate(self._families(cohort))
+        ]
+        if any(x.is_low_precision for x in fits):
             terms, coefs = fits[0].likelihood.terms, np.array([x.coef for x in fits])
             self._store_fit(cohort, coefs, terms.column_sd, means=terms.column_means)
-            return self
+            return starts
         with serial_blas():
             notes = self._store_estimates(cohort, fits)
             self._store_criteria(fits[0])
@@ -71,7 +95,7 @@ class MaximumLikelihoodModel(UnpenalizedModel):
                 notes.categories[text] = None
         notes.issue()
         warn_of_sets(cohort, self.design_)
-        return self
+        return {at: x.named(names) for at, fit in enumerate(fits) if (x := fit.warm_start)}
 
     def _store_criteria(self, fit: Fit) -> None:
         family = fit.family

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from skrisk._data import Column, Factor
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._typing import Floats, Ints
 
 _BLOCK_CELLS = 1 << 19
@@ -59,8 +59,10 @@ def correlations(
         return np.array([own.values @ other.values.T, shared, *moments])
 
     n_rows = len(left[0].values)
-    with own_threads(n_rows >= LONG_ROWS):
-        parts = in_order(of_block, list(_row_blocks(n_rows, len(left) + len(right))))
+    with serial_blas():
+        parts = in_order(
+            of_block, list(_row_blocks(n_rows, len(left) + len(right))), pays=n_rows >= LONG_ROWS
+        )
         products, shared, sums, squares, other_sums, other_squares = reduce(iadd, parts)
     total = np.where(shared > 0, shared, 1)
     products -= sums * other_sums / total

@@ -16,7 +16,7 @@ from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import all_or_nothing, read_features
 from skrisk._outcomes import TimeToEvent, class_labels, is_follow_up
 from skrisk._sampling import read_clusters, read_weights
-from skrisk._solvers.threads import own_threads
+from skrisk._solvers.threads import serial_blas
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -175,7 +175,7 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         self.sampling_strategy_ = _asked_counts(self.sampling_strategy, classes, codes, is_followed)
         allocation = self._allocate(scored, classes, codes, is_followed)
         allocation.warn_of_shortage(classes.tolist())
-        with own_threads():
+        with serial_blas():
             fractions, self._balance = self._sample(scored, classes, allocation)
         self.sample_indices_, self.sampling_fraction_ = (
             rows[fractions > 0],

@@ -9,8 +9,7 @@ from sklearn import clone
 from skrisk import validation
 from skrisk._data import Table
 from skrisk._pipelines import fit_with
-from skrisk._solvers import precedents
-from skrisk._solvers.threads import own_threads
+from skrisk._solvers.threads import serial_blas
 from skrisk.linear_model import RobustLogistic
 from skrisk.study._associations import associate, estimate_ratios
 from skrisk.study._describe import describe
@@ -25,7 +24,7 @@ from skrisk.study._undersample import compare_subgroups, undersample
 
 def run(people: Participants, settings: dict[str, Any]) -> StudyResults:
     # The whole table has been checked, and no part of it is to be judged again.
-    with Table(people.data).settling(), precedents.keeping(), own_threads(pays=False):
+    with Table(people.data).settling(), serial_blas():
         return _run(people, settings, Log(bool(settings["verbose"])))
 
 

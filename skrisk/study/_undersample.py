@@ -7,7 +7,6 @@ import pandas as pd
 
 from skrisk import metrics, validation
 from skrisk._pipelines import fit_with
-from skrisk._solvers import precedents
 from skrisk._terms import INTERCEPT
 from skrisk.exceptions import InputError
 from skrisk.inspection import Importance, pdp_importance
@@ -32,9 +31,7 @@ def undersample(models: Models, chosen: list[str], log: Log) -> Undersample:
             )
         ranked = models if supports_all else models.on(people.using(chosen))
         ranked.people.require_cases(1, _LEAST_CASES)
-        # The sample's fit is too far from the cohort's for either to start from the other.
-        with precedents.only(()):
-            fitted, sampler, model = _fit(ranked)
+        fitted, sampler, model = _fit(ranked)
         whole = fit_with(ranked.plain(), ranked.X, people.y, **people.fitting)
         fits = {"whole cohort": whole.summary(), "undersample": model.summary()}
         ratios = pd.concat(fits, axis=1).drop(INTERCEPT, errors="ignore")

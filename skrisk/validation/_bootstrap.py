@@ -12,7 +12,7 @@ from skrisk._cohort import Cohort
 from skrisk._inference.performance import FIGURES, Truth, concordances, figures
 from skrisk._outcomes import Binary, TimeToEvent
 from skrisk._pipelines import Chain, bootstrap_counts, gives_risks
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -220,8 +220,10 @@ class _Judge:
         if isinstance(outcome := self.cohort.outcome, TimeToEvent):
             weights = counts * self.cohort.weights.values
             tasks.append(lambda: concordances(outcome, scores, weights)[:, None])
-        with own_threads(len(scores) >= LONG_ROWS):
-            return np.hstack(list(in_order(lambda task: task(), tasks)))
+        with serial_blas():
+            return np.hstack(
+                list(in_order(lambda task: task(), tasks, pays=len(scores) >= LONG_ROWS))
+            )
 
     def chance(self, risks: Floats) -> pd.Series:
         """Each figure if the same predictions were dealt to the rows at random."""

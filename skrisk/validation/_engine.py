@@ -16,8 +16,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
-from skrisk._solvers import precedents
-from skrisk._solvers.threads import own_threads, serial_blas
+from skrisk._solvers.threads import serial_blas
 from skrisk._text import warn
 from skrisk._typing import Seed
 from skrisk.exceptions import InputError, ResamplingWarning
@@ -52,7 +51,6 @@ class _Job(Generic[Result]):
 
     task: Callable[[int, np.random.Generator], Result]
     entropy: int
-    starts: tuple[precedents.Precedent, ...]
 
     def __sizeof__(self) -> int:
         # joblib sends an argument to the Dask cluster once only if it looks larger than 1 kB.
@@ -85,7 +83,7 @@ class Loop:
         # The multiprocessing backend can only return all results at once.
         is_lazy = get_active_backend()[0].supports_return_generator
         parallel = Parallel(n_jobs, return_as="generator" if is_lazy else "list")
-        with _in_this_process(), precedents.keeping():
+        with _in_this_process():
             yield cls(int(entropy), parallel, bool(verbose))
 
     def generator(self) -> np.random.Generator:
@@ -105,7 +103,7 @@ class Loop:
         max_failed_share: float = MAX_FAILED_SHARE,
     ) -> Resampling:
         """Run ``task(number, rng)`` and hand each result to ``collect``, in order, keeping none."""
-        job = _Job(task, self.entropy, precedents.current())
+        job = _Job(task, self.entropy)
         calls = (delayed(_attempt)(job, number) for number in range(n_resamples))
         failures: dict[int, str] = {}
         warned: Counter[str] = Counter()
@@ -114,7 +112,7 @@ class Loop:
         # With one job, skrisk's own fits spend those threads on whole blocks of rows.
         with (
             warnings.catch_warnings(action="ignore"),
-            own_threads(),
+            serial_blas(),
             closing(self._attempts(calls)) as attempts,
             tqdm(attempts, label, n_resamples, disable=not self.verbose) as progress,
         ):
@@ -147,7 +145,6 @@ def _attempt(job: _Job[Result], number: int) -> tuple[Result | _Failure, set[str
         warnings.catch_warnings(record=True, action="always") as caught,
         serial_blas(),
         _in_this_process(),
-        precedents.only(job.starts),
     ):
         try:
             result = job.task(number, rng)

@@ -13,7 +13,6 @@ from skrisk._outcomes import Binary
 from skrisk._pipelines import event_scores, fit_with, is_ours, is_sampler, own_params, parts, seeded
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
-from skrisk.linear_model import Cox, Logistic, PenalizedModel
 
 
 def refit(estimator: Any, cohort: Cohort, rows: Ints | None, rng: np.random.Generator) -> Any:
@@ -52,11 +51,6 @@ def _fit(
     for step in parts(model):
         if weights is not None and "weight_kind" in own_params(step):
             step.weight_kind = "sampling" if counts is None else "counts"
-    last = model
-    while isinstance(last, Pipeline):
-        last = last[-1]
-    if part is not cohort and isinstance(last, Logistic | Cox | PenalizedModel):
-        last.__dict__["_only_predicts"] = True
     cluster = units if cohort.is_clustered else None
     with cohort.table.settling():
         return fit_with(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from skrisk._data import Column, Factor
 from skrisk._solvers.families import Family
 from skrisk._solvers.kernels.jit import compiled
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._typing import Bools, Floats, Ints
 
 Bytes = NDArray[np.uint8]
@@ -48,8 +48,10 @@ class Binned:
                 codes[at] = _codes(column, ~gaps)
             return np.flatnonzero(gaps)
 
-        with own_threads(len(rows) >= LONG_ROWS):
-            for own, gaps in zip(codes, in_order(fill, range(len(columns))), strict=True):
+        with serial_blas():
+            for own, gaps in zip(
+                codes, in_order(fill, range(len(columns)), pays=len(rows) >= LONG_ROWS), strict=True
+            ):
                 if 0 < len(gaps) < len(rows):
                     own[gaps] = rng.choice(np.delete(own, gaps), len(gaps))
         return cls(codes, np.array([isinstance(column, Factor) for column in columns]))

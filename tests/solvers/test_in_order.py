@@ -1,37 +1,33 @@
 """Tasks on threads behave as a plain ``map`` would."""
 
 import threading
-from contextvars import ContextVar
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from skrisk._solvers.threads import in_order, n_own_threads, own_threads
-
-SETTING = ContextVar("setting", default="default")
+from skrisk._solvers.threads import in_order, n_own_threads, serial_blas
 
 
 @pytest.fixture(autouse=True)
 def _two_threads():
-    with threadpool_limits(2), own_threads():
+    with threadpool_limits(2), serial_blas():
         if n_own_threads() < 2:
             pytest.skip("BLAS has one thread")
         yield
 
 
-def test_the_caller_and_a_thread_both_work_and_see_the_callers_context():
+def test_the_caller_and_a_thread_both_work_and_treat_overflow_alike():
     both = threading.Barrier(2, timeout=60)
 
     def task(number):
         both.wait()
         nested = list(in_order(lambda _: threading.get_ident(), [0, 1]))
-        return number, SETTING.get(), nested == [threading.get_ident()] * 2
+        both.wait()
+        return number, np.geterr()["over"], nested == [threading.get_ident()] * 2
 
-    token = SETTING.set("the caller's")
-    try:
-        assert list(in_order(task, range(6))) == [(at, "the caller's", True) for at in range(6)]
-    finally:
-        SETTING.reset(token)
+    with np.errstate(over="raise"):
+        assert list(in_order(task, range(2))) == [(0, "raise", True), (1, "raise", True)]
 
 
 def test_the_first_error_in_order_is_raised_whichever_comes_first_in_time():

@@ -7,24 +7,21 @@ from scipy.special import softmax
 from statsmodels.api import MNLogit, add_constant
 
 from skrisk import (
-    AdaptiveLassoLogistic,
     Cox,
-    GroupLassoCox,
     GroupLassoLogistic,
     Logistic,
     epi,
     follow_up,
-    validation,
 )
 from skrisk._data.frame_rows import take_frame_rows
 from skrisk._imputation import levels
+from skrisk._solvers.families import CoxFamily, LogisticFamily
 from skrisk._solvers.newton import maximum as newton
-from skrisk._solvers.path import Problem
-from skrisk._solvers.threads import LONG_ROWS, own_threads
+from skrisk._solvers.path import Basis, Penalty, Problem, source_of
+from skrisk._solvers.threads import LONG_ROWS, serial_blas
 from skrisk._terms import as_stored
 from skrisk.datasets import make_biobank_frame
 from skrisk.exceptions import InputError, UnseenLevelWarning
-from skrisk.linear_model._penalized import search
 
 DATA = make_biobank_frame(2 * LONG_ROWS + 7, 120, missing=0, follow_up=True, random_state=0)
 X, Y = DATA.drop(columns=["case", "days"]), DATA["case"].to_numpy()
@@ -39,7 +36,7 @@ def test_rows_are_taken_as_pandas_takes_them():
     frame = frame.set_axis(pd.Index(numbers // 2, name="person")).rename_axis(columns="column")
     frame.attrs["source"] = "simulated"
     rows = np.random.default_rng(0).integers(-100, 100, LONG_ROWS)
-    with own_threads():
+    with serial_blas():
         taken = take_frame_rows(frame, rows)
     pd.testing.assert_frame_equal(taken, frame.take(rows))
     assert taken.attrs == frame.attrs
@@ -87,30 +84,21 @@ def test_a_long_factor_is_matched_by_its_labels():
         model.predict(NARROW.assign(factor9=factor.rename_categories({"b": "z"})))
 
 
-@pytest.mark.parametrize(
-    ("model", "y"),
-    [
-        (GroupLassoLogistic(adaptive=True, splines="auto"), Y),
-        (GroupLassoCox(adaptive=True, splines="auto"), FOLLOWED),
-        (AdaptiveLassoLogistic(), Y),
-    ],
-    ids=["groups", "Cox", "terms"],
-)
-def test_rough_refits_select_and_score_as_exact_ones(model, y, monkeypatch):
-    def results():
-        options = {"n_resamples": 2, "random_state": 0}
-        scored = validation.bootstrap_validate(model, X, y, **options)
-        return validation.stability(model, X, y, **options), scored.replicates
-
-    checks, check = [], Problem._check_from_end
-    monkeypatch.setattr(Problem, "_check_from_end", lambda *x: checks.append(1) or check(*x))
-    stable, figures = results()
-    assert checks or not isinstance(model, GroupLassoLogistic | GroupLassoCox)
-    monkeypatch.setattr(search, "_ROUGH_CELLS", np.inf)
-    exact, expected = results()
-    pd.testing.assert_frame_equal(stable.selections, exact.selections)
-    np.testing.assert_allclose(stable.importances, exact.importances, atol=1e-3)
-    np.testing.assert_allclose(figures, expected, atol=1e-3)
+@pytest.mark.parametrize("is_cox", [False, True], ids=["logistic", "Cox"])
+def test_a_path_in_low_precision_has_four_digits(is_cox):
+    rng, (n_rows, width) = np.random.default_rng(0), (10_000, 900)
+    values, weights = rng.normal(size=(n_rows, width)).astype("f4"), np.ones(n_rows)
+    y = 1.0 * (rng.logistic(size=n_rows) + values[:, :30] @ np.geomspace(1, 0.05, 30) > 2)
+    family = (
+        CoxFamily(y, weights, time=rng.random(n_rows)) if is_cox else LogisticFamily(y, weights)
+    )
+    basis = Basis.build(source_of(values, n_rows), family, np.arange(width), {})
+    penalty = Penalty(np.ones(width), np.zeros(width))
+    exact, low = (Problem(basis, penalty, 100, low_precision=x) for x in (False, True))
+    alphas = exact.alpha_max * np.geomspace(1, 0.05, 40)
+    expected, found = exact.path(alphas, 1e-7), low.path(alphas, 1e-7)
+    assert found.iterations.sum() < expected.iterations.sum()
+    np.testing.assert_allclose(found.thetas, expected.thetas, atol=1e-3)
 
 
 @pytest.mark.parametrize("has_lone_term", [False, True])

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -78,10 +78,12 @@ def ascend(
     max_iter: int,
     memory: int = 0,
     limit: StepLimit | None = None,
+    last_step: bool = False,
 ) -> tuple[Point, bool]:
     """Climb until the Newton decrement is at most ``tol``; also say whether it got there.
 
-    Where ``Point.root`` is only approximate, ``memory`` past steps correct it as in L-BFGS.
+    Where ``Point.root`` is only approximate, ``memory`` past steps correct it as in L-BFGS. With
+    ``last_step``, the step that is too small to matter is added to ``coef``, but not evaluated.
     """
     history: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
     lowest, overflows = (np.inf, 0), 0
@@ -98,7 +100,7 @@ def ascend(
         lowest = min(lowest, (decrement, iteration))
         has_stalled = iteration - lowest[1] >= _PATIENCE
         if 0 <= decrement <= (max(tol, _NEGLIGIBLE_DECREMENT) if has_stalled else tol):
-            return point, True
+            return replace(point, coef=point.coef + step) if last_step else point, True
         if not np.isfinite(decrement):
             break
         if limit is not None:

@@ -20,7 +20,7 @@ from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, SparseSource, source_of
 from skrisk._solvers.rows.unwritten import UNWRITTEN_ROWS, block_moments
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A block fits the processor's cache, yet has enough rows for BLAS to reach its speed.
@@ -91,11 +91,11 @@ class CentredTerms:
         """BLAS's threads only slow small products, above all on a busy machine."""
         if self.size >= _THREADED_SIZE and self.n_rows < LONG_ROWS:
             return nullcontext()
-        return own_threads(self.is_large)
+        return serial_blas()
 
     def sharing(self) -> AbstractContextManager[Any]:
         """A pass for squares takes the threads even where ``threads`` leaves them to BLAS."""
-        return own_threads() if self.is_large else nullcontext()
+        return serial_blas() if self.is_large else nullcontext()
 
     def take(self, rows: slice | Ints) -> Floats:
         if isinstance(rows, slice) and isinstance(self.X, DenseSource):
@@ -161,7 +161,7 @@ class CentredTerms:
             block = self._kept[at] if self._kept else self.take(rows)
             return function(block, *(values[rows] for values in per_row))
 
-        return in_order(task, range(len(self._slices)))
+        return in_order(task, range(len(self._slices)), pays=self.is_large)
 
     def add_up(
         self, function: Callable[..., Any], *per_row: Floats, by_vectors: bool = False

@@ -1,19 +1,18 @@
 """The unpenalised fit of any family by Newton's method, with Firth's correction on request."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from skrisk._solvers import precedents
 from skrisk._solvers.families import Family
 from skrisk._solvers.newton.ascent import Point, ascend, cholesky, solve
 from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._solvers.newton.likelihood import Likelihood, climb
 from skrisk._solvers.newton.separation import is_separated
 from skrisk._solvers.threads import serial_blas
+from skrisk._solvers.warm_start import LAST_STEP_ERROR, WarmStart, resume
 from skrisk._typing import Bools, Floats
 from skrisk.exceptions import InputError
 
@@ -49,8 +48,8 @@ class Maximum:
         The coefficients that maximum likelihood was still moving when it was given up.
     firth : bool
         Whether the estimate maximises Firth's penalised likelihood.
-    is_rough : bool
-        Whether the point's information is only a precedent's, so that it gives no variances.
+    is_low_precision : bool
+        Whether the point's information is only a warm start's, so that it gives no variances.
     """
 
     likelihood: Likelihood
@@ -58,7 +57,7 @@ class Maximum:
     converged: bool
     diverges: Bools
     firth: bool = False
-    is_rough: bool = False
+    is_low_precision: bool = False
 
     @property
     def model(self) -> Floats:
@@ -74,6 +73,19 @@ class Maximum:
     def separated(self) -> bool:
         """Whether maximum likelihood has no finite solution."""
         return bool(self.diverges.any())
+
+    @property
+    def warm_start(self) -> WarmStart | None:
+        """For a fit of the same columns on much the same rows; None without a maximum."""
+        if self.separated:
+            return None
+        terms = self.likelihood.terms
+        if not (self.converged and _is_wide(terms)) or self.aliased.any():
+            return WarmStart(self.model)
+        factor = self.point.root / _units(self.likelihood)
+        if self.likelihood.family.has_intercept:
+            factor[1:, 0] -= _off_centre(terms) * factor[0, 0]
+        return WarmStart(self.model, factor)
 
     @property
     def terms_for_tests(self) -> CentredTerms:
@@ -93,13 +105,13 @@ def maximize(
     *,
     firth: Firth = False,
     offset: Floats | None = None,
-    start: Floats | None = None,
-    only_predicts: bool = False,
+    start: WarmStart | None = None,
+    low_precision: bool = False,
 ) -> Maximum:
     """Maximise the likelihood; ``firth="auto"`` penalises it if it has no finite maximum.
 
-    ``X`` is what ``CentredTerms`` takes, without an intercept column. ``start`` is a model for
-    ``[1, X]``. A fit that ``only_predicts`` may be rough.
+    ``X`` is what ``CentredTerms`` takes, without an intercept column. ``start`` is that of a fit
+    of the same columns. Near it, ``low_precision`` gives only the digits that predictions need.
     """
     weights = family.weights
     if not family.has_intercept:
@@ -120,8 +132,9 @@ def maximize(
             )
             if found.separated and (found := penalized(found)).firth:
                 return found
-        found = _near_precedent(likelihood, only_predicts and firth is not True) or _afresh(
-            likelihood, start
+        low_precision = low_precision and firth is not True
+        found = _resumed(likelihood, start, low_precision) or climb_from(
+            *_first_model(likelihood, start)
         )
         return penalized(found) if (found.separated if firth == "auto" else firth) else found
 
@@ -144,55 +157,39 @@ def _is_wide(terms: CentredTerms) -> bool:
     return terms.size > _MANY_TERMS and terms.n_rows * terms.size > _MANY_CELLS
 
 
-def _kind(likelihood: Likelihood) -> Hashable:
-    """None if the fit has nothing to gain from a precedent."""
-    terms = likelihood.terms
-    is_plain = _is_wide(terms) and likelihood.offset is None and not terms.aliased.any()
-    return (type(likelihood.family), terms.size) if is_plain else None
+def _units(likelihood: Likelihood) -> Floats:
+    """By row of the information's Cholesky factor, its scale."""
+    curvature = likelihood.family.at_null().curvature.sum()
+    return np.asarray(np.append(1, likelihood.terms.column_sd)[:, None] * np.sqrt(curvature))
 
 
-def _spreads(likelihood: Likelihood) -> Floats:
-    terms = likelihood.terms
-    return np.append(likelihood.family.n_cases / terms.total, terms.column_sd)
+def _off_centre(terms: CentredTerms) -> Floats:
+    """How far each column's mean is from its centre, in standard deviations."""
+    return np.asarray(terms.moments[0, 1:] / terms.column_sd)
 
 
-def _moved(coef: Floats, root: Floats, shift: Floats, family: Family) -> tuple[Floats, Floats]:
-    """The same model and information, for columns to which ``shift`` has been added."""
-    coef, root = coef.copy(), root.copy(order="F")
-    if family.has_intercept:
-        coef[0] -= shift @ coef[1:]
-        root[1:, 0] += shift * root[0, 0]
-    return coef, root
-
-
-def _afresh(likelihood: Likelihood, start: Floats | None) -> Maximum:
-    """Its precedent is kept for the columns as they came, and for rows of total weight 1."""
-    found = climb_from(*_first_model(likelihood, start))
-    likelihood, terms, point = found.likelihood, found.likelihood.terms, found.point
-    if found.converged and precedents.are_kept() and (kind := _kind(likelihood)):
-        coef, root = _moved(point.coef, point.root, terms.centre, likelihood.family)
-        root /= np.sqrt(terms.total)
-        precedents.keep(precedents.Precedent(kind, _spreads(likelihood), coef, root))
-    return found
-
-
-def _near_precedent(likelihood: Likelihood, only_predicts: bool) -> Maximum | None:
-    terms = likelihood.terms
-    if not (like := precedents.find(_kind(likelihood), partial(_spreads, likelihood))):
+def _resumed(
+    likelihood: Likelihood, start: WarmStart | None, low_precision: bool
+) -> Maximum | None:
+    """The maximum by quasi-Newton steps on the Hessian of ``start``, if it is a regular one."""
+    terms, family = likelihood.terms, likelihood.family
+    if start is None or start.cholesky is None or not terms.column_sd.all():
         return None
-    start, root = _moved(like.coef, like.root, -terms.centre, likelihood.family)
-    root *= np.sqrt(terms.total)
+    coef, root = terms.coef_from_input(start.coef), start.cholesky.copy(order="F")
+    coef[0] *= family.has_intercept
+    root[1:, 0] += family.has_intercept * _off_centre(terms) * root[0, 0]
+    root *= _units(likelihood)
     climbed, tol = likelihood, likelihood.tol / 10
-    if only_predicts:
+    if low_precision:
         climbed = replace(likelihood, terms=terms.rough())
-        tol = precedents.CLIMB_ERROR**2 * likelihood.family.n_cases
+        tol = LAST_STEP_ERROR**2 * likelihood.family.n_cases
     objective = partial(climbed.plain, root=root)
-    top = precedents.climb(objective, start, tol, climbed.terms.largest_predictor)
+    top = resume(objective, coef, tol, climbed.terms.largest_predictor)
     if top is None:
         return None
-    if only_predicts:
-        top = replace(top, coef=top.coef + solve(root, top.gradient))
-        return Maximum(likelihood, top, True, np.zeros(terms.size, dtype=bool), is_rough=True)
+    if low_precision:
+        steady = np.zeros(terms.size, dtype=bool)
+        return Maximum(likelihood, top, True, steady, is_low_precision=True)
     exact = likelihood.plain(top.coef)
     # An aliased column has next to no information, and is found by starting afresh.
     is_regular = _inflation(terms, exact).sum() < _LOST_INFORMATION
@@ -226,11 +223,11 @@ def _null_coef(likelihood: Likelihood) -> Floats:
     return np.append(family.null_intercept - shift, np.zeros(terms.size - 1))
 
 
-def _first_model(likelihood: Likelihood, start: Floats | None) -> tuple[Likelihood, Point]:
+def _first_model(likelihood: Likelihood, start: WarmStart | None) -> tuple[Likelihood, Point]:
     likelihood, null = _null_model(likelihood)
     if start is None:
         return likelihood, null
-    coef = likelihood.terms.coef_from_input(np.nan_to_num(start))
+    coef = likelihood.terms.coef_from_input(np.nan_to_num(start.coef))
     coef[0] *= likelihood.family.has_intercept
     warm = likelihood.plain(coef)
     return likelihood, warm if warm.value > null.value else null

@@ -6,4 +6,3 @@ from skrisk._solvers.path.problem import Problem
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
 from skrisk._solvers.path.standardization import NotFiniteError
 from skrisk._solvers.rows.sources import Source, source_of
-from skrisk._solvers.threads import own_threads

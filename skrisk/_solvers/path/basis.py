@@ -11,8 +11,8 @@ from skrisk._solvers.families import Family, Outcomes, RowBlocks, SharedBlocks, 
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.passes import Passes
 from skrisk._solvers.path.standardization import moments, orthonormal_groups
-from skrisk._solvers.precedents import CLIMB_ERROR
 from skrisk._solvers.rows.sources import DenseSource, Source
+from skrisk._solvers.warm_start import LAST_STEP_ERROR
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A sparse product costs about twenty times as much for each cell that is filled.
@@ -143,7 +143,7 @@ class Basis:
     @property
     def suits_float32(self) -> bool:
         """Whether float32 gives a refit the digits that are scored."""
-        return bool(self.float32_error * np.sqrt(self.starts[-1]) < CLIMB_ERROR * self.variance)
+        return bool(self.float32_error * np.sqrt(self.starts[-1]) < LAST_STEP_ERROR * self.variance)
 
     def norms(self, slopes: Floats, groups: Bools | None = None) -> Floats:
         """The norm of each group, or of the marked ones, along the last axis."""

@@ -13,7 +13,7 @@ from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.path.penalty import Penalty
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
 from skrisk._solvers.path.wavefront import Wavefront
-from skrisk._solvers.precedents import REFIT_ERROR
+from skrisk._solvers.warm_start import LOW_PRECISION
 from skrisk._typing import Bools, Floats, Ints
 
 # A step on this many coordinates costs no more than the interpreter's overhead.
@@ -36,8 +36,8 @@ _TALL, _WIDE = (3.0, 8), (1.7, 2)
 _SPARSE = (3.0, 12)
 # A path that may end early should not pay for the groups that would enter late.
 _ENDING = (1.5, 1.5)
-# The error of a standardised coefficient; over a hundred of them, that of a rough refit.
-_ROUGH_ERROR = REFIT_ERROR / 10
+# The error of a standardised coefficient; over a hundred of them, that of low precision.
+_LOW_ERROR = LOW_PRECISION / 10
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,16 @@ class Problem:
     """Minimise ``mean loss + penalty`` in the coordinates of a basis.
 
     A model is solved when no group's violation of the optimality conditions exceeds
-    ``tol * alpha * min(1, weight)``, the weight being that of the group's penalty.
+    ``tol * alpha * min(1, weight)``, the weight being that of the group's penalty. A path
+    in ``low_precision`` only leads to one model that is scored and dropped: its coefficients have
+    four digits, and a stretch is first checked at its end alone.
     """
 
-    def __init__(self, basis: Basis, penalty: Penalty, max_iter: int) -> None:
+    def __init__(
+        self, basis: Basis, penalty: Penalty, max_iter: int, *, low_precision: bool = False
+    ) -> None:
         self.basis, self.penalty, self.max_iter = basis, penalty, max_iter
-        #: Whether the path only leads to one model that is scored and dropped. Its coefficients are
-        #: then solved to ``_ROUGH_ERROR``, and a stretch is first checked at its end alone.
-        self.is_rough = False
+        self.low_precision = low_precision
         self._weights = penalty.kernel_weights()
         self._may_round = True
         self._is_large = len(basis.source) * basis.starts[-1] > _FLOAT32_CELLS
@@ -127,7 +129,7 @@ class Problem:
         """Violations to reach, with room for rounding. A huge penalty excuses no large one."""
         variance = self.basis.variance
         targets = np.where(alphas > 0, 0.9 * tol * np.minimum(alphas, variance), 1e-11 * variance)
-        return np.maximum(targets, self.is_rough * _ROUGH_ERROR * variance)
+        return np.maximum(targets, self.low_precision * _LOW_ERROR * variance)
 
     def _fill(self, path: Solutions, targets: Floats, start: _Start, is_enough: StopRule) -> int:
         """Solve stretch after stretch of ``path``, keeping what passes the full check."""
@@ -168,7 +170,7 @@ class Problem:
         self, stretch: Solutions, aims: Floats, outside: Bools, dtype: type
     ) -> tuple[type | None, Floats, Bools]:
         """All gradients, in float32 if that tells whether groups stay out; and the violations."""
-        if self.is_rough and len(stretch) > 1:
+        if self.low_precision and len(stretch) > 1:
             return self._check_from_end(stretch, aims, outside, dtype)
         margin = _CHECK_MARGIN * self.basis.float32_error
         is_clear = margin < 0.1 * stretch.alphas[-1] * self.penalty.l1[outside].min()

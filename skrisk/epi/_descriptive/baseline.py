@@ -11,7 +11,7 @@ import pandas as pd
 from skrisk._cohort import Cohort, Columns, is_complete
 from skrisk._data import Column, Factor
 from skrisk._options import TableOptions, documented
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._terms import require_distinct_terms
 from skrisk._text import listing
 from skrisk._typing import TableLike
@@ -117,8 +117,8 @@ def _tabulate(cohort: Cohort, groups: Factor) -> pd.DataFrame:
     describe = Describer(cohort, groups)
     # Threads that both met this circular package for the first time could find it half loaded.
     import_module("statsmodels.stats.oneway")
-    with own_threads(cohort.n_rows >= LONG_ROWS):
-        described = list(in_order(describe, cohort.columns))
+    with serial_blas():
+        described = list(in_order(describe, cohort.columns, pays=cohort.n_rows >= LONG_ROWS))
     suffixes = ["", *(f"[{level}]" for level in groups.levels)]
     statistics = np.concatenate([x.statistics for x in described]).reshape(len(index), -1).T
     columns: dict[str, Any] = {

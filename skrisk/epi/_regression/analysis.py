@@ -11,7 +11,6 @@ from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric, Table, require_square_fits
 from skrisk._inference import Estimates, Fit, family_of
 from skrisk._outcomes import TimeToEvent
-from skrisk._solvers import precedents
 from skrisk._solvers.families import Family
 from skrisk._terms import (
     InteractionTerm,
@@ -146,7 +145,6 @@ class Analysis:
             tuple(terms.values()), tuple(InteractionTerm(terms[a], terms[b]) for a, b in pairs)
         )
 
-    @precedents.keeping()
     def fit(self, design: ModelTerms, measures: Mapping[str, Measure] | None = None) -> Model:
         """Fit every completed cohort. Of each, only estimates are kept."""
         completed, notes = self.completed.select(design.names), Notes()
@@ -164,7 +162,7 @@ class Analysis:
                 found.setdefault(name, []).append(measure(fit, design, cohort))
             slopes.append(fit.slopes)
             logliks.append(fit.loglik)
-            is_firth, start = is_firth or fit.firth, None if fit.separated else fit.coef
+            is_firth, start = is_firth or fit.firth, fit.warm_start
             if not any(notes.categories.values()):
                 notes.extend(fit.notes(design))
             if len(slopes) < len(completed):

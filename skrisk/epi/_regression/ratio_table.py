@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._inference import ChiSquare
-from skrisk._solvers import precedents
-from skrisk._solvers.threads import LONG_ROWS, in_order, own_threads
+from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._text import Notes, listing
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, by_subgroup, stacked
@@ -55,15 +54,14 @@ def _table(analysis: Analysis, layout: Layout, model: Model) -> pd.DataFrame:
     names, curved = layout.names, curves_of(model)
     adjusted = _with_average_slopes(analysis, model.effects(names), names, curved)
 
-    # Threads must not start from one another's fits, as their order is chance.
-    @precedents.only(())
     def alone(name: str) -> Effect:
         own = [name] if name in curved else []
         effects = analysis.fit(analysis.design([name], own)).effects([name])
         return _with_average_slopes(analysis, effects, [name], own)[name]
 
-    with own_threads(analysis.cohort.n_rows >= LONG_ROWS):
-        crude = dict(zip(names, in_order(alone, names), strict=True))
+    with serial_blas():
+        found = in_order(alone, names, pays=analysis.cohort.n_rows >= LONG_ROWS)
+        crude = dict(zip(names, found, strict=True))
     sides = [layout.ratios(analysis.measure, effects) for effects in (crude, adjusted)]
     described, bends = layout.describe(analysis.completed), bend_p(analysis, model)
     table = pd.concat([described, sides[0].add_prefix("crude_"), sides[1]], axis=1)

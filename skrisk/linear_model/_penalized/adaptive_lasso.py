@@ -75,7 +75,12 @@ class AdaptiveLasso(PenalizedModel):
         return self.gamma
 
     def _formulate(
-        self, basis: Basis, factors: Floats, sample_size: float, like: Formulation | None
+        self,
+        training: Training,
+        basis: Basis,
+        factors: Floats,
+        sample_size: float,
+        like: Formulation | None,
     ) -> Formulation:
         plain = Penalty(factors, np.zeros(len(factors))).without_copies(basis)
         method = self.method if like is None else _method_of(like)
@@ -85,12 +90,13 @@ class AdaptiveLasso(PenalizedModel):
             sample_size,
             needs_mle=method == "lsa",
             precise=True,
-            is_refit=self._only_predicts,
+            start=training.start,
+            low_precision=training.low_precision,
         )
         penalty = plain.divided_by(np.abs(pilot.theta[1:]), self.gamma)
         if method != "exact" and pilot.kind == "mle":
             approximation = LeastSquaresApproximation(basis, penalty, pilot.theta)
-            formulation = Formulation(approximation, sample_size, pilot=pilot.kind)
+            formulation = Formulation(approximation, sample_size, pilot=pilot)
             if method == "lsa" or self._trusts(approximation, formulation):
                 return formulation
         elif method == "lsa" and like is None:
@@ -99,7 +105,7 @@ class AdaptiveLasso(PenalizedModel):
                 "separated, collinear or too many. The exact method was used instead.",
                 SeparationWarning,
             )
-        return Formulation(Problem(basis, penalty, self.max_iter), sample_size, pilot=pilot.kind)
+        return Formulation(self._problem(training, basis, penalty), sample_size, pilot=pilot)
 
     def _trusts(self, approximation: LeastSquaresApproximation, formulation: Formulation) -> bool:
         """Check the approximation at the models that may be returned, and always at BIC's."""
@@ -117,7 +123,7 @@ class AdaptiveLasso(PenalizedModel):
         return super()._grid(whole)
 
     def _store_extras(self, training: Training, choice: Choice) -> None:
-        self.method_, self.pilot_ = _method_of(choice.whole), choice.whole.pilot
+        self.method_, self.pilot_ = _method_of(choice.whole), choice.whole.pilot_kind
 
 
 @documented

@@ -14,7 +14,8 @@ from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.pilot import lacks_mle
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.rows.sources import source_of
-from skrisk._solvers.threads import own_threads
+from skrisk._solvers.threads import serial_blas
+from skrisk._solvers.warm_start import WarmStarts
 from skrisk._terms import FitTerms
 from skrisk._text import listing, warn
 from skrisk._typing import Bools, Floats, TableLike, VectorLike
@@ -71,6 +72,20 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
         -------
         self
         """
+        self._fit(X, y, sample_weight, cluster, starts={})
+        return self
+
+    def _fit(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+        cluster: VectorLike | None = None,
+        *,
+        starts: WarmStarts,
+        low_precision: bool = False,
+    ) -> WarmStarts:
+        """Fit from an earlier fit's ``starts``; in ``low_precision`` if it is only to be scored."""
         cohort = self._read_cohort(X, y := gathered(y), sample_weight, cluster)
         self._check_options()
         (family, *competing), grouping = self._families(cohort), self._grouping()
@@ -82,25 +97,30 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
             # Splitters are shown only how many rows there are.
             X = np.empty((len(y), 0))
         training = Training(X, y, cohort, family, terms, source, *grouping, 1 + len(competing))
-        with own_threads():
+        names = self.design_.coef_names
+        given = {cause: start.for_terms(names) for cause, start in starts.items()}
+        training = replace(training, start=given.get(0), low_precision=low_precision)
+        with serial_blas():
             choice = self._choose(training)
+            pilots = {0: choice.whole.pilot}
             coefs = np.zeros((training.n_causes, family.has_intercept + self.design_.n_coefs))
             coefs[0] = self._finish(training, choice)
             self._store_path(training, choice, coefs[0])
             for cause, other in enumerate(competing, 2):
                 if other.n_cases:
                     own = replace(training, cohort=_for_cause(cohort, cause), family=other)
-                    own = replace(own, is_competing=True)
-                    coefs[cause - 1] = self._finish(own, self._choose(own))
+                    own = replace(own, is_competing=True, start=given.get(cause - 1))
+                    coefs[cause - 1] = self._finish(own, chosen := self._choose(own))
+                    pilots[cause - 1] = chosen.whole.pilot
             self._store_fit(cohort, coefs, choice.whole.basis.sd, means=choice.whole.basis.centre)
             self._store_extras(training, choice)
-        return self
+        return {cause: x.warm_start.named(names) for cause, x in pilots.items() if x}
 
     def _finish(self, training: Training, choice: Choice) -> Floats:
         """Warn of what went wrong, and return the chosen coefficients."""
         whole, penalty = choice.whole, choice.whole.solver.penalty
         self._warn_if_unconverged(choice.path)
-        is_penalized = choice.path.alphas[choice.index] > 0 or whole.pilot == "mle"
+        is_penalized = choice.path.alphas[choice.index] > 0 or whole.pilot_kind == "mle"
         free = penalty.is_free if is_penalized else penalty.is_allowed
         if free.any() and lacks_mle(whole.basis, free):
             terms = self.term_names_[np.isin(training.grouping.labels, whole.basis.labels[free])]

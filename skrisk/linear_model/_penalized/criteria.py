@@ -14,8 +14,8 @@ _PATIENCE = 5
 _RUN_OUT = 20
 # A pass over the rows costs about the same for this many models as for one.
 _REFITS_AT_ONCE = 8
-# The error of a refitted deviance, and that on a rough path.
-_DEVIANCE_TOL, _ROUGH_DEVIANCE_TOL = 1e-4, 1e-2
+# The error of a refitted deviance, and that in low precision.
+_DEVIANCE_TOL, _LOW_DEVIANCE_TOL = 1e-4, 1e-2
 # Beyond this many coordinates a Hessian costs more than the path, so a model is scored as it is.
 _MOST_REFITTED = 3_000
 # Near half the candidates the number of models stops rising, and further terms would come too
@@ -151,9 +151,9 @@ class Criterion:
         keys = [np.packbits(support).tobytes() for support in supports]
         is_within = kept.astype(float) @ ~kept.T == 0
         sizes = supports @ whole.basis.sizes
-        is_rough = isinstance(whole.solver, Problem) and whole.solver.is_rough
-        tol = _ROUGH_DEVIANCE_TOL if is_rough else _DEVIANCE_TOL
-        dtype = np.float32 if is_rough and whole.basis.suits_float32 else float
+        low_precision = isinstance(whole.solver, Problem) and whole.solver.low_precision
+        tol = _LOW_DEVIANCE_TOL if low_precision else _DEVIANCE_TOL
+        dtype = np.float32 if low_precision and whole.basis.suits_float32 else float
         while True:
             known = np.array([self._refitted.get(key, np.nan) for key in keys])
             is_known = ~np.isnan(known)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skrisk._data.sklearn_private import Interval
-from skrisk._solvers.path import Basis, Penalty, Problem
+from skrisk._solvers.path import Basis, Penalty
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError
 from skrisk.linear_model._cox_model import CoxModel
@@ -64,14 +64,19 @@ class ElasticNet(PenalizedModel):
     standardize: bool = True
 
     def _formulate(
-        self, basis: Basis, factors: Floats, sample_size: float, like: Formulation | None
+        self,
+        training: Training,
+        basis: Basis,
+        factors: Floats,
+        sample_size: float,
+        like: Formulation | None,
     ) -> Formulation:
         units = 1.0 if self.standardize else basis.scale[basis.first_terms]
         is_out = np.isinf(factors)
         factors = np.where(is_out, 1, factors)
         l1 = np.where(is_out, np.inf, self.l1_ratio * factors * units)
         penalty = Penalty(l1, (1 - self.l1_ratio) * factors * units**2).without_copies(basis)
-        return Formulation(Problem(basis, penalty, self.max_iter), sample_size)
+        return Formulation(self._problem(training, basis, penalty), sample_size)
 
     def _check_options(self) -> None:
         if self.max_features is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from skrisk._solvers.lsa import LeastSquaresApproximation
 from skrisk._solvers.path import Basis, Problem, Solutions
+from skrisk._solvers.pilot import Pilot
 from skrisk._typing import Bools, Floats
 
 _POLISH_TOL = 1e-9
@@ -24,7 +25,11 @@ class Formulation:
     solver: Problem | LeastSquaresApproximation
     sample_size: float
     count_df: Callable[[Bools, Floats, Floats], Floats] | None = None
-    pilot: str | None = None
+    pilot: Pilot | None = None
+
+    @property
+    def pilot_kind(self) -> str | None:
+        return self.pilot.kind if self.pilot else None
 
     @property
     def basis(self) -> Basis:

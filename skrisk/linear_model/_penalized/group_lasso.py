@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.sklearn_private import StrOptions
-from skrisk._solvers.path import Basis, Penalty, Problem
+from skrisk._solvers.path import Basis, Penalty
 from skrisk._solvers.pilot import Pilot, fit_pilot
 from skrisk._terms import Interactions, NumberTerm, SplineTerm
 from skrisk._typing import Bools, Floats
@@ -96,7 +96,12 @@ class GroupLasso(PenalizedModel):
         return grouping, grouping.factors(self.penalty_factor, forces_bends=not is_auto)
 
     def _formulate(
-        self, basis: Basis, factors: Floats, sample_size: float, like: Formulation | None
+        self,
+        training: Training,
+        basis: Basis,
+        factors: Floats,
+        sample_size: float,
+        like: Formulation | None,
     ) -> Formulation:
         penalty = Penalty(factors * np.sqrt(basis.sizes), np.zeros(len(factors)))
         penalty = penalty.without_copies(basis)
@@ -111,7 +116,8 @@ class GroupLasso(PenalizedModel):
                 sample_size,
                 needs_mle=True,
                 precise=self.adaptive,
-                is_refit=self._only_predicts,
+                start=training.start,
+                low_precision=training.low_precision,
             )
             if self.adaptive:
                 penalty = penalty.divided_by(basis.norms(pilot.theta[1:]), 1.0)
@@ -119,11 +125,11 @@ class GroupLasso(PenalizedModel):
                 group_df = partial(_yuan_lin, basis, pilot)
         if self.dof == "breheny-huang":
             group_df = partial(_breheny_huang, basis, penalty)
-        problem = Problem(basis, penalty, self.max_iter)
-        return Formulation(problem, sample_size, group_df, pilot.kind if pilot else None)
+        problem = self._problem(training, basis, penalty)
+        return Formulation(problem, sample_size, group_df, pilot)
 
     def _store_extras(self, training: Training, choice: Choice) -> None:
-        self.pilot_, self.selected_interactions_ = choice.whole.pilot, list[tuple[str, str]]()
+        self.pilot_, self.selected_interactions_ = choice.whole.pilot_kind, list[tuple[str, str]]()
         if self.design_.interactions:
             self._store_interactions(choice.whole.basis, choice.theta)
         labels = read_groups(self.groups, self.design_.names)

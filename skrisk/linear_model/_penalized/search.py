@@ -13,9 +13,8 @@ from tqdm.auto import tqdm
 from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._pipelines import fold_weights
 from skrisk._sampling import Weights
-from skrisk._solvers import precedents
-from skrisk._solvers.path import Basis, Problem, Solutions, StopRule, never
-from skrisk._solvers.threads import own_threads
+from skrisk._solvers.path import Basis, Penalty, Problem, Solutions, StopRule, never
+from skrisk._solvers.threads import serial_blas
 from skrisk._terms import Splines
 from skrisk._text import warn
 from skrisk._typing import Floats
@@ -30,8 +29,8 @@ from skrisk.linear_model._penalized.training import Training
 
 # A competing cause with fewer cases cannot fill folds, so an information criterion stands in.
 _FEWEST_CASES_FOR_FOLDS = 10
-# On fewer rows times terms, a resample's refit gains little from being solved roughly.
-_ROUGH_CELLS = 5_000_000
+# On fewer rows times terms, a resample's refit gains little from low precision.
+_LOW_PRECISION_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,12 @@ class PathSearch(LinearModel):
     verbose: bool | int = False
 
     def _formulate(
-        self, basis: Basis, factors: Floats, sample_size: float, like: Formulation | None
+        self,
+        training: Training,
+        basis: Basis,
+        factors: Floats,
+        sample_size: float,
+        like: Formulation | None,
     ) -> Formulation:
         """Set up the problem on one basis; a fold's is to be ``like`` that of all rows."""
         raise NotImplementedError
@@ -150,11 +154,13 @@ class PathSearch(LinearModel):
         sample_size = training.cohort.weights.sample_size
         if self._only_selects and training.cohort.survey is None:
             factors = np.where((factors > 0) & cannot_pay(basis, sample_size), np.inf, factors)
-        whole = self._formulate(basis, factors, sample_size, None)
-        is_large = np.prod(basis.source.shape) > _ROUGH_CELLS
-        if self._only_predicts and is_large and isinstance(whole.solver, Problem):
-            whole.solver.is_rough = self._only_selects
-        return whole
+        return self._formulate(training, basis, factors, sample_size, None)
+
+    def _problem(self, training: Training, basis: Basis, penalty: Penalty) -> Problem:
+        pays = self._only_selects and np.prod(basis.source.shape) > _LOW_PRECISION_CELLS
+        return Problem(
+            basis, penalty, self.max_iter, low_precision=bool(pays and training.low_precision)
+        )
 
     def _choose_under_design(self, training: Training, basis: Basis, name: str) -> Choice:
         """Count the rows by the typical design effect, and charge each group for its own."""
@@ -215,21 +221,18 @@ class PathSearch(LinearModel):
         splits = fold_weights(self.cv, training.X, training.y, training.cohort)
         shown = tqdm(list(splits), desc="Folds", unit="fold") if self.verbose else splits
         run = Parallel(self.n_jobs, require="sharedmem", pre_dispatch="n_jobs")
-        starts = precedents.current()
-
-        def score(train: Weights, test: Floats) -> Floats:
-            with precedents.only(starts):
-                return self._score_fold(training, whole, alphas, train, test)
-
-        return np.array(run(delayed(score)(*split) for split in shown))
+        training = replace(training, start=whole.pilot.warm_start if whole.pilot else None)
+        score = delayed(self._score_fold)
+        return np.array(run(score(training, whole, alphas, *split) for split in shown))
 
     def _score_fold(
         self, training: Training, whole: Formulation, alphas: Floats, train: Weights, test: Floats
     ) -> Floats:
         """Refit everything, scaling and pilot included, and return the loss at each penalty."""
-        with own_threads():
+        with serial_blas():
             basis = training.basis(train.values)
-            fold = self._formulate(basis, training.factors[basis.labels], train.sample_size, whole)
+            factors = training.factors[basis.labels]
+            fold = self._formulate(training, basis, factors, train.sample_size, whole)
             path = fold.solver.path(alphas, self.tol)
             self._warn_if_unconverged(path)
             thetas = fold.for_prediction(path.thetas)

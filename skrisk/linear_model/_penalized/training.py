@@ -8,6 +8,7 @@ from skrisk._cohort import Cohort
 from skrisk._solvers.families import Family
 from skrisk._solvers.path import Basis, NotFiniteError
 from skrisk._solvers.rows.sources import Source
+from skrisk._solvers.warm_start import WarmStart
 from skrisk._terms import FitTerms
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.linear_model._penalized.grouping import Grouping
@@ -27,6 +28,8 @@ class Training:
     factors: Floats
     n_causes: int
     is_competing: bool = False
+    start: WarmStart | None = None
+    low_precision: bool = False
 
     def basis(self, weights: Floats | None = None) -> Basis:
         """The coordinates for all rows, or under a fold's weights."""

@@ -1,0 +1,122 @@
+"""Maximise a large likelihood, plain or with a ridge, by gradients and a few sampled Hessians."""
+
+from collections.abc import Hashable
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky, solve
+from skrisk._solvers.path import Basis
+from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.warm_start import LAST_STEP_ERROR, WarmStart, resume
+from skrisk._typing import Floats, Ints
+
+# A Hessian from so many rows a coordinate gains nearly a digit a step.
+_ROWS_PER_COORDINATE = 50
+# At this error of the linear predictors, the Hessian is usually as good as at the maximum.
+_FIRST_ERROR = 0.01
+# A Hessian costs about as much as this many steps. Most maxima take one round, heavy tails many.
+_STEPS_A_ROUND, _ROUNDS = 8, 25
+# A factor that was made for a ridge within this ratio steers well enough.
+_LIKE_RIDGE = 3
+
+
+def layout_of(basis: Basis, coordinates: Ints) -> Hashable:
+    return coordinates.tobytes(), basis.terms_of(coordinates)[0].tobytes()
+
+
+def quasi_newton(
+    basis: Basis,
+    coordinates: Ints,
+    *,
+    ridge: float = 0.0,
+    error: float = 1e-4,
+    start: WarmStart | None = None,
+    low_precision: bool = False,
+) -> WarmStart | None:
+    """The intercept and ``coordinates``, to this ``error``; None without a unique, finite maximum.
+
+    Near its ``start``, a fit in ``low_precision`` stops once it has the digits that are scored.
+    """
+    terms, tol = basis.terms_of(coordinates)[0], error**2 * basis.variance
+    if not ridge and len(terms) == len(coordinates) and basis.is_one_sided(terms):
+        return None
+    top = None
+    # Only a plain maximum shows that there is one nearby.
+    if start and start.cholesky is not None and (ridge or not start.ridge):
+        root = start.cholesky * np.sqrt(basis.variance)
+        if ridge > _LIKE_RIDGE * start.ridge:
+            root = cholesky(_ridged(root @ root.T, ridge - start.ridge))
+        is_rounded = low_precision and basis.source.is_by_column and basis.suits_float32
+        loss = Loss(basis, coordinates, np.float32 if is_rounded else float, keep=True)
+        # Only each coordinate's own error is scored, and they share the linear predictor's.
+        scored = LAST_STEP_ERROR**2 * basis.variance * max(1, len(coordinates) / 100)
+        # Under a ridge, no move is on its way to infinity.
+        largest_move = None if ridge else loss.largest_predictor
+        objective = partial(_at, loss, ridge, root)
+        top = resume(objective, start.coef, scored if low_precision else tol, largest_move)
+    if (top := top or _afresh(basis, coordinates, ridge, tol)) is None:
+        return None
+    factor = top.root / np.sqrt(basis.variance)
+    return WarmStart(top.coef, factor, layout_of(basis, coordinates), ridge)
+
+
+def _afresh(basis: Basis, coordinates: Ints, ridge: float, tol: float) -> Point | None:
+    factors, loss = _Factors(basis, coordinates, ridge), Loss(basis, coordinates, float, keep=True)
+
+    def steps(point: Point, tol: float, count: int, is_last: bool = False) -> tuple[Point, bool]:
+        objective = partial(_at, loss, ridge, point.root)
+        return ascend(objective, point, tol=tol, max_iter=count, memory=count, last_step=is_last)
+
+    theta = np.append(basis.family.null_intercept, np.zeros(len(coordinates)))
+    if (root := factors.at(theta, only_steers=True)) is None:
+        return None
+    point = _at(loss, ridge, root, theta)
+    for count in range(_ROUNDS):
+        point = steps(point, (_FIRST_ERROR * 0.03**count) ** 2 * basis.variance, _STEPS_A_ROUND)[0]
+        if (root := factors.at(point.coef, only_steers=ridge > 0)) is None:
+            return None
+        point = Point(point.coef, point.value, point.gradient, root)
+        # Under separation, a Newton step moves some rows' linear predictors apart by 1 or more.
+        if ridge or loss.largest_predictor(solve(root, point.gradient)) < 0.25:
+            top, converged = steps(point, tol, 4 * _STEPS_A_ROUND, is_last=True)
+            if converged:
+                return top
+    return None
+
+
+def _at(loss: Loss, ridge: float, root: Floats, theta: Floats) -> Point:
+    (value,), (gradient,) = loss.evaluate(theta[None])
+    value += ridge * (theta[1:] @ theta[1:]) / 2
+    gradient[1:] += ridge * theta[1:]
+    return Point(theta, -value if np.isfinite(value) else -np.inf, -gradient, root)
+
+
+def _ridged(hessian: Floats, ridge: float) -> Floats:
+    np.einsum("ii->i", hessian)[1:] += ridge
+    return hessian
+
+
+class _Factors:
+    """Cholesky factors of the Hessian, which are cheap ones as long as it is clearly regular."""
+
+    def __init__(self, basis: Basis, coordinates: Ints, ridge: float) -> None:
+        self._variance, self._loss = basis.variance, partial(Loss, basis, coordinates, keep=False)
+        share = _ROWS_PER_COORDINATE * len(coordinates) / len(basis.source)
+        self._share, self._ridge = share if share < 0.7 else None, ridge
+        # A sample cannot show what risk sets take from the information.
+        sampled = None if basis.family.n_cells else self._share
+        # Each way has its dtype, its share of the rows, and the least eigenvalue that it resolves.
+        self._ways = [(np.float32, sampled, 2e-5), (np.float64, None, 1e-10)]
+
+    def at(self, theta: Floats, *, only_steers: bool = False) -> Floats | None:
+        for dtype, share, least in self._ways.copy():
+            taken = self._share if only_steers and dtype is np.float32 else share
+            hessian = _ridged(self._loss(dtype).hessian(theta, taken).astype(float), self._ridge)
+            root, failed = lapack.dpotrf(hessian, lower=True)
+            scale = np.sqrt(np.maximum(hessian.diagonal(), self._variance))
+            if not failed and lapack.dpocon(root / scale[:, None], 1.0, uplo="L")[0] > least:
+                return np.asarray(root)
+            del self._ways[0]
+        return None
