@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation.context import Context
-from skrisk._imputation.matching import Rows
-from skrisk._imputation.plan import Plan
+from skrisk._imputation.matching import RowWeights
+from skrisk._imputation.plan import PredictorPlan
 from skrisk._imputation.skipped import Skipped, fill_skipped
 from skrisk._imputation.targets import Draw, Target
-from skrisk._imputation.variables import Variable
+from skrisk._imputation.variables import CodedColumn
 from skrisk._typing import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class ChainEnd:
     """The end of one chain.
 
     ``donors`` has, for each target, the rows whose values fill its gaps. ``trace`` has the mean
@@ -48,9 +48,9 @@ class Equations:
         self.columns = fill_skipped(columns, skipped)
         groups = [position[x.name] for factors in cohort.groups.values() for x in factors]
         known = [*self.columns, *context.design, *context.outcome]
-        variables = [Variable.of(at, column) for at, column in enumerate(known)]
+        variables = [CodedColumn.of(at, column) for at, column in enumerate(known)]
         for column in context.modifiers:
-            variables.append(Variable.of(len(variables), column, as_line=True))
+            variables.append(CodedColumn.of(len(variables), column, as_line=True))
         n_predictors = len(columns) + len(context.design)
         modifiers = list(range(len(known), len(variables)))
         questions, answered = defaultdict(list), defaultdict(list)
@@ -59,8 +59,8 @@ class Equations:
             if None not in skip.levels and columns[gate].missing.any():
                 answered[gate].append(len(variables))
                 blank = Numeric("blank", columns[at].missing.astype(np.float32))
-                variables.append(Variable.of(len(variables), blank))
-        self.plan = Plan(
+                variables.append(CodedColumn.of(len(variables), blank))
+        self.plan = PredictorPlan(
             variables,
             predictors=list(range(n_predictors)),
             outcome=list(range(n_predictors, len(known))),
@@ -85,11 +85,13 @@ class Equations:
                 targets.append(Target(at, self.plan.variables[at], missing.astype("i"), not_asked))
         return sorted(targets, key=lambda target: len(target.missing) + len(target.not_asked))
 
-    def run(self, n_sweeps: int, rng: np.random.Generator, on_visit: Callable[[], object]) -> Chain:
+    def run(
+        self, n_sweeps: int, rng: np.random.Generator, on_visit: Callable[[], object]
+    ) -> ChainEnd:
         plan, state = self.plan, self._first_state()
         luck = self._luck(rng)
         weights = np.maximum(luck * self._weights.counts, 1e-12, dtype=np.float32)
-        chain = Draw(state, Rows(weights, luck, plan.is_case), plan.clusters, rng)
+        chain = Draw(state, RowWeights(weights, luck, plan.is_case), plan.clusters, rng)
         donors, trace = {}, np.empty((len(self.targets), n_sweeps, 2))
         for sweep in range(n_sweeps):
             for at, target in enumerate(self.targets):
@@ -99,7 +101,7 @@ class Equations:
                 donors[at] = drawn.astype(self._row_type)
                 trace[at, sweep] = values.mean(dtype=float), values.std(dtype=float)
                 on_visit()
-        return Chain(list(donors.values()), trace)
+        return ChainEnd(list(donors.values()), trace)
 
     def _first_state(self) -> list[NDArray[Any]]:
         """Copies share one array: a thread's many small ones would not return to the system."""
@@ -133,7 +135,7 @@ class Equations:
                     donors[is_wrong] = chain.rng.choice(asked, np.count_nonzero(is_wrong))
         return donors
 
-    def completed(self, chain: Chain) -> list[Column]:
+    def completed(self, chain: ChainEnd) -> list[Column]:
         columns = list(self.columns)
         for target, donors in zip(self.targets, chain.donors, strict=True):
             values = target.variable.values.copy()

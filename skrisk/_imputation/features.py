@@ -59,7 +59,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Bend:
+class Curvature:
     """A U-shaped or S-shaped function of a number, less its straight part, in standard units."""
 
     column: int
@@ -70,7 +70,7 @@ class Bend:
     scale: float = 1.0
 
     @classmethod
-    def learn(cls, line: Line, values: NDArray[Any], *, is_u: bool) -> "Bend | None":
+    def learn(cls, line: Line, values: NDArray[Any], *, is_u: bool) -> "Curvature | None":
         """None where the values are too few to bend."""
         bend, (z, raw) = cls(line.column, line, is_u), np.empty((2, len(values)), dtype=np.float32)
         line.write(values, z)
@@ -111,7 +111,7 @@ def _bend(z: Any, is_u: bool, intercept: float, slope: float, factor: float) -> 
 
 
 #: A product of parts. The empty product is the intercept.
-Feature: TypeAlias = tuple[Level | Score | Line | Bend, ...]
+Feature: TypeAlias = tuple[Level | Score | Line | Curvature, ...]
 
 
 def blocks(

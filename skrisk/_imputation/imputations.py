@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from skrisk._cohort import Cohort
 from skrisk._data import Column
-from skrisk._imputation.chain import Chain, Equations
+from skrisk._imputation.chain import ChainEnd, Equations
 from skrisk._imputation.skipped import Skipped, find_skipped
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._text import listing
@@ -62,7 +62,7 @@ class Imputations(Sequence[Cohort]):
         n_bytes *= sum(len(target.missing) for target in by_position)
         room = _KEPT_BYTES_PER_CELL * cohort.n_rows * len(equations.columns)
         self._n_kept = max(room, _FEWEST_KEPT_BYTES) // max(n_bytes, 1)
-        self._kept: dict[int, Chain] = {}
+        self._kept: dict[int, ChainEnd] = {}
         self._traces: dict[int, Floats] = {}
 
     def __len__(self) -> int:
@@ -92,7 +92,7 @@ class Imputations(Sequence[Cohort]):
             chains = range(min(len(self), self._n_kept))
             list(in_order(self._chain, chains, pays=self.cohort.n_rows >= LONG_ROWS))
 
-    def _chain(self, index: int) -> Chain:
+    def _chain(self, index: int) -> ChainEnd:
         index = range(len(self))[index]
         if index in self._kept:
             return self._kept[index]

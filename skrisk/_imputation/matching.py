@@ -36,22 +36,22 @@ _JITTER = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowWeights:
     """Each row's weight, 0 if it lends no value; the bootstrap's factor in that; and its class."""
 
     weights: Floats
     luck: Floats
     is_case: Bools
 
-    def take(self, rows: Ints) -> "Rows":
-        return Rows(self.weights[rows], self.luck[rows], self.is_case[rows])
+    def take(self, rows: Ints) -> "RowWeights":
+        return RowWeights(self.weights[rows], self.luck[rows], self.is_case[rows])
 
 
 def match(
     features: Sequence[Feature],
     responses: Sequence[Feature],
     state: State,
-    rows: Rows,
+    rows: RowWeights,
     missing: Ints,
     rng: np.random.Generator,
 ) -> Ints:

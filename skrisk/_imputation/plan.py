@@ -13,7 +13,7 @@ import numpy as np
 from skrisk._imputation.choice import Search, complete_searches
 from skrisk._imputation.features import Feature, spaced
 from skrisk._imputation.targets import Target
-from skrisk._imputation.variables import Variable
+from skrisk._imputation.variables import CodedColumn
 from skrisk._typing import Bools, Ints
 
 # All columns predict while they make no more features than this, and each has so many rows.
@@ -28,7 +28,7 @@ _SEARCH_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class PredictorPlan:
     """The ``variables``, and by position their roles.
 
     Attributes
@@ -41,7 +41,7 @@ class Plan:
         By gate, the columns that it decides, and whether they are blank. Only that predicts it.
     """
 
-    variables: list[Variable]
+    variables: list[CodedColumn]
     predictors: list[int]
     outcome: list[int]
     modifiers: list[int]

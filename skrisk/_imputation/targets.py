@@ -19,8 +19,8 @@ from skrisk._imputation.features import (
     spaced,
 )
 from skrisk._imputation.levels import draw_levels
-from skrisk._imputation.matching import Rows, match
-from skrisk._imputation.variables import Variable
+from skrisk._imputation.matching import RowWeights, match
+from skrisk._imputation.variables import CodedColumn
 from skrisk._inference import group_totals
 from skrisk._typing import Bools, Floats, Ints
 
@@ -35,7 +35,7 @@ class Draw:
     """A chain's values, random numbers and weights, and where its last fits ended."""
 
     state: list[NDArray[Any]]
-    rows: Rows
+    rows: RowWeights
     clusters: Ints | None
     rng: np.random.Generator
     last: dict[int, dict[Feature, Floats]] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Target:
     """
 
     position: int
-    variable: Variable
+    variable: CodedColumn
     missing: Ints
     not_asked: Ints
     first: list[Feature] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Target:
         return used[self._draw(features, state, rows.take(used), missing, chain)]
 
     def _draw(
-        self, features: list[Feature], state: State, rows: Rows, missing: Ints, chain: Draw
+        self, features: list[Feature], state: State, rows: RowWeights, missing: Ints, chain: Draw
     ) -> Ints:
         variable, weights = self.variable, rows.weights
         if variable.levels is None:
@@ -142,7 +142,7 @@ class Target:
             state = [trait] * (self.position + 1) + list((totals / sizes[:, None]).T[1:])
             means: list[Feature] = [(Line(at),) for at in range(self.position + 1, len(state))]
             weights = np.bincount(clusters, chain.rows.weights) / sizes * (holders >= 0)
-            units = Rows(weights.astype(np.float32), chain.rows.luck[holders], sizes < 0)
+            units = RowWeights(weights.astype(np.float32), chain.rows.luck[holders], sizes < 0)
             chain.last.pop(self.position, None)
             drawn = self._draw([(), *means], state, units, missing, chain)
             holders[missing] = holders[drawn]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skrisk._data import Column, Factor
-from skrisk._imputation.features import Bend, Feature, Level, Line, Score
+from skrisk._imputation.features import Curvature, Feature, Level, Line, Score
 from skrisk._typing import Bools, Ints
 
 # As predictors, rarer levels than these count as the commonest.
@@ -19,7 +19,7 @@ _SHAPE_VALUES = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class CodedColumn:
     """``values`` are numbers or codes. A factor or flag has ``levels``, the commonest first."""
 
     name: str
@@ -30,7 +30,7 @@ class Variable:
     bends: list[Feature]
 
     @classmethod
-    def of(cls, position: int, column: Column, *, as_line: bool = False) -> "Variable":
+    def of(cls, position: int, column: Column, *, as_line: bool = False) -> "CodedColumn":
         if isinstance(column, Factor):
             counts = column.counts()
             order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
@@ -44,13 +44,13 @@ class Variable:
             return cls._of_levels(position, column.name, values, order)
         line = Line(position, float(known.mean(dtype=float)), float(known.std(dtype=float)))
         some = known[:: len(known) // _SHAPE_VALUES + 1]
-        bends = [Bend.learn(line, some, is_u=is_u) for is_u in (True, False)]
+        bends = [Curvature.learn(line, some, is_u=is_u) for is_u in (True, False)]
         return cls(column.name, values, line.centre, None, [(line,)], [(x,) for x in bends if x])
 
     @classmethod
     def _of_levels(
         cls, position: int, name: str, values: NDArray[Any], levels: NDArray[Any]
-    ) -> "Variable":
+    ) -> "CodedColumn":
         main: list[Feature] = [
             (Level(position, float(x)),) for x in levels[1:_MOST_LEVELS].tolist()
         ]

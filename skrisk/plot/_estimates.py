@@ -11,7 +11,7 @@ from skrisk._options import documented
 from skrisk._text import format_interval, format_value
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, legend_below, name_axes, percent_ticks
-from skrisk.plot._rows import Rows
+from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import SCALES, by_time, wrap
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def factor_ranking(
     ]
     is_ranked, heading = table["rank"].notna().to_numpy(), "Importance (95% CI)"
     kinds = {"Ranked": (is_ranked, COLOURS[0]), "Within noise: no rank": (~is_ranked, GREY)}
-    rows = Rows.draw(ax, names, legend=kinds, figures=[heading, *figures])
+    rows = RowAxes.draw(ax, names, legend=kinds, figures=[heading, *figures])
     rows.stripe()
     rows.write_beside(heading, figures)
     entries = [
@@ -93,7 +93,7 @@ def standardized_risks(
         raise wrong_kind("standardized_risks", "the result of epi.standardized_risks", table)
     values = table[columns].to_numpy(float)
     figures = [format_interval(*row, digits=1) for row in 100 * values]
-    ax = Rows.of_estimates(ax, _row_names(table, labels), values, "Risk, % (95% CI)", figures).ax
+    ax = RowAxes.of_estimates(ax, _row_names(table, labels), values, "Risk, % (95% CI)", figures).ax
     ax.set_xlim(left=0)
     percent_ticks(ax.xaxis)
     name_axes(ax, "Standardised risk" + by_time(table.attrs.get("horizon")))
@@ -121,7 +121,7 @@ def rates(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None)
     factor = 1000.0 ** np.ceil(-np.log10(largest) / 3) if 0 < largest < 1 else 1
     values = factor * values
     figures = [format_interval(*row) for row in values]
-    ax = Rows.of_estimates(ax, _row_names(table, labels), values, "Rate (95% CI)", figures).ax
+    ax = RowAxes.of_estimates(ax, _row_names(table, labels), values, "Rate (95% CI)", figures).ax
     ax.set_xlim(left=0)
     unit = wrap(labelled(table.attrs.get("time", "time"), labels), 30, 1)
     name_axes(ax, f"Events per {factor * table.attrs.get('per', 1):,.10g} person-time\n({unit})")

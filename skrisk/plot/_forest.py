@@ -17,7 +17,7 @@ from skrisk.exceptions import InputError
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, legend_below, name_axes
 from skrisk.plot._ratio_axis import RATIOS, ratio_axis
-from skrisk.plot._rows import Rows
+from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import bold, plain
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def forest(
     figures = [_figures(line, ratio) for line in lines.to_dict("records")]
     heading = ("Adjusted" if has_crude else RATIOS[ratio]) + " (95% CI)" * ("lower" in lines)
     legend = list(series) if len(series) > 1 else []
-    rows = Rows.draw(
+    rows = RowAxes.draw(
         ax, lines["label"], n_series=len(series), legend=legend, figures=[heading, *figures]
     )
     rows.stripe()
@@ -156,7 +156,7 @@ def _draw_series(ax: Axes, name: str, estimates: Floats, y: Floats) -> Any:
     return ax.plot(inside, y, linestyle="none", markersize=4.5, label=name, **style)[0]
 
 
-def _mark_rows(rows: Rows, lines: pd.DataFrame, series: dict[str, Floats]) -> None:
+def _mark_rows(rows: RowAxes, lines: pd.DataFrame, series: dict[str, Floats]) -> None:
     """Mark headings, reference levels, and crude ratios that are missing beside adjusted ones."""
     ax = rows.ax
     for label, is_heading in zip(ax.get_yticklabels(), lines["is_heading"], strict=True):

@@ -24,7 +24,7 @@ from skrisk.plot._canvas import (
     marker_style,
     name_axes,
 )
-from skrisk.plot._rows import Rows
+from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import SCALES, by_time, wrap
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def importance(
     _require_importance(result, "importance")
     table, note = leading(result.by_subgroup, max_features)
     legend = [_OVERALL, *result.subgroups] if result.subgroups else []
-    rows = Rows.draw(
+    rows = RowAxes.draw(
         ax,
         [labelled(name, labels) for name in table.index],
         n_series=max(table.shape[1], 1),
@@ -149,7 +149,7 @@ def _draw_levels(
     overall, subgroups = table.iloc[:, 0], table.iloc[:, 1:]
     legend = labels if len(labels) > 1 else []
     names = [f"{feature}: {level}" for level in table.index]
-    rows = Rows.draw(ax, names, n_series=max(len(labels) - 1, 1), legend=legend)
+    rows = RowAxes.draw(ax, names, n_series=max(len(labels) - 1, 1), legend=legend)
     name_axes(rows.ax, response)
     rows.ax.locator_params(axis="x", nbins=5)
     entries = rows.dots(subgroups)

@@ -25,7 +25,7 @@ from skrisk.plot._canvas import (
     name_axes,
     shade,
 )
-from skrisk.plot._rows import Rows
+from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import by_time
 
 if TYPE_CHECKING:
@@ -265,7 +265,9 @@ def model_comparison(result: Comparison, ax: Axes | None = None) -> Axes:
     table = _summary(result, "model_comparison")
     column, name = ("auc", "AUC") if "auc" in table else ("concordance", "Concordance")
     values = table[[column, "lower", "upper"]].to_numpy(float)
-    rows = Rows.of_estimates(ax, table.index, values, f"{name} (95% CI)", _figures(table, column))
+    rows = RowAxes.of_estimates(
+        ax, table.index, values, f"{name} (95% CI)", _figures(table, column)
+    )
     name_axes(rows.ax, f"{name} on held-out rows{by_time(result.horizon)}")
     return rows.ax
 

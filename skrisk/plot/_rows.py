@@ -32,7 +32,7 @@ _SMALLEST_FONT = 5.0
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowAxes:
     """Axes whose y unit is a line of text; ``y`` is each row's middle, from the top down."""
 
     ax: Axes
@@ -49,7 +49,7 @@ class Rows:
         n_series: int = 1,
         legend: Iterable[object] = (),
         figures: Sequence[str] = ("",),
-    ) -> Rows:
+    ) -> RowAxes:
         """Name the rows, leaving room for a legend below and a column of figures beside."""
         margin = 60 + LINE * sum(n_lines(legend_name(name)) + 0.4 for name in legend)
         beside = _LETTER * max(map(text_width, figures))
@@ -76,7 +76,7 @@ class Rows:
         values: Floats,
         heading: str,
         figures: Sequence[str],
-    ) -> Rows:
+    ) -> RowAxes:
         """The whole plot of one estimate to a row, with its figures beside it."""
         rows = cls.draw(ax, names, figures=[heading, *figures])
         rows.stripe()

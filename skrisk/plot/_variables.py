@@ -12,7 +12,7 @@ from skrisk._options import documented
 from skrisk.exceptions import InputError
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
 from skrisk.plot._canvas import COLOURS, GUIDE, legend_below, name_axes
-from skrisk.plot._rows import Rows
+from skrisk.plot._rows import RowAxes
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _USUAL_LIMIT = 0.1
 
 
 @runtime_checkable
-class Stability(Protocol):
+class StabilityLike(Protocol):
     """What the plot reads of ``validation.Stability``."""
 
     @property
@@ -35,7 +35,7 @@ class Stability(Protocol):
 
 @documented(DRAWING)
 def stability(
-    result: Stability,
+    result: StabilityLike,
     ax: Axes | None = None,
     *,
     max_features: int | None = 50,
@@ -54,12 +54,12 @@ def stability(
     -------
     matplotlib Axes
     """
-    if not isinstance(result, Stability):
+    if not isinstance(result, StabilityLike):
         raise wrong_kind("stability", "the result of validation.stability", result)
     table, note = leading(result.summary(), max_features)
     names = [labelled(name, labels) for name in table.index]
     fills = {"Selected on the whole cohort": COLOURS[0], "Not selected": "white"}
-    rows, entries = Rows.draw(ax, names, legend=fills), []
+    rows, entries = RowAxes.draw(ax, names, legend=fills), []
     rows.stripe()
     is_selected = table["selected"].to_numpy(bool)
     for (name, fill), at in zip(fills.items(), [is_selected, ~is_selected], strict=True):
@@ -105,7 +105,7 @@ def balance(
         labelled(name, labels) + ("" if is_drawn else " (no finite value)")
         for name, is_drawn in table.notna().all(axis=1).items()
     ]
-    rows = Rows.draw(ax, names, n_series=table.shape[1], legend=table.columns)
+    rows = RowAxes.draw(ax, names, n_series=table.shape[1], legend=table.columns)
     entries = rows.dots(table)
     limit = rows.ax.axvline(_USUAL_LIMIT, **GUIDE)
     rows.ax.set_xlim(0, 1.08 * max(_USUAL_LIMIT, table.max(axis=None)))

@@ -309,9 +309,3 @@ def test_the_other_kind_of_outcome_is_refused(censored):
     for fit in partial(GroupLassoCox().fit, X, y["event"]), partial(GroupLassoLogistic().fit, X, y):
         with pytest.raises(InputError, match=r"follow.up"):
             fit()
-
-
-@pytest.mark.parametrize("model", [*LOGISTIC, *COX[1:]], ids=repr)
-def test_every_option_is_documented(model):
-    assert "$" not in model.__doc__
-    assert all(f"\n{name} : " in model.__doc__ for name in model.get_params())

@@ -25,7 +25,7 @@ _SIMULATED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Bands:
+class Categories:
     """A factor's levels, or a number's bands, each from one of ``cuts`` up to the next.
 
     ``typical`` has a code or a value for each. ``are_exact`` bands hold one value each.
@@ -37,7 +37,9 @@ class Bands:
     are_exact: bool = False
 
     @classmethod
-    def of(cls, term: MainTerm, values: Values, weights: Floats, cuts: Floats | None) -> "Bands":
+    def of(
+        cls, term: MainTerm, values: Values, weights: Floats, cuts: Floats | None
+    ) -> "Categories":
         if isinstance(term, FactorTerm):
             return cls(term, np.arange(len(term.levels)))
         numbers = values[term.name].astype(float)
@@ -76,7 +78,7 @@ class Bands:
 class Item:
     """One variable, or several that interact, and a value for each combination of their bands."""
 
-    bands: tuple[Bands, ...]
+    bands: tuple[Categories, ...]
     cells: NDArray[Any]
 
     @property
@@ -99,7 +101,7 @@ class Item:
                 others = tuple(at for at in range(cells.ndim) if at != axis)
                 differs = np.diff(cells, axis=axis).any(axis=others)
                 kept = np.flatnonzero(np.append(True, differs))
-                merged[axis] = Bands(bands.term, bands.typical[kept], bands.cuts[differs])
+                merged[axis] = Categories(bands.term, bands.typical[kept], bands.cuts[differs])
                 cells = cells.take(kept, axis)
         return replace(self, bands=tuple(merged), cells=cells)
 
@@ -114,7 +116,9 @@ def effect_items(
     set_of_coef = np.append(sets, sets[pairs[:, 0]])[design.term_of_coef]
     for label in np.unique(set_of_coef[coef != 0]):
         members = np.flatnonzero(sets == label).tolist()
-        bands = tuple(Bands.of(design.main[at], values, weights, cuts.get(at)) for at in members)
+        bands = tuple(
+            Categories.of(design.main[at], values, weights, cuts.get(at)) for at in members
+        )
         if (n_cells := prod(len(x.typical) for x in bands)) > _MOST_CELLS:
             raise InputError(
                 f"The interacting variables {listing(x.term.name for x in bands)} would need "

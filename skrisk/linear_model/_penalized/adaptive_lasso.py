@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skrisk._data.sklearn_private import Interval, StrOptions
+from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.lsa import LeastSquaresApproximation
 from skrisk._solvers.path import Basis, Penalty, Problem
 from skrisk._solvers.pilot import fit_pilot
@@ -17,7 +18,7 @@ from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
 from skrisk.linear_model._penalized.criteria import Criterion
-from skrisk.linear_model._penalized.docstrings import documented
+from skrisk.linear_model._penalized.docstrings import COX, LOGISTIC, PATH
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
@@ -25,16 +26,13 @@ from skrisk.linear_model._penalized.training import Training
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveLasso(PenalizedModel):
-    """Minimises $loss plus
+    """The model minimises the loss plus
     ``alpha * sum(f * |b| / |t| ** gamma)``, where ``b`` and the pilot estimate ``t`` are
     standardised coefficients and ``f`` is the ``penalty_factor``. Each indicator term is selected
     on its own; the group lasso selects whole factors.
 
     Parameters
     ----------
-    $path_parameters
-    $criterion
-        The default is "auto".
     method : {"auto", "lsa", "exact"}, default="auto"
         "lsa" replaces the loss by its quadratic expansion at the maximum likelihood estimate;
         information criteria then choose among the knots of its exact path. "exact" keeps the
@@ -42,14 +40,9 @@ class AdaptiveLasso(PenalizedModel):
         cases a term, or the expansion's score is off by over a standard error at the chosen model.
     gamma : float, default=1.0
         The power of the pilot estimate.
-    $splines
-    $family_parameters
-    $parameters
 
     Attributes
     ----------
-    $family_attributes
-    $attributes
     method_ : {"lsa", "exact"}
         The method used. Under "lsa" a logistic model's ``intercept_path_`` is as published, while
         ``intercept_`` is refitted so that mean risk equals prevalence.
@@ -126,12 +119,10 @@ class AdaptiveLasso(PenalizedModel):
         self.method_, self.pilot_ = _method_of(choice.whole), choice.whole.pilot_kind
 
 
-@documented
+@documented(LOGISTIC, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveLassoLogistic(AdaptiveLasso, LogisticModel):
     """Logistic regression with the adaptive lasso, which penalises weak terms the most.
-
-    $details
 
     Examples
     --------
@@ -143,12 +134,10 @@ class AdaptiveLassoLogistic(AdaptiveLasso, LogisticModel):
     """
 
 
-@documented
+@documented(COX, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveLassoCox(AdaptiveLasso, CoxModel):
     """Cox regression with the adaptive lasso, which penalises weak terms the most.
-
-    $details
 
     Examples
     --------

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skrisk._data.sklearn_private import Interval
+from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
-from skrisk.linear_model._penalized.docstrings import documented
+from skrisk.linear_model._penalized.docstrings import COX, LOGISTIC, PATH
 from skrisk.linear_model._penalized.feature_limit import FeatureLimit
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
@@ -22,15 +23,12 @@ from skrisk.linear_model._penalized.training import Training
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNet(PenalizedModel):
-    """Minimises $loss plus
+    """The model minimises the loss plus
     ``alpha * sum(f * (l1_ratio * |s * b| + (1 - l1_ratio) * (s * b) ** 2 / 2))``, where ``s`` is
     a term's standard deviation and ``f`` its ``penalty_factor``.
 
     Parameters
     ----------
-    $path_parameters
-    $criterion
-        The default is "cv".
     l1_ratio : float, default=0.5
         1 is the lasso and 0 is ridge regression.
     max_features : int, optional
@@ -39,14 +37,6 @@ class ElasticNet(PenalizedModel):
         model is strongly shrunk: for calibrated risks, follow it with an unpenalised one.
     standardize : bool, default=True
         With False, ``s`` is 1 and the penalty depends on the columns' units.
-    $splines
-    $family_parameters
-    $parameters
-
-    Attributes
-    ----------
-    $family_attributes
-    $attributes
 
     References
     ----------
@@ -112,12 +102,10 @@ class ElasticNet(PenalizedModel):
             self.criterion_ = "max_features"
 
 
-@documented
+@documented(LOGISTIC, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetLogistic(ElasticNet, LogisticModel):
     """Logistic regression with the elastic net penalty, as in R's glmnet.
-
-    $details
 
     Examples
     --------
@@ -128,12 +116,10 @@ class ElasticNetLogistic(ElasticNet, LogisticModel):
     """
 
 
-@documented
+@documented(COX, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetCox(ElasticNet, CoxModel):
     """Cox regression with the elastic net penalty, as in R's glmnet.
-
-    $details
 
     Examples
     --------

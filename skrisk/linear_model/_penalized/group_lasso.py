@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.sklearn_private import StrOptions
+from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._solvers.pilot import Pilot, fit_pilot
 from skrisk._terms import Interactions, NumberTerm, SplineTerm
@@ -18,7 +19,7 @@ from skrisk._typing import Bools, Floats
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
-from skrisk.linear_model._penalized.docstrings import documented
+from skrisk.linear_model._penalized.docstrings import COX, LOGISTIC, PATH
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.grouping import Grouping, Groups, read_groups
 from skrisk.linear_model._penalized.search import Choice
@@ -27,16 +28,13 @@ from skrisk.linear_model._penalized.training import Training
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class GroupLasso(PenalizedModel):
-    """Minimises $loss plus
+    """The model minimises the loss plus
     ``alpha * sum(f * sqrt(K) * N)`` over groups. ``N`` is the standard deviation of the group's
     effect on the linear predictor, ``K`` its number of independent terms and ``f`` its
     ``penalty_factor``. Fitted risks do not depend on reference levels.
 
     Parameters
     ----------
-    $path_parameters
-    $criterion
-        The default is "auto".
     groups : array-like of shape (n_columns,) or dict, optional
         A label per input column, for input that is already encoded. By default each column is
         a group.
@@ -53,13 +51,9 @@ class GroupLasso(PenalizedModel):
     interactions : list of pairs of columns, or "all", optional
         Each pair is a group of its own, made orthogonal to its two main effects. Where it is
         kept, both columns count as selected.
-    $family_parameters
-    $parameters
 
     Attributes
     ----------
-    $family_attributes
-    $attributes
     selected_groups_ : list
         The labels in ``groups`` of those kept; without ``groups``, the columns.
     selected_interactions_ : list of tuple of str
@@ -160,12 +154,10 @@ class GroupLasso(PenalizedModel):
         return pd.Series(shapes, name="shape", dtype=str).rename_axis("variable")
 
 
-@documented
+@documented(LOGISTIC, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GroupLassoLogistic(GroupLasso, LogisticModel):
     """Logistic regression with the group lasso, as in R's grpreg.
-
-    $details
 
     Examples
     --------
@@ -177,12 +169,10 @@ class GroupLassoLogistic(GroupLasso, LogisticModel):
     """
 
 
-@documented
+@documented(COX, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GroupLassoCox(GroupLasso, CoxModel):
     """Cox regression with the group lasso, as in R's grpreg.
-
-    $details
 
     Examples
     --------
