@@ -15,7 +15,7 @@ from skrisk._data.table import MissingCodes, References, Table
 from skrisk._data.table_views import ColumnTable, take_table
 from skrisk._outcomes.binary import Binary, is_follow_up
 from skrisk._outcomes.time_to_event import TimeToEvent
-from skrisk._sampling.survey import Survey, read_clusters
+from skrisk._sampling import Sampling, read_clusters
 from skrisk._sampling.weights import Weights, read_weights, settle_undeclared
 from skrisk._text import listing
 from skrisk._typing import Bools, ColumnKey, Floats, Ints, TableLike, VectorLike
@@ -50,8 +50,8 @@ class Cohort:
         The features. Their kinds and levels are those of the whole table, whichever rows are taken.
     outcome : Binary or TimeToEvent
         No row is a case if the analysis has no outcome.
-    survey : Survey or None
-        None where variances are model-based.
+    sampling : Sampling
+        The weights, clusters and survey strata.
     rows : array of int
         Each row's position in the input.
     groups : dict
@@ -67,8 +67,7 @@ class Cohort:
 
     table: Table
     outcome: Binary | TimeToEvent
-    weights: Weights
-    survey: Survey | None
+    sampling: Sampling
     rows: Ints
     groups: Mapping[str, tuple[Factor, ...]] = field(default_factory=dict)
     strata: Factor | None = None
@@ -109,7 +108,7 @@ class Cohort:
         if weight_kind is None:
             weights = settle_undeclared(weights, table, outcome.y)
         clusters = None if cluster is None else read_clusters(cluster, n_rows, cluster_name)
-        cohort = cls(table, outcome, weights, Survey.of(weights, clusters), np.arange(n_rows))
+        cohort = cls(table, outcome, Sampling.of(weights, clusters), np.arange(n_rows))
         if not weights.values.all():
             cohort = cohort.take(weights.values > 0)
             # What rows without weight hold must not matter, not even to the kinds of column.
@@ -150,15 +149,11 @@ class Cohort:
         n_rows, response = roles.table.n_rows, roles.outcome(outcome, event, time, entry, censored)
         grouping = {role: roles.groups(columns, role) for role, columns in (groups or {}).items()}
         weighting = roles.weights(weights, counts)
-        survey, sets = (
-            roles.survey(weighting, cluster, survey_strata),
-            roles.strata(strata, matched),
-        )
+        sampling = roles.sampling(weighting, cluster, survey_strata)
+        sets = roles.strata(strata, matched)
         columns = [] if features is ... else roles.features(features, indicators=indicators)
         table, units = ColumnTable(columns, n_rows), roles.units(per, columns)
-        cohort = cls(
-            table, response, weighting, survey, np.arange(n_rows), grouping, sets, per=units
-        )
+        cohort = cls(table, response, sampling, np.arange(n_rows), grouping, sets, per=units)
         if (has_weight := weighting.values > 0).all():
             return cohort.complete(roles.required)
         cohort = cohort.take(has_weight)._without_empty_levels()
@@ -179,15 +174,16 @@ class Cohort:
         return [self.table.column(position) for position in range(self.table.n_columns)]
 
     @property
-    def is_clustered(self) -> bool:
-        return self.survey is not None and self.survey.is_clustered
+    def weights(self) -> Weights:
+        return self.sampling.weights
 
-    @cached_property
+    @property
+    def is_clustered(self) -> bool:
+        return self.sampling.is_clustered
+
+    @property
     def units(self) -> Ints:
-        """Each row's cluster, numbered from 0 without gaps, or else the row's own number."""
-        if self.survey is None or not self.is_clustered:
-            return np.arange(self.n_rows)
-        return np.asarray(np.cumsum(np.bincount(self.survey.units) > 0)[self.survey.units] - 1)
+        return self.sampling.units
 
     @property
     def counts(self) -> RowCounts:
@@ -208,8 +204,7 @@ class Cohort:
             self,
             table=take_table(self.table, rows),
             outcome=self.outcome.take(rows),
-            weights=self.weights.take(rows),
-            survey=self.survey and self.survey.take(rows),
+            sampling=self.sampling.take(rows),
             rows=self.rows[rows],
             groups={role: tuple(x.take(rows) for x in xs) for role, xs in self.groups.items()},
             strata=self.strata and self.strata.take(rows),
@@ -221,10 +216,7 @@ class Cohort:
 
     def reweighted(self, factors: Floats) -> "Cohort":
         """The same people, sampled with weights in proportion to ``factors``."""
-        weights = self.weights.times(factors)
-        # The units of a survey are people or clusters, never rows of counts.
-        survey = self.survey or (Survey.of(weights, None) if weights.repeats is None else None)
-        return replace(self, weights=weights, survey=survey)
+        return replace(self, sampling=self.sampling.reweighted(factors))
 
     def select(self, names: Iterable[str]) -> "Cohort":
         """The same rows with only these features, in this order."""

@@ -14,7 +14,7 @@ from skrisk._data.substitution import native_column
 from skrisk._data.table import References, Table
 from skrisk._outcomes.binary import Binary, event_indicator
 from skrisk._outcomes.time_to_event import TimeToEvent
-from skrisk._sampling.survey import Survey, read_clusters
+from skrisk._sampling import Sampling, read_clusters
 from skrisk._sampling.weights import Weights, read_weights
 from skrisk._text import listing
 from skrisk._typing import Bools, ColumnKey, Ints
@@ -86,24 +86,15 @@ class Roles:
             read.values, self.table.n_rows, kind, f"The {role} column {read.name!r}"
         )
 
-    def survey(
+    def sampling(
         self, weights: Weights, cluster: ColumnKey | None, strata: ColumnKey | None
-    ) -> Survey | None:
+    ) -> Sampling:
         """A design column may also define subgroups, so ``by`` is read before it."""
         clusters = None if cluster is None else self.labels(cluster, "cluster")
         if strata is None:
-            return Survey.of(weights, clusters)
-        if clusters is None and weights.are_frequencies and (weights.values > 1).any():
-            raise InputError("survey_strata with counts needs cluster= too, or one row a person.")
-        position = self._share(strata, "survey_strata")
-        factor = self.table.read(position, "factor")
-        assert isinstance(factor, Factor)
-        if missing := int(factor.missing.sum()):
-            raise InputError(
-                f"The survey_strata column {factor.name!r} is missing in {missing:,} row(s). Give "
-                "every row its stratum."
-            )
-        return Survey.of(weights, clusters, factor)
+            return Sampling.of(weights, clusters)
+        factor = self.table.read(self._share(strata, "survey_strata"), "factor")
+        return Sampling.of(weights, clusters, cast(Factor, factor))
 
     def labels(self, column: ColumnKey, role: str) -> Ints:
         """Number the values of a column of IDs."""

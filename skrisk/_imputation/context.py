@@ -37,8 +37,8 @@ class Context:
 
     @classmethod
     def of(cls, cohort: Cohort) -> "Context":
-        outcome, strata, survey = cohort.outcome, cohort.strata, cohort.survey
-        clusters = cohort.units if cohort.is_clustered else None
+        outcome, strata = cohort.outcome, cohort.strata
+        clusters = cohort.sampling.clusters
         design: list[Column] = []
         if isinstance(outcome, TimeToEvent):
             events = [outcome.cause == cause for cause in range(1, max(outcome.cause.max(), 1) + 1)]
@@ -54,9 +54,8 @@ class Context:
             known.append(mean_of_others(modifiers[0], np.ones(cohort.n_rows), clusters))
         if not cohort.weights.are_frequencies:
             known.append(np.log(cohort.weights.values))
-        if survey is not None and survey.strata.any():
-            labels = tuple(map(str, range(survey.strata.max() + 1)))
-            design.append(Factor("strata", survey.strata[survey.units], labels))
+        if (codes := cohort.sampling.strata) is not None:
+            design.append(Factor("strata", codes, tuple(map(str, range(codes.max() + 1)))))
         return cls(
             [Numeric("outcome", np.asarray(values, dtype=float)) for values in known],
             [Numeric("modifier", values) for values in modifiers],

@@ -16,5 +16,4 @@ from skrisk._inference.fit import Fit
 from skrisk._inference.pooling import Pooled, pool
 from skrisk._inference.predictor import Predictor, require_followed
 from skrisk._inference.proportionality import clock, require_time_transform, schoenfeld_residuals
-from skrisk._inference.sandwich import sandwich, score_sandwich
 from skrisk._solvers.kernels.group_sums import group_totals

@@ -10,9 +10,8 @@ from skrisk._cohort import Cohort
 from skrisk._data import MAX_LEVELS
 from skrisk._inference.baseline import Baseline, Hazards
 from skrisk._inference.fit import Fit
-from skrisk._inference.sandwich import sandwich
 from skrisk._outcomes import TimeToEvent
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling
 from skrisk._solvers.families import CoxEvaluation, Family
 from skrisk._solvers.kernels.group_sums import group_totals
 from skrisk._typing import Bools, Floats, Ints
@@ -71,9 +70,9 @@ def _is_personal(cohort: Cohort, codes: Ints, sizes: Floats) -> bool:
         return False
     if len(known) >= _FEWEST_NAMED and np.median(known) < _MOST_VISITS:
         return True
-    if cohort.is_clustered:
+    if cohort.sampling.is_clustered:
         # One cluster can be a whole hospital, if it has more rows than anybody has visits.
-        pairs = np.unique(cohort.units * len(sizes) + codes)
+        pairs = np.unique(cohort.sampling.units * len(sizes) + codes)
         n_clusters = np.bincount(pairs % len(sizes), minlength=len(sizes))
         known = np.where(sizes < _MOST_VISITS, n_clusters, sizes)[sizes > 0]
     return bool(known.min() < _FEWEST_NAMED)
@@ -127,7 +126,7 @@ class _Cause:
             return variances
         part, n_strata = grid.part(_CHECKPOINTS), len(grid.edges) - 1
         design = [
-            self._design_variance(part[self._place] <= upto, codes, fit.survey, fit.people)
+            self._design_variance(part[self._place] <= upto, codes, fit.sampling)
             for upto in range(_CHECKPOINTS)
         ]
         cell = part * n_strata + grid.stratum
@@ -135,9 +134,7 @@ class _Cause:
         gained = np.diff(np.maximum.accumulate(design), axis=0, prepend=0).ravel()
         return np.asarray(variances * (gained / np.where(model, model, 1))[cell])
 
-    def _design_variance(
-        self, steps: Bools, codes: Ints, survey: Survey | None, people: Floats | None
-    ) -> Floats:
+    def _design_variance(self, steps: Bools, codes: Ints, sampling: Sampling) -> Floats:
         """By stratum, that of the sum of these steps' hazards."""
         at, sets = self._at, self._at.sets
         slots, is_case = np.divmod(sets.exit_cell, 2)
@@ -148,7 +145,7 @@ class _Cause:
         by_stratum = influence[:, None]
         if shape[1] > 1:
             by_stratum = sparse.csr_array((influence, codes, np.arange(len(codes) + 1)), shape)
-        return sandwich(by_stratum, survey, people, diagonal=True)
+        return sampling.variance(by_stratum, diagonal=True)
 
     def means(self, fit: Fit, is_tiny: Bools) -> Floats:
         """By stretch, the risk sets' means of the terms; for a tiny stratum, everybody's."""

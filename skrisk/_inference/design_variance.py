@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skrisk._inference.sandwich import sandwich, score_sandwich
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling
 from skrisk._solvers.families import Evaluation
 from skrisk._solvers.newton.ascent import cholesky, inverse_root
 from skrisk._solvers.newton.maximum import Maximum
-from skrisk._typing import Bools, Floats, Matrix
+from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A cluster that alone has a level holds most of the information on its coefficient. If it alone
 # has the reference too, the two hold a half each, and next to no variance is left.
@@ -25,20 +24,18 @@ def row_scores(fit: Maximum, at: Evaluation) -> Iterator[Matrix]:
     return (scores for _, scores in at.scores(blocks))
 
 
-def sandwich_covariance(
-    fit: Maximum, at: Evaluation, survey: Survey | None, people: Floats | None
-) -> Floats:
+def sandwich_covariance(fit: Maximum, at: Evaluation, sampling: Sampling) -> Floats:
     """For the centred terms."""
     terms, family = fit.likelihood.terms, fit.likelihood.family
     if terms.is_partitioned:
-        meat = score_sandwich(at, terms.blocks, survey, people)
+        meat = sampling.score_variance(at, terms.blocks)
     else:
-        meat = sandwich(row_scores(fit, at), survey, people)
+        meat = sampling.variance(row_scores(fit, at))
     if fit.firth and family.has_intercept:
         # The penalty adds h/2 cases and h/2 controls to each row. Without their
         # residuals, a perfectly predicted group would seem to have no variance.
         added = at.curvature * terms.squares(fit.point.root)
-        each = family.weights if people is None else family.weights / np.maximum(people, 1)
+        each = family.weights / sampling.units_per_row
         variance = at.curvature / np.where(family.weights, family.weights, 1)
         meat += terms.cross(added * each * (0.5 - variance))
     covariance = np.asarray(fit.point.covariance @ meat @ fit.point.covariance)
@@ -57,7 +54,7 @@ def _shortfall(fit: Maximum, covariance: Floats) -> Floats:
     return np.asarray(along * np.maximum(1 - ratios, 0) @ along.T)
 
 
-def rests_on_one_cluster(fit: Maximum, at: Evaluation, survey: Survey, variance: Floats) -> Bools:
+def rests_on_one_cluster(fit: Maximum, at: Evaluation, clusters: Ints, variance: Floats) -> Bools:
     """Per column, whether one cluster all but fixes the coefficient, which has this ``variance``.
 
     That cluster's residuals then add up to nothing, and the sandwich misses its variation.
@@ -72,7 +69,7 @@ def rests_on_one_cluster(fit: Maximum, at: Evaluation, survey: Survey, variance:
         pulls = terms.times(covariance[:, chosen + 1])
         if not fit.likelihood.family.has_intercept:
             pulls -= np.average(pulls, axis=0, weights=at.curvature)
-        totals = [np.bincount(survey.units, at.curvature * pull**2) for pull in pulls.T]
+        totals = [np.bincount(clusters, at.curvature * pull**2) for pull in pulls.T]
         share[chosen] = [total.max() / total.sum() for total in totals]
     found = np.zeros(terms.n_columns, dtype=bool)
     found[terms.columns] = (share > _MOST) | ((share > _HALF) & (ratio < _NO_VARIANCE))

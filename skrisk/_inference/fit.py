@@ -1,7 +1,7 @@
 """The one unpenalised fit, with its standard errors, intervals and tests."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, Literal, Self
@@ -16,7 +16,7 @@ from skrisk._inference.estimates import ChiSquare, Estimates, Positions, Z
 from skrisk._inference.family import family_of
 from skrisk._inference.one_step import one_step
 from skrisk._inference.proportionality import drift
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling, Weights
 from skrisk._solvers.families import (
     CoxFamily,
     Evaluation,
@@ -49,16 +49,9 @@ class Fit(Maximum):
 
     ``coef`` and ``estimates`` have the intercept first if the family has one. Positions that are
     passed in always count the columns of the model matrix.
-
-    Attributes
-    ----------
-    people : array or None
-        Given if there is no survey, yet what was maximised is no likelihood: how many people each
-        row stands for.
     """
 
-    survey: Survey | None = None
-    people: Floats | None = None
+    sampling: Sampling = field(kw_only=True)
     has_few_cases: bool = False
 
     @classmethod
@@ -77,18 +70,12 @@ class Fit(Maximum):
         ``firth="cautious"`` is "auto", and Firth's too where the cases are few for the terms.
         """
         require_square_fits(design.n_coefs, "An unpenalised model", "Select fewer columns first.")
-        family, survey, weights = (
-            family or family_of(cohort, ties=ties),
-            cohort.survey,
-            cohort.weights,
-        )
+        family, sampling = family or family_of(cohort, ties=ties), cohort.sampling
         source = design.source(cohort.table)
         fit = cls.of_arrays(
-            source, family, survey, firth="auto" if firth == "cautious" else firth, **options
+            source, family, sampling, firth="auto" if firth == "cautious" else firth, **options
         )
-        if survey is None and not weights.are_frequencies:
-            fit = replace(fit, people=weights.people)
-        if firth == "cautious" and not fit.is_infinite and fit._lacks_cases(weights.people):
+        if firth == "cautious" and not fit.is_infinite and fit._lacks_cases(cohort.weights.people):
             fit = fit if fit.firth else penalized(fit)
             return replace(fit, has_few_cases=fit.firth)
         return fit
@@ -108,7 +95,7 @@ class Fit(Maximum):
         cls,
         X: Matrix,
         family: Family,
-        survey: Survey | None = None,
+        sampling: Sampling | None = None,
         *,
         firth: Firth = "auto",
         offset: Floats | None = None,
@@ -121,7 +108,7 @@ class Fit(Maximum):
         found = maximize(
             X, family, firth=firth, offset=offset, start=start, low_precision=low_precision
         )
-        return cls(**vars(found), survey=survey)
+        return cls(**vars(found), sampling=sampling or Sampling(Weights(family.weights, True)))
 
     @classmethod
     def of_counts(cls, counts: Floats, *, firth: Firth = "auto") -> Self:
@@ -138,9 +125,8 @@ class Fit(Maximum):
         """
         if not (self.has_few_cases and isinstance(self.family, CoxFamily)):
             return 1.0
-        expected, weights = self.family.at_null().curvature, self.family.weights
-        people = weights if not self.is_robust else 1 if self.people is None else self.people
-        n_at_risk = expected.sum() ** 2 / np.sum(expected**2 / np.maximum(people, 1))
+        expected = self.family.at_null().curvature
+        n_at_risk = expected.sum() ** 2 / np.sum(expected**2 / self.sampling.units_per_row)
         return float(1 + (len(self.point.coef) - 1) / n_at_risk)
 
     @property
@@ -178,7 +164,7 @@ class Fit(Maximum):
     @property
     def is_robust(self) -> bool:
         """Whether variances are the sandwich's."""
-        return self.survey is not None or self.people is not None
+        return self.sampling.is_robust
 
     @property
     def has_likelihood_ratios(self) -> bool:
@@ -190,7 +176,7 @@ class Fit(Maximum):
         """The degrees of freedom that Rubin's rules take for one complete data set."""
         family, size = self.family, self.likelihood.terms.size - self._own.start
         n = family.weights.sum() if family.has_intercept else family.weights @ family.y
-        return float(max(n - size, 1) if self.survey is None else self.survey.df)
+        return float(self.sampling.df if self.sampling.is_complex else max(n - size, 1))
 
     @cached_property
     def _separation(self) -> Separation | None:
@@ -232,16 +218,16 @@ class Fit(Maximum):
             covariance = self.model_covariance
             covariance *= self._dispersion
             return Estimates(coef, covariance)
-        survey, first = self.survey, int(self.family.has_intercept)
+        sampling, first = self.sampling, int(self.family.has_intercept)
         with self.likelihood.terms.threads():
             at = self.evaluation
-            covariance = self._to_input(sandwich_covariance(self, at, survey, self.people))
-            if survey is not None and survey.is_clustered:
-                is_lonely = rests_on_one_cluster(self, at, survey, covariance.diagonal()[first:])
+            covariance = self._to_input(sandwich_covariance(self, at, sampling))
+            if (clusters := sampling.clusters) is not None:
+                is_lonely = rests_on_one_cluster(self, at, clusters, covariance.diagonal()[first:])
                 blank = np.flatnonzero(is_lonely) + first
                 covariance[blank] = covariance[:, blank] = np.nan
         covariance *= self._dispersion
-        return Estimates(coef, covariance, np.inf if survey is None else survey.df)
+        return Estimates(coef, covariance, sampling.df)
 
     @property
     def slopes(self) -> Estimates:
@@ -319,19 +305,19 @@ class Fit(Maximum):
     def one_step(self, blocks: Iterable[Floats]) -> list[Estimates]:
         """The coefficients of each block (n_rows, k) if added alone; ``test`` is a score test."""
         with self.likelihood.terms.threads():
-            return list(one_step(self, blocks, self.survey, self.people, is_robust=self.is_robust))
+            return list(one_step(self, blocks, self.sampling))
 
     def drift(self, transform: str = "km", *, robust: bool | None = None) -> Estimates:
         """Each column's score for a hazard ratio that drifts with time; ``test`` is the zph test.
 
         It allows for the design by default, unless the clusters are only rows of start and stop.
         """
-        survey, family = self.survey, self.family
-        if robust is None and survey is not None and np.ptp(family.weights) == 0:
-            robust = np.bincount(survey.units, family.y).max() > 1
+        sampling, family = self.sampling, self.family
+        if robust is None and sampling.is_complex and np.ptp(family.weights) == 0:
+            robust = np.bincount(sampling.units, family.y).max() > 1
         with self.likelihood.terms.threads():
             robust = self.is_robust if robust is None else robust
-            found = drift(self, transform, survey, self.people, is_robust=robust)
+            found = drift(self, transform, sampling if robust else None)
         return replace(found, coef=np.where(self.has_estimate, found.coef, np.nan))
 
     def proportionality_tests(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skrisk._data import read_numbers
 from skrisk._outcomes import TimeToEvent
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -89,22 +89,19 @@ class LifeTable:
         steps = share(self.ends[1] + self.ends[2], self.at_risk * self.survivors)
         return np.asarray(self.survival**2 * np.cumsum(steps))
 
-    def jackknife(self, survey: Survey | None) -> Floats:
+    def jackknife(self, sampling: Sampling) -> Floats:
         """The sandwich variance of ``incidence`` at every step, without a rows-by-steps matrix.
 
         A row's influence at t is ``state @ basis[t]``, and its state changes only as it enters
-        and as it leaves. Without a ``survey`` the weights are frequencies.
+        and as it leaves.
         """
         changes, basis = self._influence_changes()
-        steps, n_rows = np.concatenate([self.first, self.last]), len(self.weights)
-        changes *= np.tile(self.weights if survey else np.sqrt(self.weights), 2)
-        if survey is None:
-            return _running_squares(changes, steps, np.tile(np.arange(n_rows), 2), 1.0, basis)
-        units, n_units = np.tile(survey.units, 2), np.bincount(survey.strata)
-        strata, share_of_unit = survey.strata[units], 1 / np.maximum(n_units - 1, 1)
-        total = _running_squares(changes, steps, units, (n_units * share_of_unit)[strata], basis)
-        means = _running_squares(changes, steps, strata, share_of_unit[strata], basis)
-        return np.asarray(np.maximum(total - means, 0))
+        steps, changes = np.concatenate([self.first, self.last]), changes * np.tile(self.weights, 2)
+        total = sum(
+            sign * _running_squares(changes, steps, np.tile(groups, 2), np.tile(factors, 2), basis)
+            for sign, groups, factors in sampling.variance_terms()
+        )
+        return np.asarray(np.maximum(total, 0))
 
     def _influence_changes(self) -> tuple[Floats, Floats]:
         """An event at u moves F(t) by S(u-) / n, and any end by -(F(t) - F(u)) / (n - d)."""
@@ -143,7 +140,7 @@ def before(curve: Floats, start: float) -> Floats:
 
 
 def _running_squares(
-    changes: Floats, steps: Ints, groups: Ints, scale: Floats | float, basis: Floats
+    changes: Floats, steps: Ints, groups: Ints, scale: Floats, basis: Floats
 ) -> Floats:
     """By step, the sum over groups of ``(state @ basis) ** 2``; a state is the changes so far."""
     order = np.argsort(groups.astype(np.int64) * basis.shape[1] + steps, kind="stable")

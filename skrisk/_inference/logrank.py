@@ -6,8 +6,7 @@ from scipy.linalg import lapack
 from skrisk._data import Factor
 from skrisk._inference.estimates import ChiSquare, quadratic_test
 from skrisk._inference.life_table import LifeTable, share
-from skrisk._inference.sandwich import sandwich
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Bools, Floats, Ints
 
@@ -20,25 +19,24 @@ def expected_events(life: LifeTable, groups: Factor) -> Floats:
     return groups.counts(life.weights * _during(life, life.hazard))
 
 
-def logrank(life: LifeTable, groups: Factor, survey: Survey | None) -> ChiSquare:
-    """The score test: by the hypergeometric variance or, under a ``survey``, by the sandwich."""
+def logrank(life: LifeTable, groups: Factor, sampling: Sampling) -> ChiSquare:
+    """The score test: by the hypergeometric variance or, under a complex design, the sandwich."""
     expected = expected_events(life, groups)
     excess = groups.counts(life.weights * (life.end == 1)) - expected
-    if survey is None:
+    if not sampling.is_complex:
         covariance = _hypergeometric(life, groups)
     elif len(groups.levels) > MAX_DESIGN_GROUPS:
         return ChiSquare()
     else:
         terms = [_score_terms(life, groups.codes == code) for code in range(len(groups.levels))]
-        covariance = sandwich(np.column_stack(terms), survey)
+        covariance = sampling.variance(np.column_stack(terms))
     # The excesses add up to zero, and so do those of groups that are never at risk with the rest.
     scale = max(covariance.diagonal().max(), 0)
     _, pivots, rank, _ = lapack.dpstrf(covariance, tol=1e-10 * scale)
     kept = pivots[: min(rank, len(excess) - 1)] - 1
     if not len(kept) or scale < 1e-12 * expected.sum():
         return ChiSquare()
-    df2 = survey.df if survey else np.inf
-    return quadratic_test(excess[kept], covariance[np.ix_(kept, kept)], df2)
+    return quadratic_test(excess[kept], covariance[np.ix_(kept, kept)], sampling.df)
 
 
 def _during(life: LifeTable, steps: Floats) -> Floats:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from skrisk._inference.estimates import Estimates
-from skrisk._inference.sandwich import sandwich
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling
 from skrisk._solvers.families import Evaluation, Stream, add_up
 from skrisk._solvers.kernels.products import transposed_times
 from skrisk._solvers.newton.ascent import cholesky, inverse
@@ -27,16 +26,9 @@ _FEWEST_COLUMNS, _MOST_COLUMNS = 32, 128
 _CLEAR_INFLATION = 1e4
 
 
-def one_step(
-    fit: Maximum,
-    blocks: Iterable[Floats],
-    survey: Survey | None,
-    people: Floats | None,
-    *,
-    is_robust: bool,
-) -> Iterator[Estimates]:
+def one_step(fit: Maximum, blocks: Iterable[Floats], sampling: Sampling) -> Iterator[Estimates]:
     """The coefficients of each block (n_rows, k), added alone. Their test is the score test."""
-    likelihood, df = fit.likelihood, np.inf if survey is None else survey.df
+    likelihood, df = fit.likelihood, sampling.df
     terms, eta = likelihood.terms, likelihood.eta(fit.point.coef)
     at = likelihood.family.at(eta)
     quick = fit.terms_for_tests
@@ -55,8 +47,8 @@ def one_step(
             if is_clear and fit_float32(size / terms.total):
                 break
         score, meat = score - fit.point.gradient @ slopes, None
-        if is_robust:
-            meat = sandwich(_scores(at, columns - terms.times(slopes)), survey, people)
+        if sampling.is_robust:
+            meat = sampling.variance(_scores(at, columns - terms.times(slopes)))
         for own, bread in zip(slices, breads, strict=True):
             coef = np.where(bread.diagonal() > 0, bread @ score[own], np.nan)
             yield Estimates(coef, bread if meat is None else bread @ meat[own, own] @ bread, df)

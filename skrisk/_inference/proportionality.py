@@ -3,8 +3,7 @@
 import numpy as np
 
 from skrisk._inference.estimates import Estimates
-from skrisk._inference.sandwich import sandwich
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling
 from skrisk._solvers.families import CoxEvaluation, CoxFamily, RiskSets
 from skrisk._solvers.kernels.group_sums import group_totals
 from skrisk._solvers.newton.maximum import Maximum
@@ -46,10 +45,11 @@ def clock(family: CoxFamily, transform: str) -> Floats:
     return time
 
 
-def drift(
-    fit: Maximum, transform: str, survey: Survey | None, people: Floats | None, *, is_robust: bool
-) -> Estimates:
-    """The scores for adding ``x * g(t)`` for each column, and their covariance."""
+def drift(fit: Maximum, transform: str, sampling: Sampling | None) -> Estimates:
+    """The scores for adding ``x * g(t)`` for each column, and their covariance.
+
+    Without ``sampling`` that covariance is the model's.
+    """
     family, terms = fit.likelihood.family, fit.likelihood.terms
     at = fit.likelihood.at(fit.point.coef)
     assert isinstance(family, CoxFamily)
@@ -72,16 +72,14 @@ def drift(
     score -= fit.point.gradient @ slopes
     # A term that varies within one risk set only says nothing about drift.
     score[variance.diagonal() <= 1e-8 * np.abs(square.diagonal())] = np.nan
-    if is_robust:
+    if sampling:
         parts = zip(
             at.scores(terms.short_blocks, per_step), at.scores(terms.short_blocks), strict=True
         )
-        variance = sandwich(
-            (own - plain @ slopes for (_, own), (_, plain) in parts), survey, people
-        )
+        variance = sampling.variance(own - plain @ slopes for (_, own), (_, plain) in parts)
     coef = np.full(terms.n_columns, np.nan)
     coef[terms.columns] = score[1:]
-    df = survey.df if is_robust and survey is not None else np.inf
+    df = sampling.df if sampling else np.inf
     return Estimates(coef, terms.covariance_to_input(variance)[1:, 1:], df)
 
 

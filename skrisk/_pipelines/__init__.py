@@ -7,11 +7,9 @@ from skrisk._pipelines.origins import UntraceableError, column_origins
 from skrisk._pipelines.predictions import event_scores, gives_risks, is_survival, risk_by
 from skrisk._pipelines.recalibrated import Recalibrated
 from skrisk._pipelines.splits import (
-    bootstrap_counts,
     fold_weights,
     halves,
     holdout,
-    n_units,
     partition,
 )
 from skrisk._pipelines.walk import (

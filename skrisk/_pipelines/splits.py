@@ -1,4 +1,4 @@
-"""Folds, halves and bootstrap draws of a cohort, all of which keep clusters whole."""
+"""Folds and halves of a cohort, all of which keep clusters whole."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,19 +16,9 @@ from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 
 
-def n_units(cohort: Cohort) -> int:
-    return int(cohort.units.max()) + 1
-
-
-def bootstrap_counts(cohort: Cohort, rng: np.random.Generator) -> Ints:
-    """How often each row is drawn."""
-    size = n_units(cohort)
-    return np.bincount(rng.integers(size, size=size), minlength=size)[cohort.units]
-
-
 def partition(cohort: Cohort, n_parts: int, rng: np.random.Generator) -> Ints:
     """Each row's part, at random, with the cases dealt evenly."""
-    return np.asarray(rng.permutation(n_parts)[_places(cohort, rng) % n_parts])
+    return cohort.sampling.folds(n_parts, _balance(cohort), rng)
 
 
 def halves(cohort: Cohort, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -38,17 +28,13 @@ def halves(cohort: Cohort, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 def holdout(cohort: Cohort, share: float, rng: np.random.Generator) -> Bools:
     """Pick this share of the cases and of the controls."""
-    before = _places(cohort, rng) * share + 0.5
-    return np.asarray(np.floor(before + share + 1e-9) > np.floor(before + 1e-9))
+    return cohort.sampling.holdout(share, _balance(cohort), rng)
 
 
-def _places(cohort: Cohort, rng: np.random.Generator) -> Ints:
-    """Each row's unit's place in a queue that is sorted by outcome and otherwise random."""
-    order, units, y = rng.permutation(n_units(cohort)), cohort.units, cohort.outcome.y
-    share = np.bincount(units, y) / np.bincount(units)
-    # Starting from the rarer class gives the same queue however the classes are labelled.
-    rare_first = -share if y.mean() <= 0.5 else share
-    return np.argsort(order[np.argsort(rare_first[order], kind="stable")])[units]
+def _balance(cohort: Cohort) -> Floats:
+    # Starting from the rarer class gives the same folds however the classes are labelled.
+    y = cohort.outcome.y
+    return -y if y.mean() <= 0.5 else y
 
 
 def fold_weights(
@@ -80,7 +66,7 @@ def _dealt(n_folds: int, cohort: Cohort) -> Iterator[tuple[Floats, Floats]]:
     weights, people, y = cohort.weights.values, cohort.weights.people, cohort.outcome.y
     sizes = [people @ y, people @ (1 - y)] if isinstance(cohort.outcome, Binary) else [people @ y]
     n_folds = max(2, min(n_folds, *map(int, sizes)))
-    if cohort.is_clustered:
+    if cohort.sampling.is_clustered:
         parts = partition(cohort, n_folds, np.random.default_rng(0))
         yield from ((weights * (parts != at), weights * (parts == at)) for at in np.unique(parts))
         return
@@ -95,12 +81,15 @@ def _dealt(n_folds: int, cohort: Cohort) -> Iterator[tuple[Floats, Floats]]:
 
 def _split(cv: Any, X: TableLike, n_rows: int, cohort: Cohort) -> Iterator[list[Floats]]:
     """A splitter that knows nothing of groups is given the clusters in place of the rows."""
-    if splits_by_group(cv) and not cohort.is_clustered:
+    if splits_by_group(cv) and not cohort.sampling.is_clustered:
         raise InputError(f"cv={type(cv).__name__} splits by cluster. Pass cluster= to fit as well.")
     places, is_case, groups = cohort.rows, np.zeros(n_rows, dtype=bool), np.zeros(n_rows, dtype=int)
-    is_case[places], groups[places] = cohort.outcome.is_case, cohort.units
-    if cohort.is_clustered and hasattr(cv, "get_n_splits") and not _names_rows(cv):
-        places, is_case = cohort.units, np.bincount(cohort.units, cohort.outcome.y) > 0
+    is_case[places], groups[places] = cohort.outcome.is_case, cohort.sampling.units
+    if cohort.sampling.is_clustered and hasattr(cv, "get_n_splits") and not _names_rows(cv):
+        places, is_case = (
+            cohort.sampling.units,
+            np.bincount(cohort.sampling.units, cohort.outcome.y) > 0,
+        )
         X = is_case[:, None]
     positions, by_group = np.arange(len(is_case)), groups if splits_by_group(cv) else None
     try:

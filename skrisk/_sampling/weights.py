@@ -39,6 +39,14 @@ class Weights:
         people = self.people
         return Weights(self.values * factors, False, people if (people > 1).any() else None)
 
+    def repeated(self, times: Floats) -> "Weights":
+        """As if each row came so many ``times``. Any fraction is a sampling weight."""
+        copies = np.rint(times)
+        if self.are_frequencies and (copies == times).all():
+            return Weights(self.values * times, True)
+        people = self.people * copies
+        return Weights(self.values * times, False, people if (people > 1).any() else None)
+
     @property
     def people(self) -> Floats:
         """How many participants each row stands for in the sample."""

@@ -162,7 +162,7 @@ class PDPSelector(FrameSelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def _fit_and_score(self, cohort: Cohort, kept: Ints, weights: Floats | None) -> Floats:
         """Fit ``estimator_`` on the columns ``kept`` and return their importances."""
         self.estimator_ = clone(self.estimator)
-        table, cluster = cohort.table, cohort.units if cohort.is_clustered else None
+        table, cluster = cohort.table, cohort.sampling.clusters
         X, positions = table.source, kept
         with warnings.catch_warnings():
             if len(kept) < table.n_columns and _refers_to_columns(self.estimator):

@@ -1,11 +1,9 @@
 """Checks of a fit: influential rows, collinearity, and the straightness of effects."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import expit, log_expit, xlogy
 
-from skrisk._inference import ChiSquare, Fit, clock, critical_value, sandwich, schoenfeld_residuals
+from skrisk._inference import ChiSquare, Fit, clock, critical_value, schoenfeld_residuals
 from skrisk._solvers.families import CoxFamily
 from skrisk._terms import ModelTerms, NumberTerm, SplineTerm, quantile_knots
 from skrisk._typing import Floats
@@ -82,7 +80,7 @@ def linearity_tests(fit: Fit, design: ModelTerms) -> dict[str, ChiSquare]:
 
 def _bend(fit: Fit, values: Floats) -> Floats:
     """A default spline's columns after its line; none if the values are too few."""
-    counts = fit.family.weights if fit.survey is None and fit.people is None else fit.people
+    counts = None if fit.sampling.is_complex else fit.sampling.weights.people
     knots = quantile_knots(values, _N_KNOTS, counts)
     if not len(knots):
         return np.empty((len(values), 0))
@@ -91,9 +89,9 @@ def _bend(fit: Fit, values: Floats) -> Floats:
 
 def _test_of_adding(fit: Fit, matrix: Floats, columns: Floats) -> ChiSquare:
     wider = Fit.of_arrays(
-        np.hstack([matrix, columns]), fit.family, fit.survey, firth=fit.firth or "auto"
+        np.hstack([matrix, columns]), fit.family, fit.sampling, firth=fit.firth or "auto"
     )
-    return replace(wider, people=fit.people).tests([slice(matrix.shape[1], None)])[0]
+    return wider.tests([slice(matrix.shape[1], None)])[0]
 
 
 def hazard_diagnostics(fit: Fit) -> dict[str, Floats]:
@@ -136,8 +134,8 @@ def smoothed_schoenfeld(fit: Fit, transform: str) -> tuple[Floats, Floats]:
     shown = np.unique(first[np.linspace(0, len(first) - 1, _CURVE_POINTS).round().astype(int)])
     fitted = basis[shown] @ (parts.T @ residuals)
     # If the hazards are proportional, the residuals vary alike at all times.
-    people = weights if not fit.is_robust else None if fit.people is None else fit.people[rows]
-    shape = sandwich(parts, None, people) / sandwich(weights[:, None] / weights.sum(), None, people)
+    each = 1 / fit.sampling.units_per_row[rows]
+    shape = (parts.T * each) @ parts / (each @ np.square(weights / weights.sum()))
     spread = np.sqrt(np.einsum("ij,jk,ik->i", basis[shown], shape, basis[shown]))
     reach = critical_value(fit.estimates.df) * np.outer(fit.estimates.se, spread)
     return times[shown], np.array([fitted.T, fitted.T - reach, fitted.T + reach])

@@ -129,7 +129,7 @@ class RobustLogistic(UnpenalizedModel, LogisticModel):
         fit = Fit.of(self.design_, cohort)
         distances = self._measure_leverage(cohort, fit)
         is_far = distances > distance_cutoff(len(self.leverage_features_))
-        starts, kept = [], ~(is_far & self.leverage)
+        starts = []
         if self.leverage and is_far.any():
             fit = self._without(cohort, is_far)
         elif is_far.any() and not fit.separated and np.ptp(cohort.outcome.y[~is_far]):
@@ -139,7 +139,7 @@ class RobustLogistic(UnpenalizedModel, LogisticModel):
         self.objective_ = np.nan
         if not fit.separated:
             minimum, self.objective_ = fit_bianco_yohai(fit, starts, self.c)
-            fit = Fit(**vars(minimum), survey=fit.survey, people=cohort.weights.people[kept])
+            fit = Fit(**vars(minimum), sampling=fit.sampling.with_sandwich())
         notes = self._store_estimates(cohort, [fit])
         flags = self._flags(cohort, distances, is_far)
         flagged = np.zeros(len(np.asarray(y)), dtype=bool)

@@ -84,7 +84,7 @@ def concordance(
     require_method(method)
     sample = Sample.read(y, {"score": score}, horizon=horizon, **options)
     cohort, measure = sample.cohort, measure_concordance(sample, score, method)
-    truth = performance.Truth(cohort.outcome, cohort.weights, cohort.survey)
+    truth = performance.Truth(cohort.outcome, cohort.sampling)
     estimates = truth.estimates([measure], bessel=False)
     (estimate, lower, upper), se, reason = limits(estimates, 0, 1)[0], estimates.se.item(), None
     assert isinstance(cohort.outcome, TimeToEvent)

@@ -23,11 +23,11 @@ def proportion(truth: Truth, part: Bools, whole: Bools) -> tuple[float, float, f
     """
     measure, counts = truth.share(part, whole), truth.counts * whole
     share, size, df = measure.value, counts.sum(), np.inf
-    if np.isnan(share) or (truth.survey and truth.n_units(whole) < 2):
+    if np.isnan(share) or (truth.sampling.is_complex and truth.n_units(whole) < 2):
         return share, np.nan, np.nan
     if not truth.is_simple:
         variance = truth.estimates([measure], bessel=False).covariance.item()
-        df = truth.survey.take(whole).df if truth.survey else np.inf
+        df = truth.sampling.take(whole).df
         if variance > 1e-20:
             size = share * (1 - share) / variance
         else:

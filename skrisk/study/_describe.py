@@ -113,7 +113,7 @@ def _complete_against_incomplete(people: Participants) -> pd.DataFrame:
     if people.roles.weights:
         data[people.roles.weights] = people.cohort.weights.values
     if people.roles.cluster:
-        data[people.roles.cluster] = people.cohort.units
+        data[people.roles.cluster] = people.cohort.sampling.units
     return epi.left_out_table(data, required, **design)
 
 
@@ -135,8 +135,8 @@ def _flow(people: Participants) -> pd.DataFrame:
 
 def _with_sample(found: Description, people: Participants) -> Description:
     cohort, outcome = people.cohort, people.cohort.outcome
-    if cohort.is_clustered:
-        found = replace(found, n_clusters=int(cohort.units.max()) + 1)
+    if cohort.sampling.is_clustered:
+        found = replace(found, n_clusters=int(cohort.sampling.units.max()) + 1)
     if people.roles.survey_strata:
         found = replace(found, n_strata=people.data[people.roles.survey_strata].nunique())
     if not isinstance(outcome, TimeToEvent):

@@ -81,7 +81,7 @@ class Participants:
         cohort = self.cohort
         return {
             "weights": None if self.roles.weights is None else cohort.weights.values,
-            "cluster": cohort.units if cohort.is_clustered else None,
+            "cluster": cohort.sampling.clusters,
         }
 
     @property

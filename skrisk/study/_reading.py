@@ -40,7 +40,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
     cohort.require_cases()
     if options["features"] is None:
         others = [column for column in cohort.columns if column.name != names["exposure"]]
-        refuse_identifiers(others, is_clustered=cohort.is_clustered)
+        refuse_identifiers(others, is_clustered=cohort.sampling.is_clustered)
     outcome = cohort.outcome
     roles = Roles(
         event=outcome.event_label,

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from skrisk._cohort import Cohort
-from skrisk._pipelines import n_units, partition
+from skrisk._pipelines import partition
 from skrisk._typing import Bools, ColumnKey, Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling
@@ -143,10 +143,10 @@ def confirm_with_boosting(
     cohort = read_cohort(X, y, groups, sample_weight, weight_kind, estimator)
     cohort = followed_to(cohort, horizon)
     require_each_class(cohort, 2 * _N_PARTS, "confirm_with_boosting")
-    if n_units(cohort) < _LEAST_UNITS:
+    if cohort.sampling.n_units < _LEAST_UNITS:
         raise InputError(
             f"confirm_with_boosting needs at least {_LEAST_UNITS} independent rows or groups, and "
-            f"there are {n_units(cohort)}. Use a larger cohort, or smaller groups."
+            f"there are {cohort.sampling.n_units}. Use a larger cohort, or smaller groups."
         )
     with Loop.start(random_state, n_jobs, verbose) as loop:
         rng = loop.generator()

@@ -11,7 +11,7 @@ import pandas as pd
 from skrisk._cohort import Cohort
 from skrisk._inference.performance import FIGURES, Truth, concordances, figures
 from skrisk._outcomes import Binary, TimeToEvent
-from skrisk._pipelines import Chain, bootstrap_counts, gives_risks
+from skrisk._pipelines import Chain, gives_risks
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, Seed, TableLike, VectorLike
@@ -182,7 +182,9 @@ def bootstrap_validate(
     apparent = pd.Series(judge.figures(model, scores, np.ones((1, len(scores))))[0], metrics)
     is_linear = hasattr(Chain.of(model).model, "coef_")
     chosen = method if method != "auto" else ".632+" if is_linear else "out_of_bag"
-    table = summarise(apparent, replicates, chosen, distinct, judge.chance(scores), judge.df)
+    table = summarise(
+        apparent, replicates, chosen, distinct, judge.chance(scores), cohort.sampling.df
+    )
     if not np.ptp(scores):
         # A model that selected nothing orders no rows, even if some refits do.
         figure = ["estimate", "lower", "upper"]
@@ -206,10 +208,6 @@ class _Judge:
     def names(self) -> list[str]:
         is_followed = isinstance(self.cohort.outcome, TimeToEvent)
         return [*(FIGURES if self.truth else []), *["concordance"] * is_followed]
-
-    @property
-    def df(self) -> float:
-        return self.cohort.survey.df if self.cohort.survey else np.inf
 
     def figures(self, model: Any, scores: Floats, counts: Floats) -> Floats:
         """A row of figures for each row of ``counts``, which says how often each row is drawn."""
@@ -236,7 +234,7 @@ def _replicate(
     estimator: Any, judge: _Judge, distinct: bool, _: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Bools]:
     """Refit once. Returns the figures on each of ``_ROWS``, the scores and the rows left out."""
-    counts = bootstrap_counts(judge.cohort, rng)
+    counts = judge.cohort.sampling.resample(rng).astype(int)
     if distinct:
         counts = np.minimum(counts, 1)
     weights = np.array([counts, np.ones(len(counts)), counts == 0], dtype=float)

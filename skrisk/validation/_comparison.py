@@ -231,7 +231,7 @@ def compare_models(
         pd.Series(are_risks, names, name="gives_risks"),
         plain_outcome(tested),
         None if tested.weights.are_frequencies else tested.weights.values,
-        tested.units if tested.is_clustered else None,
+        tested.sampling.clusters,
         horizon,
         resampling,
         summary if has_cases else summary.rename(columns={"auc": "concordance"}),

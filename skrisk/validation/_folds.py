@@ -53,9 +53,9 @@ def _splits(cv: Any, cohort: Cohort, n_given: int, rng: np.random.Generator) -> 
     if hasattr(cv, "test_fold"):
         cv = cv.split()
     elif hasattr(cv, "get_n_splits"):
-        if splits_by_group(cv) and not cohort.is_clustered:
+        if splits_by_group(cv) and not cohort.sampling.is_clustered:
             raise InputError(f"cv={type(cv).__name__} splits by cluster. Pass groups= as well.")
-        outcome, groups = cohort.outcome, cohort.units if splits_by_group(cv) else None
+        outcome, groups = cohort.outcome, cohort.sampling.units if splits_by_group(cv) else None
         labels = outcome.labels if isinstance(outcome, Binary) else outcome.is_case
         return list(seeded(cv, rng).split(cohort.table.source, labels, groups))
     given = np.arange(n_given)
@@ -78,8 +78,9 @@ def _check(cohort: Cohort, train: Ints, test: Ints, horizon: float | None) -> No
             "A test set of cv has fewer than two cases or two controls. Use fewer, stratified "
             f"folds{'' if horizon is None else ', or a horizon that more rows reach'}."
         )
-    if np.isin(cohort.units[test], cohort.units[train]).any():
+    if np.isin(cohort.sampling.units[test], cohort.sampling.units[train]).any():
         raise InputError(
-            f"cv puts the same {'group' if cohort.is_clustered else 'row'} in a training set "
-            "and in its test set. Pass a number of folds, or a splitter that parts them."
+            f"cv puts the same {'group' if cohort.sampling.is_clustered else 'row'} in a "
+            "training set and in its test set. Pass a number of folds, or a splitter that parts "
+            "them."
         )

@@ -53,7 +53,8 @@ def read_cohort(
             "survey weights, pass weight_kind='sampling'."
         )
     rows = np.repeat(np.arange(cohort.n_rows), people.round().astype(int))
-    return replace(cohort.take(rows), weights=Weights(np.ones(len(rows)), True))
+    cohort, weights = cohort.take(rows), Weights(np.ones(len(rows)), True)
+    return replace(cohort, sampling=replace(cohort.sampling, weights=weights))
 
 
 def _with_codes(cohort: Cohort, estimator: Any) -> Cohort:
@@ -82,7 +83,7 @@ def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
         "horizon": horizon,
         "sample_weight": weights.values,
         "weight_kind": "counts" if weights.are_frequencies else "sampling",
-        "cluster": cohort.units if cohort.is_clustered else None,
+        "cluster": cohort.sampling.clusters,
     }
 
 
@@ -109,10 +110,10 @@ def followed_to(cohort: Cohort, horizon: float | None) -> Cohort:
 
 
 def require_each_class(cohort: Cohort, least: int, method: str) -> None:
-    outcome, unit = cohort.outcome, "group" if cohort.is_clustered else "row"
+    outcome, unit = cohort.outcome, "group" if cohort.sampling.is_clustered else "row"
     is_binary = isinstance(outcome, Binary)
     for rows in (outcome.is_case, ~outcome.is_case)[: 1 + is_binary]:
-        if (count := np.count_nonzero(np.bincount(cohort.units[rows]))) >= least:
+        if (count := np.count_nonzero(np.bincount(cohort.sampling.units[rows]))) >= least:
             continue
         found = f"the event, but there are {count}"
         if is_binary:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from skrisk._cohort import Cohort
 from skrisk._inference import Estimates
-from skrisk._pipelines import UntraceableError, halves, n_units
+from skrisk._pipelines import UntraceableError, halves
 from skrisk._typing import Floats
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.validation._engine import Loop, Resampling
@@ -34,7 +34,7 @@ def sizes_by_halves(
     refits: dict[int, dict[str, Floats]] = {}
     task = _Refits(estimator, cohorts, first, options)
     resampling = loop.run(task, n_resamples, "Ranking", collect=refits.__setitem__)
-    df = min(len(refits), n_units(first)) - 1
+    df = min(len(refits), first.sampling.n_units) - 1
     for position, name in enumerate(first.table.names):
         curve = shown.curves[name]
         flat = np.zeros(len(curve))

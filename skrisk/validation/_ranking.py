@@ -247,7 +247,7 @@ def _with_level_error(table: pd.DataFrame, cohort: Cohort, horizon: float | None
     is_case = outcome.is_case
     if isinstance(outcome, TimeToEvent) and horizon is not None:
         is_case = is_case & (outcome.time <= horizon)
-    truth = Truth(outcome, cohort.weights, cohort.survey)
+    truth = Truth(outcome, cohort.sampling)
     level = truth.estimates([truth.mean(is_case)])
     risk = level.coef[0]
     # The relative error of risk * (1 - risk).

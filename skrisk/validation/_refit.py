@@ -18,8 +18,8 @@ from skrisk.exceptions import InputError
 def refit(estimator: Any, cohort: Cohort, rows: Ints | None, rng: np.random.Generator) -> Any:
     """Fit a seeded copy on ``rows``, or on all."""
     if rows is None:
-        return _fit(seeded(estimator, rng), cohort, cohort, cohort.units)
-    return _fit(seeded(estimator, rng), cohort, cohort.take(rows), cohort.units[rows])
+        return _fit(seeded(estimator, rng), cohort, cohort, cohort.sampling.units)
+    return _fit(seeded(estimator, rng), cohort, cohort.take(rows), cohort.sampling.units[rows])
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def refit_drawn(
     The resample is held while the copy is used: memory that lies free for long is slow to get back.
     """
     model = seeded(estimator, rng)
-    if cohort.survey is None and counts.max() > 1 and _takes_counts(model):
+    if not cohort.sampling.is_complex and counts.max() > 1 and _takes_counts(model):
         # The same fit as on repeated rows, from 63% as many.
         part = cohort.take(rows := np.flatnonzero(counts))
         yield _fit(model, cohort, part, rows, counts[rows].astype(float))
@@ -39,7 +39,7 @@ def refit_drawn(
     part = cohort.take(rows := np.repeat(np.arange(len(counts)), counts))
     # A cluster that is drawn twice stands for two clusters of the population.
     copy = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
-    yield _fit(model, cohort, part, cohort.units[rows] + copy * cohort.n_rows)
+    yield _fit(model, cohort, part, cohort.sampling.units[rows] + copy * cohort.n_rows)
 
 
 def _fit(
@@ -51,7 +51,7 @@ def _fit(
     for step in parts(model):
         if weights is not None and "weight_kind" in own_params(step):
             step.weight_kind = "sampling" if counts is None else "counts"
-    cluster = units if cohort.is_clustered else None
+    cluster = units if cohort.sampling.is_clustered else None
     with cohort.table.settling():
         return fit_with(
             model, part.table.source, part.outcome.labels, weights=weights, cluster=cluster

@@ -95,8 +95,8 @@ class _HeldOut:
             rises[shift] = (after - true) * weights * np.roll(weights, shift, axis=1)
         by_row = rises.mean(axis=0)
         totals = by_row.sum(axis=1)
-        if self.cohort.is_clustered:
-            totals = np.bincount(self.cohort.units[blocks].ravel(), by_row.ravel())
+        if self.cohort.sampling.is_clustered:
+            totals = np.bincount(self.cohort.sampling.units[blocks].ravel(), by_row.ravel())
         return (
             float(by_row.sum()),
             float(rises.sum(axis=2).var(axis=0).sum()),

@@ -19,7 +19,7 @@ def fit_matrix(
 ) -> Fit:
     """Fit the cohort's outcome on ``matrix``, by Firth's method under separation."""
     cohort.require_cases()
-    fit = Fit.of_arrays(matrix, family_of(cohort, ties=ties), cohort.survey, start=start)
+    fit = Fit.of_arrays(matrix, family_of(cohort, ties=ties), cohort.sampling, start=start)
     if not fit.converged:
         raise InputError("The unpenalised model did not converge. Pool sparse levels.")
     return fit
@@ -32,7 +32,7 @@ def guarded_slopes(fit: Fit, blocks: Iterable[slice]) -> Estimates:
     model's own covariance bounds nothing.
     """
     slopes = fit.slopes
-    if fit.survey is None or np.ptp(fit.family.weights):
+    if not fit.is_robust or np.ptp(fit.family.weights):
         return slopes
     first, covariance = int(fit.family.has_intercept), slopes.covariance.copy()
     floor = fit.model_covariance[first:, first:]
@@ -70,7 +70,7 @@ def discrimination(
         by_fold[fold, model] = measure.value
         influence[:, model] += shares[fold] * measure.influence
     measures = list(map(Measure, shares @ by_fold, influence.T))
-    return Truth(outcome, weights, cohort.survey).estimates(measures, bessel=False), by_fold
+    return Truth(outcome, cohort.sampling).estimates(measures, bessel=False), by_fold
 
 
 def difference(estimates: Estimates, a: int, b: int) -> tuple[float, ...]:

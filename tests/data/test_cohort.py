@@ -82,7 +82,7 @@ def test_undeclared_weights_never_count_for_more_than_the_rows():
     for weights in rng.integers(2000, 60000, 300), 1 + 8 * y, np.full(300, 2):
         assert Cohort.read(X, y, sample_weight=weights).weights.sample_size <= 300.001
     declared = Cohort.read(X, y, sample_weight=np.full(300, 2), weight_kind="counts")
-    assert (declared.weights.sample_size, declared.survey) == (600, None)
+    assert (declared.weights.sample_size, declared.sampling.is_complex) == (600, False)
 
 
 def test_a_cross_table_holds_counts_and_other_few_rows_must_say():
@@ -104,9 +104,9 @@ DESIGN = {"outcome": "y", "weights": "w", "cluster": "psu", "survey_strata": "st
 
 def test_clusters_are_nested_in_strata_and_rows_are_a_domain(survey, as_frame):
     cohort = Cohort.from_roles(as_frame(survey), features=None, **DESIGN)
-    assert (cohort.table.names, cohort.survey.df) == (["x"], 3)
-    domain = cohort.take(np.arange(32)).survey
-    assert (domain.df, len(domain.strata)) == (2, 6)
+    assert (cohort.table.names, cohort.sampling.df) == (["x"], 3)
+    domain = cohort.take(np.arange(32)).sampling
+    assert (domain.df, len(domain.stratum_of_unit)) == (2, 6)
 
 
 @pytest.mark.parametrize(

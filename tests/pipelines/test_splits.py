@@ -3,7 +3,7 @@ import pytest
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from skrisk._cohort import Cohort
-from skrisk._pipelines import bootstrap_counts, fold_weights, holdout, partition
+from skrisk._pipelines import fold_weights, holdout, partition
 from skrisk.exceptions import InputError
 
 RNG = np.random.default_rng(0)
@@ -13,12 +13,14 @@ COHORT = Cohort.read(X, Y, sample_weight=WEIGHTS, cluster=CLUSTER)
 
 
 def is_constant_in_clusters(values):
-    return len(set(zip(COHORT.units, values, strict=True))) == COHORT.units.max() + 1
+    return (
+        len(set(zip(COHORT.sampling.units, values, strict=True))) == COHORT.sampling.units.max() + 1
+    )
 
 
 def test_draws_keep_clusters_whole():
     rng = np.random.default_rng(1)
-    for draw in bootstrap_counts(COHORT, rng), partition(COHORT, 3, rng), holdout(COHORT, 0.3, rng):
+    for draw in COHORT.sampling.resample(rng), partition(COHORT, 3, rng), holdout(COHORT, 0.3, rng):
         assert is_constant_in_clusters(draw)
         assert len(set(draw)) > 1
 

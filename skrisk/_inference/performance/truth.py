@@ -10,9 +10,8 @@ from skrisk._cohort import Cohort
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.life_table import LifeTable
 from skrisk._inference.performance.censoring import Censoring, read_horizon, refuse_delayed_entry
-from skrisk._inference.sandwich import sandwich
 from skrisk._outcomes import Binary, TimeToEvent
-from skrisk._sampling import Survey, Weights
+from skrisk._sampling import Sampling, Weights
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -34,8 +33,7 @@ class Truth:
     """
 
     outcome: Binary | TimeToEvent
-    weights: Weights
-    survey: Survey | None = None
+    sampling: Sampling
     censoring: Censoring | None = None
 
     @classmethod
@@ -55,10 +53,14 @@ class Truth:
                 "horizon needs times, but y is a yes/no outcome. Pass "
                 "skrisk.follow_up(time, status) as y, or leave horizon out."
             )
-        truth = cls(outcome, cohort.weights, cohort.survey, censoring)
+        truth = cls(outcome, cohort.sampling, censoring)
         if censoring is not None and not truth.counts[~truth.is_case].any():
             raise InputError(f"Nobody is event-free at horizon={horizon}. Choose an earlier one.")
         return truth
+
+    @property
+    def weights(self) -> Weights:
+        return self.sampling.weights
 
     @cached_property
     def is_case(self) -> Bools:
@@ -78,7 +80,7 @@ class Truth:
     @property
     def is_simple(self) -> bool:
         """Whether outcomes are all seen, in independent people, so that exact methods hold."""
-        return self.survey is None and self.censoring is None
+        return not self.sampling.is_complex and self.censoring is None
 
     @property
     def reaches_horizon(self) -> bool:
@@ -91,23 +93,21 @@ class Truth:
 
     def n_units(self, rows: Bools) -> int:
         """Likewise the independent units: clusters, if there are any."""
-        if self.survey is None:
-            return self.n_people(rows)
-        return int(np.count_nonzero(np.bincount(self.survey.units[rows & (self.counts > 0)])))
+        return self.sampling.count_units(rows & (self.counts > 0))
 
     def take(self, rows: Ints | Bools) -> "Truth":
         """Some rows, with weights for their own censoring."""
-        outcome, weights, censoring = self.outcome.take(rows), self.weights.take(rows), None
+        outcome, sampling, censoring = self.outcome.take(rows), self.sampling.take(rows), None
         if self.censoring is not None and isinstance(outcome, TimeToEvent):
-            censoring = replace(self.censoring, life=LifeTable.of(outcome, weights.values))
-        return Truth(outcome, weights, self.survey and self.survey.take(rows), censoring)
+            censoring = replace(self.censoring, life=LifeTable.of(outcome, sampling.weights.values))
+        return Truth(outcome, sampling, censoring)
 
     def repeated(self, times: Floats | Ints) -> "Truth":
         """A resample in which each row is drawn so many ``times``."""
-        weights, censoring = replace(self.weights, values=self.weights.values * times), None
+        weights, censoring = self.weights.values * times, None
         if self.censoring is not None:
-            censoring = replace(self.censoring, life=self.censoring.life.weighted(weights.values))
-        return Truth(self.outcome, weights, self.survey, censoring)
+            censoring = replace(self.censoring, life=self.censoring.life.weighted(weights))
+        return Truth(self.outcome, self.sampling.with_weights(weights), censoring)
 
     def measure(self, value: float, terms: Floats) -> Measure:
         """A figure that moves as the sum of ``terms``, which are in proportion to ``counts``."""
@@ -130,9 +130,9 @@ class Truth:
     def estimates(self, measures: Sequence[Measure], *, bessel: bool = True) -> Estimates:
         """``bessel`` gives independent rows the factor n / (n - 1), which designs have anyway."""
         influence = np.column_stack([measure.influence for measure in measures])
-        covariance = sandwich(influence, self.survey, self.weights.people)
-        if bessel and self.survey is None:
+        covariance = self.sampling.variance(influence)
+        if bessel and not self.sampling.is_complex:
             size = max(self.weights.sample_size, 2)
             covariance *= size / (size - 1)
         values = np.array([measure.value for measure in measures])
-        return Estimates(values, covariance, self.survey.df if self.survey else np.inf)
+        return Estimates(values, covariance, self.sampling.df)

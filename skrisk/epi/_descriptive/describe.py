@@ -54,7 +54,7 @@ class Describer:
     def is_too_large(self, column: Column) -> bool:
         """Whether a factor has too many cells for design-based variances."""
         n_cells = len(self.groups.levels) * len(column.levels) if isinstance(column, Factor) else 0
-        return self.cohort.survey is not None and n_cells > _totals.MAX_CELLS
+        return self.cohort.sampling.is_complex and n_cells > _totals.MAX_CELLS
 
     def _statistics(self, n_rows: int, **columns: Floats) -> Floats:
         table = np.full((n_rows, len(self.sizes), len(STATISTICS)), np.nan)
@@ -71,7 +71,7 @@ class Describer:
         n, mean, variance, q1, median, q3 = np.transpose(
             [(x.n, x.mean, x.variance, *x.quartiles()) for x in samples]
         )
-        if self.cohort.survey is None:
+        if not self.cohort.sampling.is_complex:
             se, test = np.sqrt(variance / n), _numbers.number_test(groups, skewed=skewed)
             difference = _numbers.mean_limits(*groups) if len(groups) == 2 else np.full(3, np.nan)
         else:
@@ -121,7 +121,7 @@ class Describer:
             shares = weighted.T / weighted.sum(axis=1)
             se = np.sqrt(shares * (1 - shares) / known)
         difference, test = np.full((3, n_levels), np.nan), _compare.NO_TEST
-        if self.cohort.survey is None:
+        if not self.cohort.sampling.is_complex:
             test = _compare.count_test(people[1:])
             if n_groups == 2:
                 tables = np.stack([known[1:] - people[1:].T, people[1:].T], axis=2)
@@ -143,12 +143,11 @@ class Describer:
         self, cells: Ints, shape: tuple[int, int]
     ) -> tuple[Floats, Floats, tuple[str, float]]:
         """Standard errors by level and group, the differences, and Rao and Scott's test."""
-        assert self.cohort.survey is not None
         (n_groups, n_levels), positions = shape, np.arange(shape[0] * shape[1]).reshape(shape)
         totals = _totals.cell_totals(self.cohort, cells, positions.size)
         overall = _shares(totals.transformed(np.tile(np.eye(n_levels), n_groups)), n_levels)
         shares = _shares(totals, n_levels)
-        usable = _totals.domain_sizes(self.cohort.survey, cells // n_levels, n_groups)[0] > 1
+        usable = self.cohort.sampling.domain_sizes(cells // n_levels, n_groups)[0] > 1
         se = np.vstack([overall.se, np.where(usable[:, None], shares.se.reshape(shape), np.nan)])
         difference = np.full((3, n_levels), np.nan)
         if n_groups == 2 and usable.all():

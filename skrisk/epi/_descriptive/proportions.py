@@ -65,7 +65,7 @@ def proportion_difference(
         raise InputError("by gives one group among the complete rows. A difference needs two.")
     cells = np.column_stack([groups.counts(people * (1 - y)), groups.counts(people * y)])
     shares = _totals.group_ratios(cohort, groups.codes, len(cells), y)
-    limits, tests = _exact(cells, correct) if cohort.survey is None else _by_design(shares)
+    limits, tests = _by_design(shares) if cohort.sampling.is_complex else _exact(cells, correct)
     columns = {
         "n": cells.sum(axis=1).round().astype(int),
         "cases": cells[:, 1].round().astype(int),

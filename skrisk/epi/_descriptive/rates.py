@@ -78,11 +78,11 @@ def rate_table(
             "Pool or drop those rows."
         )
     notes = cohort.counts.notes() + _totals.design_notes(cohort)
-    if cohort.survey is None:
+    if not cohort.sampling.is_complex:
         figures = _exact(cases, person_time)
     else:
         rates = _totals.group_ratios(cohort, groups.codes, len(n), followed.y, exposure)
-        figures = _by_design(rates, _totals.domain_sizes(cohort.survey, groups.codes, len(n))[1])
+        figures = _by_design(rates, cohort.sampling.domain_sizes(groups.codes, len(n))[1])
         if np.isnan(figures[1]).any():
             notes.append(
                 "A group without cases, or within one cluster, has no design-based limits."

@@ -4,8 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from skrisk._cohort import Cohort
-from skrisk._inference import ChiSquare, Estimates, sandwich
-from skrisk._sampling import Survey
+from skrisk._inference import ChiSquare, Estimates
 from skrisk._typing import Floats, Ints
 
 #: The covariance of a table's cells is a square matrix of them all.
@@ -16,10 +15,10 @@ WEIGHTED_NOTE = "Counts are of the participants; all other figures are weighted.
 def design_notes(cohort: Cohort) -> list[str]:
     """Say how weights and clusters enter a descriptive table."""
     notes = [] if cohort.weights.are_frequencies else [WEIGHTED_NOTE]
-    if cohort.survey is not None:
+    if cohort.sampling.is_complex:
         notes.append(
-            f"Intervals and tests allow for the design, which has {cohort.survey.df:,} degrees of "
-            "freedom."
+            f"Intervals and tests allow for the design, which has {cohort.sampling.df:,} degrees "
+            "of freedom."
         )
     return notes
 
@@ -43,8 +42,8 @@ def group_ratios(
     totals = np.where(totals > 0, totals, np.nan)
     influence = np.nan_to_num((above - (sums / totals)[groups] * below) / totals[groups])
     estimates = _estimates(cohort, sums / totals, influence, groups)
-    if cohort.survey is not None:
-        alone = np.flatnonzero(domain_sizes(cohort.survey, groups, n_groups)[0] < 2)
+    if cohort.sampling.is_complex:
+        alone = np.flatnonzero(cohort.sampling.domain_sizes(groups, n_groups)[0] < 2)
         estimates.covariance[alone, alone] = np.nan
     return estimates
 
@@ -55,22 +54,8 @@ def _estimates(cohort: Cohort, values: Floats, influence: Floats, codes: Ints) -
     matrix = sparse.csr_array(
         (influence[rows], codes[rows], np.arange(len(rows) + 1)), (len(rows), len(values))
     )
-    survey = cohort.survey and cohort.survey.take(rows)
-    covariance = sandwich(matrix, survey, cohort.weights.people[rows])
-    return Estimates(values, covariance, survey.df if survey else np.inf)
-
-
-def domain_sizes(survey: Survey, groups: Ints, n_groups: int) -> tuple[Ints, Ints]:
-    """By group, its sampling units and its degrees of freedom."""
-    known = groups >= 0
-
-    def count(members: Ints) -> Ints:
-        pairs = np.unique(members.astype(np.int64) * n_groups + groups[known])
-        return np.bincount(pairs % n_groups, minlength=n_groups)
-
-    units = survey.units[known]
-    n_units = count(units) if survey.is_clustered else np.bincount(groups[known], None, n_groups)
-    return n_units, n_units - count(survey.strata[units])
+    sampling = cohort.sampling.take(rows)
+    return Estimates(values, sampling.variance(matrix), sampling.df)
 
 
 def contrasts(estimates: Estimates) -> Estimates:

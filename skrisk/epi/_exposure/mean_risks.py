@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from skrisk._cohort import Cohort
-from skrisk._inference import Estimates, Fit, sandwich
+from skrisk._inference import Estimates, Fit
 from skrisk._solvers.families import CoxEvaluation
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._terms import ModelTerms, Values
@@ -84,7 +84,7 @@ def _estimates(means: Sequence[_Mean], fits: Sequence[Fit], cohort: Cohort) -> E
             added += gradients @ np.nan_to_num(fit.estimates.covariance) @ gradients.T
         else:
             influence += fit.influence(gradients)
-    covariance = sandwich(influence, cohort.survey, cohort.weights.people) + added
+    covariance = cohort.sampling.variance(influence) + added
     return Estimates(np.array([mean.value for mean in means]), covariance, fits[0].estimates.df)
 
 

@@ -142,9 +142,15 @@ def _read_window(cohort: Cohort, start: object, horizon: object) -> tuple[float,
             f"horizon={window[1]:g} is past the last follow-up in {outcome.time_name!r}"
             f"{'' if cohort.strata is None else ' of some stratum'}. Choose an earlier one."
         )
-    if outcome.entry is not None and cohort.is_clustered:
-        entries, exits = (cohort.units + 1j * times for times in (outcome.entry, outcome.time))
-        if np.isin(entries, exits).sum() > 0.5 * (cohort.n_rows - cohort.units.max() - 1) > 0:
+    if outcome.entry is not None and cohort.sampling.is_clustered:
+        entries, exits = (
+            cohort.sampling.units + 1j * times for times in (outcome.entry, outcome.time)
+        )
+        if (
+            np.isin(entries, exits).sum()
+            > 0.5 * (cohort.n_rows - cohort.sampling.units.max() - 1)
+            > 0
+        ):
             raise InputError(
                 "Rows of start and stop cannot be standardised, as each person has several. Keep "
                 "one row a person, with the values at entry."

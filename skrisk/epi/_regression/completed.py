@@ -291,8 +291,7 @@ def _fixed_parts(cohort: Cohort) -> dict[str, Any]:
         parts[f"the outcome {outcome.name!r}"] = outcome.y
     parts["their columns"] = cohort.table.names
     parts["the weights or counts"] = cohort.weights.values
-    if cohort.survey is not None:
-        parts |= {"the cluster": cohort.survey.units, "the survey_strata": cohort.survey.strata}
+    parts |= {"the cluster": cohort.sampling.clusters, "the survey_strata": cohort.sampling.strata}
     if cohort.strata is not None:
         parts[f"the column {cohort.strata.name!r}"] = cohort.strata.codes
     return parts

@@ -7,7 +7,7 @@ import numpy as np
 from skrisk._cohort import Cohort
 from skrisk._data import Factor
 from skrisk._outcomes import Binary
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling, Survey
 from skrisk._typing import Bools
 from skrisk.epi._regression.completed import Completed
 from skrisk.exceptions import InputError
@@ -25,7 +25,7 @@ def mixed_sets(cohort: Cohort, sets: Factor) -> Bools:
 def with_matched_sets(completed: Completed) -> Completed:
     """Check the sets of a yes/no outcome. Under sampling weights they are the sampling units."""
     cohort = completed.base
-    sets, survey = cohort.strata, cohort.survey
+    sets = cohort.strata
     if sets is None or not isinstance(cohort.outcome, Binary):
         return completed
     sizes, n_cases = sets.counts(), sets.counts(cohort.outcome.y)
@@ -40,8 +40,8 @@ def with_matched_sets(completed: Completed) -> Completed:
             f"A matched set of {sets.name!r} has more than {MAX_SET_CELLS:,} rows times cases, "
             "which is the limit. Sets so large can be a factor among the features instead."
         )
-    if survey is not None:
-        cohort = replace(cohort, survey=_survey_of_sets(cohort, sets, survey))
+    if cohort.sampling.is_complex:
+        cohort = replace(cohort, sampling=_sampling_of_sets(cohort.sampling, sets))
     remarks = [f"Odds ratios are conditional on {is_mixed.sum():,} matched sets of {sets.name!r}."]
     if n_idle := int(sizes[~is_mixed].sum()):
         remarks.append(
@@ -50,16 +50,16 @@ def with_matched_sets(completed: Completed) -> Completed:
     return replace(completed, base=cohort, remarks=[*completed.remarks, *remarks])
 
 
-def _survey_of_sets(cohort: Cohort, sets: Factor, survey: Survey) -> Survey:
+def _sampling_of_sets(sampling: Sampling, sets: Factor) -> Sampling:
     _, firsts, codes = np.unique(sets.codes, return_index=True, return_inverse=True)
-    strata = survey.strata[survey.units]
-    shared = {"weights": cohort.weights.values, "survey_strata": strata}
-    for role, values in (
-        shared | ({"cluster": survey.units} if survey.is_clustered else {})
-    ).items():
-        if (values != values[firsts][codes]).any():
+    weights, strata = sampling.weights, sampling.strata
+    shared = {"weights": weights.values, "survey_strata": strata, "cluster": sampling.clusters}
+    for role, values in shared.items():
+        if values is not None and (values != values[firsts][codes]).any():
             raise InputError(
                 f"{role} varies within matched sets of {sets.name!r}. A set is sampled as a "
                 "whole, so give its members one value."
             )
-    return survey if survey.is_clustered else Survey(codes, strata[firsts], True)
+    if sampling.is_clustered:
+        return sampling
+    return Survey(weights, codes, np.zeros_like(firsts) if strata is None else strata[firsts], True)

@@ -123,7 +123,7 @@ def _analyse(
         [np.bincount(x, cohort.weights.people, 4 * len(strata.levels)) for x in codes], 0
     )
     tallied: CountedCells | EstimatedCells = CountedCells(people.reshape(-1, 2, 2), correct)
-    if cohort.survey is not None or len(cohorts) > 1:
+    if cohort.sampling.is_complex or len(cohorts) > 1:
         _require_few_strata(strata)
         tallied = EstimatedCells.of(cohort, list(codes), len(strata.levels))
     cells: Cells = tallied

@@ -36,17 +36,17 @@ class EstimatedCells:
     def of(cls, cohort: Cohort, completions: list[Ints], n_strata: int) -> "EstimatedCells":
         """From each row's cell in every completed table, pooled by Rubin's rules if several."""
         each = (_totals.cell_totals(cohort, cells, 4 * n_strata) for cells in completions)
-        survey, strata = cohort.survey, completions[0] // 4
-        complete_df = survey.df if survey else cohort.weights.sample_size - 1
+        sampling, strata = cohort.sampling, completions[0] // 4
+        complete_df = sampling.df if sampling.is_complex else cohort.weights.sample_size - 1
         totals = pool(list(each), df=complete_df) if len(completions) > 1 else next(each)
         df = np.full(n_strata, np.inf)
-        if survey is not None:
-            by_arm = _totals.domain_sizes(survey, completions[0] // 2, 2 * n_strata)[0]
+        if sampling.is_complex:
+            by_arm = sampling.domain_sizes(completions[0] // 2, 2 * n_strata)[0]
             varies = by_arm.reshape(-1, 2).min(axis=1) > 1
-            df = _totals.domain_sizes(survey, strata, n_strata)[1] * varies
+            df = sampling.domain_sizes(strata, n_strata)[1] * varies
         n_rows = np.bincount(strata, cohort.weights.people, n_strata).clip(min=2)
-        inflation = np.ones(n_strata) if cohort.is_clustered else np.sqrt(n_rows / (n_rows - 1))
-        return cls(totals, df, inflation, survey is not None)
+        inflation = np.ones(n_strata) if sampling.is_clustered else np.sqrt(n_rows / (n_rows - 1))
+        return cls(totals, df, inflation, sampling.is_complex)
 
     @property
     def counts(self) -> Floats:

@@ -79,6 +79,6 @@ def cumulative_incidence(
 
 def _curve(group: Group) -> dict[str, Any]:
     life = group.life
-    se, lower, upper = group.limits(1 - life.incidence, life.jackknife(group.survey), "log-log")
+    se, lower, upper = group.limits(1 - life.incidence, life.jackknife(group.sampling), "log-log")
     estimates = {"incidence": life.incidence, "se": se, "lower": 1 - upper, "upper": 1 - lower}
     return group.counts() | estimates | {"event_free": life.survival}

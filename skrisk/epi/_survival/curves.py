@@ -13,7 +13,7 @@ from skrisk._inference import ChiSquare, critical_value
 from skrisk._inference.life_table import LifeTable, read_moment
 from skrisk._inference.logrank import MAX_DESIGN_GROUPS, expected_events, logrank
 from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent
-from skrisk._sampling import Survey
+from skrisk._sampling import Sampling
 from skrisk._text import Notes, listing
 from skrisk._typing import Floats, VectorLike
 from skrisk.epi._descriptive import totals as _totals
@@ -95,7 +95,7 @@ class Group:
 
     life: LifeTable
     people: LifeTable
-    survey: Survey | None
+    sampling: Sampling
 
     def counts(self) -> dict[str, Any]:
         rows = self.people.at_risk, *self.people.ends[[1, 2, 0]]
@@ -106,7 +106,7 @@ class Group:
         self, free: Floats, variance: Floats, interval: str
     ) -> tuple[Floats, Floats, Floats]:
         """The standard error and 95% limits of a chance of being ``free`` of the event."""
-        df = self.survey.df if self.survey else np.inf
+        df = self.sampling.df
         se = np.where((free > 1e-12) & ((df > 0) | (free == 1)), np.sqrt(variance), np.nan) * (
             free < 1
         )
@@ -134,11 +134,11 @@ class Followed:
         self.members = list(self._members())
 
     def _members(self) -> Iterator[Group]:
-        weights, survey = self.cohort.weights.counts, self.cohort.survey
+        weights, sampling = self.cohort.weights.counts, self.cohort.sampling
         people, order = self.cohort.weights.people, np.argsort(self.groups.codes, kind="stable")
         for rows in np.split(order, np.cumsum(self.groups.counts()[:-1]).astype(int)):
             life = LifeTable.of(self.outcome.take(rows), weights[rows], self.start)
-            yield Group(life, life.weighted(people[rows]), survey and survey.take(rows))
+            yield Group(life, life.weighted(people[rows]), sampling.take(rows))
 
     def fields(self, curves: list[dict[str, Any]], **by_group: Any) -> dict[str, Any]:
         """The fields of ``Curves``, from each group's columns and further figures by group."""
@@ -165,13 +165,15 @@ class Followed:
         }
 
     def _test(self, whole: LifeTable) -> ChiSquare:
-        survey, n_groups = self.cohort.survey, len(self.index)
-        if survey is not None and n_groups > MAX_DESIGN_GROUPS:
+        sampling, n_groups = self.cohort.sampling, len(self.index)
+        if sampling.is_complex and n_groups > MAX_DESIGN_GROUPS:
             self.notes.add(f"No log-rank test: under a design it takes {MAX_DESIGN_GROUPS} groups.")
-        elif survey and _totals.domain_sizes(survey, self.groups.codes, n_groups)[0].min() < 2:
+        elif (
+            sampling.is_complex and sampling.domain_sizes(self.groups.codes, n_groups)[0].min() < 2
+        ):
             self.notes.add("No log-rank test, and no limits for a group within one cluster.")
         elif n_groups > 1:
-            return logrank(whole, self.groups, survey)
+            return logrank(whole, self.groups, sampling)
         return ChiSquare()
 
     def _caveats(self) -> list[str]:

@@ -98,7 +98,7 @@ def kaplan_meier(
 def _curve(group: Group, interval: str) -> dict[str, Any]:
     life, counts = group.life, group.counts()
     del counts["competing"]
-    variance = life.jackknife(group.survey) if group.survey else life.greenwood()
+    variance = life.jackknife(group.sampling) if group.sampling.is_complex else life.greenwood()
     se, lower, upper = group.limits(life.survival, variance, interval)
     return counts | {"survival": life.survival, "se": se, "lower": lower, "upper": upper}
 

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import stats
 
 from skrisk._cohort import Cohort
-from skrisk._inference import sandwich, score_sandwich
 from skrisk._solvers.families import Evaluation
 from skrisk._solvers.path import Basis
 from skrisk._solvers.path.loss import Loss
@@ -24,7 +23,6 @@ def design_effects(basis: Basis, cohort: Cohort, groups: Bools, theta: Floats | 
     It is the variance of a group's score under the design, over that among ``sample_size``
     independent people. Few clusters estimate it poorly, which costs what Student's t does.
     """
-    assert cohort.survey is not None
     eta = np.full(cohort.n_rows, basis.family.null_intercept)
     if theta is not None:
         used = np.flatnonzero(theta[1:])
@@ -37,8 +35,8 @@ def design_effects(basis: Basis, cohort: Cohort, groups: Bools, theta: Floats | 
     # A group that varies only among rows without residuals has no score at all.
     floor = 1e-6 * simple.max() or 1.0
     effects = (np.maximum(designed, 0) + floor) / (np.maximum(simple, 0) + floor)
-    if cohort.is_clustered:
-        effects *= (stats.t.isf(stats.norm.sf(_DECISIVE_Z), cohort.survey.df) / _DECISIVE_Z) ** 2
+    if cohort.sampling.is_clustered:
+        effects *= (stats.t.isf(stats.norm.sf(_DECISIVE_Z), cohort.sampling.df) / _DECISIVE_Z) ** 2
     return np.asarray(effects)
 
 
@@ -56,9 +54,9 @@ def _score_variances(
             yield block
 
     if basis.source.is_partitioned:
-        designed = score_sandwich(evaluation, basis.blocks(coordinates), cohort.survey).diagonal()
+        designed = cohort.sampling.score_variance(evaluation, basis.blocks(coordinates)).diagonal()
         sums[0], square = evaluation.score_sums(basis.blocks(coordinates), inverse_shares)
         sums[1] = square.diagonal()
     else:
-        designed = sandwich(scores(), cohort.survey, diagonal=True)
+        designed = cohort.sampling.variance(scores(), diagonal=True)
     return np.array([designed, (sums[1] - sums[0] ** 2) / max(1, weights.sample_size - 1)])

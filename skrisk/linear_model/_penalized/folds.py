@@ -76,7 +76,7 @@ def scores(
         raise InputError("scoring must take sample_weight in a weighted fit. Use make_scorer.")
     cohort, candidate, found = training.cohort, copy(parent), []
     X, y = cohort.table.take_rows(rows), cohort.outcome.take(rows).labels
-    cohort = replace(cohort, weights=replace(cohort.weights, values=train))
+    cohort = replace(cohort, sampling=cohort.sampling.with_weights(train))
     # Without an intercept, the first of ``models`` only centres.
     models = models[0] * basis.family.has_intercept, models[1]
     predicted = np.hstack([values for _, values in basis.linear_predictors(*models, rows)])

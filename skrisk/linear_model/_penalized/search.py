@@ -125,7 +125,7 @@ class PathSearch(LinearModel):
         basis, criterion = training.basis(), self._criterion
         is_rare = training.is_competing and training.cohort.n_cases < _FEWEST_CASES_FOR_FOLDS
         criterion = "auto" if criterion == "cv" and is_rare else criterion
-        if self.alpha is None and criterion != "cv" and training.cohort.survey is not None:
+        if self.alpha is None and criterion != "cv" and training.cohort.sampling.is_complex:
             return self._choose_under_design(training, basis, criterion)
         whole = self._whole(training, basis)
         if criterion != "cv" and (self.alpha is None or criterion != "auto"):
@@ -152,7 +152,7 @@ class PathSearch(LinearModel):
     def _whole(self, training: Training, basis: Basis, scales: Floats | float = 1.0) -> Formulation:
         factors = training.factors[basis.labels] * scales
         sample_size = training.cohort.weights.sample_size
-        if self._only_selects and training.cohort.survey is None:
+        if self._only_selects and not training.cohort.sampling.is_complex:
             factors = np.where((factors > 0) & cannot_pay(basis, sample_size), np.inf, factors)
         return self._formulate(training, basis, factors, sample_size, None)
 
@@ -175,14 +175,14 @@ class PathSearch(LinearModel):
             typical = float(np.median(found))
             effects[candidates] = found / typical
         # Chance differences between clusters would otherwise enter ahead of real effects.
-        is_reordered = cohort.is_clustered and np.ndim(self.alphas) == 0
+        is_reordered = cohort.sampling.is_clustered and np.ndim(self.alphas) == 0
         whole = self._whole(
             training, basis, effects ** (is_reordered * (1 + self._pilot_power) / 2)
         )
         whole = replace(whole, sample_size=whole.sample_size / typical)
         choice = self._choose_by(criterion := Criterion(name, whole, effects))
         path = choice.path
-        if not (cohort.is_clustered and choice.theta[1:].any() and candidates.any()):
+        if not (cohort.sampling.is_clustered and choice.theta[1:].any() and candidates.any()):
             return choice
         # What the chosen model explains is no longer a likeness within clusters.
         if (near := candidates & whole.first_to_enter(path, choice.index)).any():
