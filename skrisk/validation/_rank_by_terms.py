@@ -141,7 +141,9 @@ def _level(trace: Trace, cohort: Cohort, fit: Fit, horizon: float | None) -> Flo
         return fit.linear_predictor
     rows, shares = trace.transform(cohort.table.source), cohort.weights.shares
     risk = risk_by(trace.model, rows, horizon).clip(1e-300, 1 - 1e-16)
-    eta = np.log(-np.log1p(-risk)) - trace.model.predict(rows) + fit.linear_predictor
+    # Each of the two linear predictors is known only up to a constant.
+    change = fit.linear_predictor - trace.model.predict(rows)
+    eta = np.log(-np.log1p(-risk)) + change - shares @ change
     shift = _Risks.of(eta, cohort).shift(np.zeros(1), np.ones(1), float(shares @ risk))
     return np.asarray(eta + shift)
 
