@@ -113,3 +113,11 @@ def test_clusters_are_routed_through_a_search():
         search.fit(X, y, groups=who, cluster=who)
     expected = GroupLassoLogistic(adaptive=True).fit(X, y, cluster=who)
     np.testing.assert_array_equal(search.best_estimator_.criterion_path_, expected.criterion_path_)
+
+
+@pytest.mark.parametrize(
+    "groups", [[0, 1, -1], np.array([0, 1, -1.0]), {"site": 0, "noise": 0, "age": -1}]
+)
+def test_a_group_of_minus_one_is_refused(groups):
+    with pytest.raises(InputError, match=r"-1 for 'age'.*penalty_factor=\{'age': 0\}"):
+        GroupLassoLogistic(groups=groups).fit(*simulate())

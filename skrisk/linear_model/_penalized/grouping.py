@@ -102,6 +102,13 @@ def read_groups(groups: Any, names: list[str]) -> list[Hashable]:
             f"groups must give one label for each of the {len(names)} columns of X, such as "
             f"[0, 0, 1, 2], but has {listing(labels)}."
         )
+    if -1 in labels:
+        unpenalized = [name for name, label in zip(names, labels, strict=True) if label == -1]
+        raise InputError(
+            f"groups has -1 for {listing(unpenalized)}, which other libraries take to mean no "
+            "penalty. Give those columns another label and, to leave them unpenalised, pass "
+            f"penalty_factor={ {unpenalized[0]: 0} } and so on."
+        )
     return labels
 
 
