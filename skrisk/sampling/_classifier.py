@@ -17,8 +17,8 @@ from skrisk._data import Table
 from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
 from skrisk._estimator import Classifier, all_or_nothing, read_features
 from skrisk._outcomes import Binary, event_position
-from skrisk._pipelines import fit_with, own_params, parts, seeded
-from skrisk._text import Notes, listing
+from skrisk._pipelines import Chain, fit_with, own_params, parts, seeded
+from skrisk._text import Notes, listing, warn
 from skrisk._typing import Bools, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.sampling._bands import within_bands
@@ -50,9 +50,10 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
     estimator's log odds. In a matched design the fractions are those of the row's stratum; if
     some strata have no cases, the odds follow the trend of the matched columns.
 
-    That shift is exact for a logistic model. Where another model's mean risk in the cohort shows
-    that it is not, as with a deep tree or ``class_weight``, the model is fitted five more times,
-    and the log odds are recalibrated on the rows that each fit left out.
+    That shift is exact for a logistic model with ten cases for each coefficient. Where the cohort
+    shows that another model's risks are wrong, as with a deep tree, ``class_weight`` or too many
+    coefficients, the model is fitted five more times, and the log odds are recalibrated on the
+    rows that each fit left out.
 
     Parameters
     ----------
@@ -62,7 +63,8 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         Any imbalanced-learn sampler. By default, ``RepresentativeUnderSampler()``.
     threshold : "prevalence" or float, default="prevalence"
         The risk from which ``predict`` returns the event. The training prevalence gives the
-        balance of sensitivity and specificity that a 1:1 sample has at 0.5.
+        balance of sensitivity and specificity that a 1:1 sample has at 0.5. A model that kept no
+        variable then flags nobody, with a warning.
     event : label, optional
         The class whose risk ``threshold`` cuts. By default 1, True, "yes", "case" or the like,
         and otherwise the rarer class.
@@ -173,6 +175,7 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         self.n_kept_ = len(sample.y)
         self.estimator_ = self._fitted(sample)
         self.correction_ = self._correction(cohort, sample, is_weighted)
+        self._flag_nobody_if_empty(cohort)
         return self
 
     def predict_proba(self, X: TableLike) -> Floats:
@@ -235,6 +238,21 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         is_default = self.threshold == "prevalence"
         self.threshold_ = self.prevalence_ if is_default else float(self.threshold)
 
+    def _flag_nobody_if_empty(self, cohort: Cohort) -> None:
+        """Everybody's risk is then the prevalence, so rounding would decide who reaches it."""
+        model = Chain.of(self.estimator_).model
+        has_variables = np.any(getattr(model, "coef_", getattr(model, "n_features_in_", 1)))
+        if has_variables or self.correction_.strata is not None or self.threshold != "prevalence":
+            return
+        chances = self.predict_proba(cohort.table.take_rows(np.arange(1)))[0]
+        risk = max(self.prevalence_, chances[int(self.classes_[1] == self.event_)])
+        self.threshold_ = float(risk + 1e-9 * (1 - risk))
+        warn(
+            f"{type(model).__name__} kept no variable, so everybody has the same risk and predict "
+            "flags nobody. Use more cases or a weaker penalty.",
+            UserWarning,
+        )
+
     def _drawn(self, cohort: Cohort, is_weighted: bool) -> tuple[Any, _Sample]:
         sampler, weights = seeded(self._sampler(), self.random_state), cohort.weights.values
         is_ours = isinstance(sampler, RepresentativeUnderSampler)
@@ -266,7 +284,7 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
         strata, is_second = getattr(self.sampler_, "strata_", None), sample.y == self.classes_[1]
         shift = Correction.of_fractions(cohort, strata, sample.rows, is_second, weights)
-        is_trusted = is_exact(self.sampler_, self.estimator_)
+        is_trusted = is_exact(self.sampler_, self.estimator_, cohort)
         if is_trusted and strata is None:
             return shift
         with Notes().catching():

@@ -26,26 +26,29 @@ from skrisk.sampling._under_sampler import RepresentativeUnderSampler
 _N_FOLDS = 5
 # The mean risk in the cohort may be off by this share before the model is fitted again.
 _TOLERANCE = 0.05
+# The usual limits of overfitting: the calibration slope, and the cases for each coefficient.
+_OVERFITTED, _CASES_PER_COEF = 0.9, 10
 # A chance this near 0 or 1 is a vote, not an estimate. Where there are any, all keep the margin.
 _CERTAIN, _MARGIN = 1e-9, 1e-3
 # A model that knows nothing keeps its order of the rows, not the reverse.
 _LEAST_SLOPE = 0.01
 
 
-def is_exact(sampler: Any, fitted: Any) -> bool:
-    """Whether theory makes the shift right: a plain logistic model of rows drawn at random."""
-    chain = Chain.of(fitted)
-    model = chain.model
+def is_exact(sampler: Any, fitted: Any, cohort: Cohort) -> bool:
+    """Whether theory makes the shift right: a well-determined logistic model of random rows."""
+    model = Chain.of(fitted).model
     is_logistic = hasattr(model, "predictor_") or isinstance(model, LogisticRegression)
     is_random = isinstance(
         sampler, RepresentativeUnderSampler | RandomUnderSampler | RandomOverSampler
     )
-    return is_random and is_logistic and not getattr(model, "class_weight", None)
+    if not (is_random and is_logistic) or getattr(model, "class_weight", None):
+        return False
+    return bool(_n_rarer(cohort) >= _CASES_PER_COEF * np.count_nonzero(model.coef_))
 
 
 def is_off(correction: Correction, chances: Floats, cohort: Cohort) -> bool:
     """Whether the training rows, most of which the model has not seen, show wrong risks."""
-    if min(cohort.n_cases, cohort.n_rows - cohort.n_cases) < 2 * _N_FOLDS:
+    if _n_rarer(cohort) < 2 * _N_FOLDS:
         return False
     shares = cohort.weights.shares
     risk, share = (
@@ -53,7 +56,21 @@ def is_off(correction: Correction, chances: Floats, cohort: Cohort) -> bool:
         shares @ cohort.outcome.y,
     )
     is_voting = np.mean(chances.min(axis=1) < _CERTAIN) > 0.5
-    return bool(is_voting or abs(risk - share) > _TOLERANCE * min(share, 1 - share))
+    if is_voting or abs(risk - share) > _TOLERANCE * min(share, 1 - share):
+        return True
+    # An overfitted model can have the right mean risk, with risks that are spread too widely.
+    return bool(0 < _line(replace(correction, margin=_CERTAIN), chances, cohort)[1] < _OVERFITTED)
+
+
+def _n_rarer(cohort: Cohort) -> int:
+    return min(cohort.n_cases, cohort.n_rows - cohort.n_cases)
+
+
+def _line(correction: Correction, chances: Floats, cohort: Cohort) -> Floats:
+    """The calibration intercept and slope of the sample's log odds, beside the offsets."""
+    family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
+    score, offsets = correction.sample_log_odds(chances), correction.offsets(cohort.table)
+    return Fit.of_arrays(score[:, None], family, offset=offsets).coef
 
 
 def recalibrated(
@@ -70,10 +87,10 @@ def recalibrated(
             rows = np.flatnonzero(parts == part)
             chances[rows] = fit_without(parts == part).predict_proba(cohort.table.take_rows(rows))
     correction = replace(correction, margin=_MARGIN if chances.min() < _CERTAIN else _CERTAIN)
-    score, offsets = correction.sample_log_odds(chances), correction.offsets(cohort.table)
-    family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
-    intercept, slope = Fit.of_arrays(score[:, None], family, offset=offsets).coef
+    intercept, slope = _line(correction, chances, cohort)
     if not slope >= _LEAST_SLOPE:
         slope, nothing = _LEAST_SLOPE, np.empty((cohort.n_rows, 0))
-        (intercept,) = Fit.of_arrays(nothing, family, offset=offsets + slope * score).coef
+        family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
+        offset = replace(correction, slope=slope).log_odds(chances, cohort.table)
+        (intercept,) = Fit.of_arrays(nothing, family, offset=offset).coef
     return correction.moved(float(intercept), float(slope))

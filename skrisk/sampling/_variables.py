@@ -11,10 +11,11 @@ from typing import ClassVar, TypeAlias, TypeVar
 import numpy as np
 from scipy.special import chdtrc, kolmogorov
 
-from skrisk._data import Column, Factor, NotAVariableError, Numeric, Table, read_vector
+from skrisk._data import Column, Factor, Numeric, Table, read_vector
 from skrisk._solvers.kernels.sorting import in_ascending_order
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Bools, Floats, Ints
+from skrisk.exceptions import InputError
 from skrisk.sampling._candidates import Membership, Plan
 
 _Result = TypeVar("_Result")
@@ -217,7 +218,8 @@ class ClassVariables:
             return self._of_column(source.take(self._rows))
         try:
             return self._read_position(source)
-        except NotAVariableError:
+        except InputError:
+            # Rows can be drawn whatever a column holds, so one that no model could read is carried.
             if self._scored.are_named or source in self._scored.factors:
                 raise
         return []

@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -24,6 +25,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.simulations.sampling import rare_disease, risks, sites_and_ages
+from skrisk import ElasticNetLogistic, load_model, save_model
 from skrisk._data import Table
 from skrisk.exceptions import InputError, SamplingWarning, UnseenLevelWarning
 from skrisk.linear_model import Logistic
@@ -302,8 +304,29 @@ def test_a_number_keeps_its_effect_within_a_wide_band(match):
     assert np.mean(rises) == pytest.approx(0.09 * 15, abs=0.35)
 
 
+@pytest.mark.filterwarnings("ignore:Logistic kept no variable")
 def test_no_columns_give_the_prevalence(cohort):
     X, y = np.empty((3000, 0)), cohort[1]
     np.testing.assert_allclose(
         ResampledClassifier(Logistic()).fit(X, y).predict_proba(X)[:, 1], 0.1
     )
+
+
+def test_an_overfitted_logistic_model_is_recalibrated():
+    rng, ratios = np.random.default_rng(0), []
+    for seed in range(3):
+        X, y = rng.normal(size=(5000, 20)), rng.random(5000) < 0.07
+        model = ResampledClassifier(Logistic(firth=True), RandomUnderSampler(), random_state=seed)
+        risk = model.fit(X[:700], y[:700]).predict_proba(X[700:])
+        ratios.append(log_loss(y[700:], risk) / log_loss(y[700:], np.full(4300, y[:700].mean())))
+    assert max(ratios) < 1.03
+
+
+@pytest.mark.parametrize("n_cases", [31, 47, 60, 83])
+def test_a_model_that_kept_nothing_flags_nobody(n_cases, tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(500, 2)), np.arange(500) < n_cases
+    model = ResampledClassifier(ElasticNetLogistic(alpha=10), RandomUnderSampler(), random_state=0)
+    with pytest.warns(UserWarning, match="kept no variable"):
+        model.fit(X, y)
+    assert not model.predict(X).any()
+    assert not load_model(save_model(model, tmp_path / "model.json")).predict(X).any()

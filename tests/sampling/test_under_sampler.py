@@ -273,9 +273,9 @@ def test_a_short_stratum_gives_all_it_has():
 @pytest.mark.parametrize(
     ("column", "options", "message"),
     [
-        ([1.0, np.inf] * 15, {}, "'x' holds infinity"),
-        (["Male", "male"] * 15, {}, "'Male' and 'male'"),
-        ([*map(str, range(29)), ">1210.00"], {}, "'x' should hold numbers"),
+        ([1.0, np.inf] * 15, {"features": ["x"]}, "'x' holds infinity"),
+        (["Male", "male"] * 15, {"match": ["x"]}, "'Male' and 'male'"),
+        ([*map(str, range(29)), ">1210.00"], {"features": ["x"]}, "'x' should hold numbers"),
         ([f"P{row}" for row in range(30)], {"features": ["x"]}, "'x' looks like an ID"),
         ([f"P{row}" for row in range(30)], {"match": ["x"]}, "'x' looks like an ID"),
         (range(30), {"match": ["X"]}, "Did you mean 'x'"),
@@ -341,3 +341,21 @@ def test_follow_up_never_loses_an_event():
         fit(X, y, sampling_strategy={1: 5})
     with pytest.raises(InputError, match="one class"):
         fit(X[15:], y[15:])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["250.00", "V45", "401.9", "428"],
+        ["Fall", "fall", "Cut"],
+        [1.5, np.inf, -np.inf],
+        ["<3", "4.5", "7"],
+    ],
+)
+def test_columns_that_no_model_could_read_are_carried(cells, as_frame):
+    X = as_frame(pd.DataFrame({"odd": cells * (60 // len(cells)), "age": np.arange(60.0)}))
+    sampler = RepresentativeUnderSampler(n_candidates=5, random_state=0)
+    sample, _ = sampler.fit_resample(X, np.arange(60) % 6 == 0)
+    assert list(sample["odd"]) == [list(X["odd"])[row] for row in sampler.sample_indices_]
+    assert len(sample) == 20
+    assert "age" in sampler.balance_.index
