@@ -1,53 +1,134 @@
-"""Code outcomes: class labels for estimators, a named event for tables."""
+"""A yes/no outcome: class labels for estimators, a named event for tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import expit
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skrisk._data.columns import SAS_ZERO, Factor, label_of, quote_levels
 from skrisk._data.readers import is_dask, read_vector
 from skrisk._data.states import evident_states, plain_state
+from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
+from skrisk._solvers.families import ConditionalFamily, Family, LogisticFamily
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._text import listing, without_values
 from skrisk._typing import Bools, Floats, Ints, VectorLike
 from skrisk.exceptions import InputError
 
+#: How the risks of an event are judged.
+RISK_PERFORMANCE = ("auc", "brier", "slope", "intercept")
+ODDS_RATIO = EffectMeasure(
+    "odds_ratio", "log odds", LogisticFamily, expit, survives_undersampling=True
+)
+
 
 @dataclass(frozen=True, eq=False)
-class Binary:
+class Binary(Outcome):
     """``y`` is 1.0 for a case, whose label is ``classes[event]``, and 0.0 for a control."""
+
+    measures = (ODDS_RATIO,)
+    options = ("matched",)
+    words = Wording(
+        "a yes/no outcome",
+        "Logistic",
+        case="case",
+        had_event="were cases",
+        groups=("Controls", "Cases"),
+        informative=("rows", "rows in mixed sets"),
+        sets_option=("matched", "epi.odds_ratio_table with matched"),
+    )
 
     y: Floats
     classes: NDArray[Any] = field(default_factory=lambda: np.arange(2))
     event: int = 1
-    name: str = "y"
     event_label: str = "1"
 
     @classmethod
-    def read(
-        cls, y: VectorLike, n_rows: int, weights: Floats, event: object, *, directed: bool
-    ) -> "Binary":
-        classes, second = binary_labels(y, n_rows, weights)
+    def read(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
+        classes, second = binary_labels(y, len(weights), weights)
         at = event_position(classes, event) if directed else 1
-        return cls(second if at else 1 - second, classes, at, event_label=label_of(classes[at]))
+        return cls(second if at else 1 - second, classes, at, label_of(classes[at]))
+
+    @classmethod
+    def from_columns(cls, columns: RoleReader, event: object, censored: object) -> Self:
+        status = cast(Factor, columns.read("outcome", "factor"))
+        is_case = event_indicator(status, event) == 1
+        label = status.levels[status.codes[is_case.argmax()]] if is_case.any() else ""
+        return cls(is_case.astype(float), name=status.name, event_label=label)
+
+    @classmethod
+    def read_observed(cls, y: VectorLike, event: object) -> tuple[VectorLike, object]:
+        """Read labels by the rules for a table's outcome, which forgive more than a model's."""
+        indicator = event_indicator(y, event)
+        if n_missing := int(np.isnan(indicator).sum()):
+            raise InputError(f"y is missing (NaN) in {n_missing:,} row(s). Drop those rows.")
+        if (n_cases := int(indicator.sum())) in (0, len(indicator)):
+            raise InputError(
+                f"y has {n_cases:,} cases in {len(indicator):,} rows, so at most one class. Both "
+                "cases and controls are needed."
+            )
+        return indicator == 1, None
 
     @property
     def is_case(self) -> Bools:
         return np.asarray(self.y > 0)
 
+    is_high = is_case
+
     @property
     def labels(self) -> NDArray[Any]:
-        """Each row's class, as estimators take it."""
         return np.asarray(self.classes[(self.y == self.event).astype(int)])
 
-    def take(self, rows: Ints | Bools) -> "Binary":
-        return replace(self, y=self.y[rows])
+    @property
+    def plain_labels(self) -> NDArray[Any]:
+        return self.y.astype(int)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {"outcome": self.plain_labels}
+
+    @property
+    def events(self) -> Floats:
+        return self.y
+
+    def totals(self) -> dict[str, Floats]:
+        return {"cases": self.y}
+
+    def family(self, weights: Floats, strata: Ints | None = None, **ties: Any) -> Family:
+        if strata is None:
+            return super().family(weights)
+        return ConditionalFamily(self.y, weights, strata=strata)
+
+    def matched_sets(self, strata: Factor | None) -> Factor | None:
+        return strata
+
+    def variance_function(self, mean: float) -> float:
+        return mean * (1 - mean)
+
+    def row_loss(self, family: Family, eta: Floats) -> RowLoss:
+        return lambda rows, new: np.logaddexp(0, new) - self.y[rows] * new
+
+    def needed_rows(self) -> dict[str, Bools]:
+        return {"cases": self.is_case, "controls": ~self.is_case}
+
+    @property
+    def event_column(self) -> int:
+        return self.event
+
+    def performance(self, horizon: float | None = None) -> tuple[str, ...]:
+        return RISK_PERFORMANCE
+
+    def require_model(self, estimator: object, argument: str = "estimator") -> None:
+        if not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
+            raise InputError(
+                f"{argument} has neither predict_proba nor decision_function. Pass a classifier "
+                "or, for a model of follow-up, skrisk.follow_up(time, status) as y."
+            )
 
 
 def is_follow_up(y: object) -> bool:

@@ -1,17 +1,22 @@
 """An outcome that is followed over time, and may be censored."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from skrisk._data import read_numbers
 from skrisk._data.columns import Column, Factor, Numeric, label_of, quote_levels
 from skrisk._data.partitioned import gathered
 from skrisk._data.readers import read_vector, require_aligned
 from skrisk._data.states import plain_state, unknown_levels
 from skrisk._data.text import is_number
-from skrisk._outcomes.binary import event_indicator
+from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
+from skrisk._outcomes.binary import RISK_PERFORMANCE, event_indicator
+from skrisk._sampling import Weights
+from skrisk._solvers.families import CoxFamily, Family
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, Ints, VectorLike
 from skrisk.exceptions import InputError
@@ -21,25 +26,46 @@ TIME_TOLERANCE = 1e-9
 _MOST_CAUSES = 10
 
 
+def _risk(log_cumulative_hazard: Floats) -> Floats:
+    return np.asarray(-np.expm1(-np.exp(np.minimum(log_cumulative_hazard, 30))))
+
+
+HAZARD_RATIO = EffectMeasure(
+    "hazard_ratio", "log hazard", CoxFamily, _risk, checks=("proportional_hazards",)
+)
+
+
 @dataclass(frozen=True, eq=False)
-class TimeToEvent:
+class TimeToEvent(Outcome):
     """When each row's follow-up ended, and why: 0 censored, 1 the event, 2 and up other causes.
 
     A row is at risk at ``t`` when ``entry < t <= time``; without ``entry``, from the start.
     ``causes`` has the label of cause 1, 2, ...
     """
 
+    measures = (HAZARD_RATIO,)
+    options = ("entry", "censored", "strata", "ties")
+    per_row = ("time", "cause", "entry")
+    words = Wording(
+        "a time to an event",
+        "Cox",
+        remedy="Pass skrisk.follow_up(time, status) as y or, to a table, name the column of time=.",
+        groups=("Others", "Cases"),
+        unknown="outcome or follow-up",
+        informative=("rows at risk", "rows at risk"),
+        sets_option=("strata", "strata"),
+    )
+
     time: Floats
     cause: Ints
     entry: Floats | None = None
     causes: tuple[str, ...] = ("1",)
-    name: str = "y"
     time_name: str = "time"
 
     @classmethod
     def of(
         cls, time: Column, status: Column, entry: Column | None, event: object, censored: object
-    ) -> "TimeToEvent":
+    ) -> Self:
         """From columns that have been read. A row without a status counts as censored."""
         assert isinstance(status, Factor)
         if len({len(column.missing) for column in (time, status, entry or time)}) > 1:
@@ -51,10 +77,28 @@ class TimeToEvent:
             status.levels[causes.index(number)] if number in causes else ""
             for number in range(1, max([1, *causes]) + 1)
         ]
-        return cls(times, cause, entries, tuple(labels), status.name, time.name)
+        return cls(times, cause, entries, tuple(labels), time.name, name=status.name)
 
     @classmethod
-    def read(cls, y: VectorLike, n_rows: int) -> "TimeToEvent":
+    def from_columns(cls, columns: RoleReader, event: object, censored: object) -> Self:
+        time, status = columns.read("time", "days"), columns.read("outcome", "factor")
+        entry = columns.read("entry", "days") if columns.has("entry") else None
+        return cls.of(time, status, entry, event, censored)
+
+    @classmethod
+    def read(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
+        outcome = cls.from_array(y, len(weights))
+        if event is not None:
+            raise InputError("y is a follow-up outcome, so name its event in follow_up(event=...).")
+        if outcome.lacking(weights):
+            raise InputError(
+                f"y has no events in {len(weights):,} sample(s) of positive weight. Check event= "
+                "in follow_up, and the filter."
+            )
+        return outcome
+
+    @classmethod
+    def from_array(cls, y: VectorLike, n_rows: int) -> Self:
         """From what ``follow_up`` returns, or scikit-survival's array."""
         names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
         others = set(names[2:]) <= {"entry", "cause"}
@@ -85,6 +129,12 @@ class TimeToEvent:
     def y(self) -> Floats:
         return self.is_case.astype(float)
 
+    events, is_high = y, is_case
+
+    @property
+    def person_time(self) -> Floats:
+        return self.time if self.entry is None else self.time - self.entry
+
     @property
     def event_label(self) -> str:
         return self.causes[0]
@@ -104,9 +154,77 @@ class TimeToEvent:
             array[name] = values
         return array
 
-    def take(self, rows: Ints | Bools) -> "TimeToEvent":
-        entry = None if self.entry is None else self.entry[rows]
-        return replace(self, time=self.time[rows], cause=self.cause[rows], entry=entry)
+    def columns(self) -> dict[str, NDArray[Any]]:
+        known = {"outcome": self.is_case.astype(int), "time": self.time, "cause": self.cause}
+        return known if self.entry is None else known | {"entry": self.entry}
+
+    def totals(self) -> dict[str, Floats]:
+        return {"cases": self.y, "person_time": self.person_time}
+
+    def notes(self) -> list[str]:
+        note = f"Other causes compete with {self.event_label!r}: hazards are cause-specific."
+        return [note] if self.has_competing else []
+
+    def family(self, weights: Floats, strata: Ints | None = None, **ties: Any) -> Family:
+        return self.measure.family(
+            self.y, weights, time=self.time, entry=self.entry, strata=strata, **ties
+        )
+
+    def competing(self) -> dict[str, Self]:
+        return {
+            label: replace(self, cause=(self.cause == cause).astype(int), causes=(label,))
+            for cause, label in enumerate(self.causes[1 : self.cause.max(initial=1)], 2)
+        }
+
+    def variance_function(self, mean: float) -> float:
+        return mean * (1 - mean)
+
+    def row_loss(self, family: Family, eta: Floats) -> RowLoss:
+        """That of a Poisson count, with the baseline hazard held fixed."""
+        y, baseline = self.y, family.at(eta).curvature / family.weights / np.exp(eta)
+        return lambda rows, new: baseline[rows] * np.exp(new) - y[rows] * new
+
+    def needed_rows(self) -> dict[str, Bools]:
+        return {"cases": self.is_case}
+
+    def imputation_predictors(
+        self, weights: Weights, strata: Factor | None
+    ) -> tuple[list[Floats], list[Floats], list[Column]]:
+        """Each cause, and its Nelson-Aalen cumulative hazard (White and Royston 2009)."""
+        codes, causes = None if strata is None else strata.codes, self.competing().values()
+        families = [x.family(weights.counts, codes, ties="breslow") for x in (self, *causes)]
+        events, hazards = (
+            [x.y for x in families],
+            [x.at_null().curvature / x.weights for x in families],
+        )
+        design: list[Column] = [] if strata is None else [strata]
+        design += [] if self.entry is None else [Numeric("entry", self.entry)]
+        return [*events, *hazards], [events[0] - hazards[0], hazards[0]], design
+
+    def performance(self, horizon: float | None = None) -> tuple[str, ...]:
+        return (*(() if horizon is None else RISK_PERFORMANCE), "concordance")
+
+    def until(self, horizon: float | None) -> Self:
+        if (end := self.read_horizon(horizon)) is None:
+            return self
+        cause = np.where(self.time <= end, self.cause, 0)
+        return replace(self, time=self.time.clip(max=end), cause=cause)
+
+    def read_horizon(self, horizon: object) -> float | None:
+        if horizon is None:
+            return None
+        time = read_moment(horizon, "horizon")
+        if time > self.time.max() * (1 + TIME_TOLERANCE):
+            raise InputError(
+                f"horizon={time:g} is past the last follow-up in {self.time_name!r}. Choose an "
+                "earlier one, in the same unit."
+            )
+        if not np.any(self.is_case & (self.time <= time * (1 + TIME_TOLERANCE))):
+            raise InputError(
+                f"There are no events in {self.name!r} by horizon={time:g}. Choose a later one, in "
+                f"the unit of {self.time_name!r}."
+            )
+        return time
 
 
 def follow_up(
@@ -158,6 +276,16 @@ def follow_up(
     entries = None if entry is None else read(entry, "entry", "days")
     _require_known([times, states, entries or times])
     return TimeToEvent.of(times, states, entries, event, censored).labels
+
+
+def read_moment(value: object, name: str) -> float:
+    """One time, as a number or a duration."""
+    is_one = np.ndim(value) == 0 and not isinstance(value, bool | str)  # type: ignore[arg-type]
+    if not (is_one and (time := read_numbers(pd.Series([value]), name, "days").item()) >= 0):
+        raise InputError(
+            f"{name} must be one time of zero or more, in the unit of the follow-up, not {value!r}."
+        )
+    return float(time)
 
 
 def _require_known(columns: list[Column]) -> None:
