@@ -70,7 +70,7 @@ class Equations:
             interactions=[(position[a], position[b]) for a, b in interactions],
             questions=questions,
             answered=answered,
-            is_case=cohort.outcome.is_case,
+            outcome_of_rows=cohort.outcome,
             clusters=context.clusters,
         )
         self._row_type = np.min_scalar_type(cohort.n_rows)
@@ -91,7 +91,7 @@ class Equations:
         plan, state = self.plan, self._first_state()
         luck = self._luck(rng)
         weights = np.maximum(luck * self._weights.counts, 1e-12, dtype=np.float32)
-        chain = Draw(state, RowWeights(weights, luck, plan.is_case), plan.clusters, rng)
+        chain = Draw(state, RowWeights(weights, luck, plan.is_high), plan.clusters, rng)
         donors, trace = {}, np.empty((len(self.targets), n_sweeps, 2))
         for sweep in range(n_sweeps):
             for at, target in enumerate(self.targets):

@@ -6,8 +6,6 @@ import numpy as np
 
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
-from skrisk._inference.life_table import LifeTable
-from skrisk._outcomes import TimeToEvent
 from skrisk._typing import Floats, Ints
 
 _SMALL_CLUSTER = 12
@@ -39,17 +37,9 @@ class Context:
     def of(cls, cohort: Cohort) -> "Context":
         outcome, strata = cohort.outcome, cohort.strata
         clusters = cohort.sampling.clusters
-        design: list[Column] = []
-        if isinstance(outcome, TimeToEvent):
-            events = [outcome.cause == cause for cause in range(1, max(outcome.cause.max(), 1) + 1)]
-            hazards = [_nelson_aalen(cohort, event * 1.0) for event in events]
-            known, modifiers = [*events, *hazards], [events[0] - hazards[0], hazards[0]]
-            design += [] if strata is None else [strata]
-            design += [] if outcome.entry is None else [Numeric("entry", outcome.entry)]
-        else:
-            known, modifiers = [outcome.y], [outcome.y]
-            if strata is not None:
-                clusters = np.unique(strata.codes, return_inverse=True)[1]
+        known, modifiers, design = outcome.imputation_predictors(cohort.weights, strata)
+        if (sets := outcome.matched_sets(strata)) is not None:
+            clusters = np.unique(sets.codes, return_inverse=True)[1]
         if clusters is not None:
             known.append(mean_of_others(modifiers[0], np.ones(cohort.n_rows), clusters))
         if not cohort.weights.are_frequencies:
@@ -71,18 +61,3 @@ def mean_of_others(values: Floats, known: Floats, clusters: Ints) -> Floats:
     # Means without the own row would sort a large cluster's donors by their values.
     is_small = sizes <= _SMALL_CLUSTER
     return np.asarray((sums - is_small * centred) / (sizes - is_small * known + 1))
-
-
-def _nelson_aalen(cohort: Cohort, event: Floats) -> Floats:
-    """The hazard that each row has been through, within its stratum."""
-    follow_up, weights = cohort.outcome, cohort.weights.values
-    assert isinstance(follow_up, TimeToEvent)
-    entry = np.full(len(event), -np.inf) if follow_up.entry is None else follow_up.entry
-    times, ranks = np.unique(np.concatenate([entry, follow_up.time]), return_inverse=True)
-    if cohort.strata is not None:
-        # Laying the strata end to end in time keeps their risk sets apart.
-        ranks += len(times) * np.tile(cohort.strata.codes.astype(int), 2)
-    start, stop = np.split(ranks + 1.0, 2)
-    table = LifeTable.of(TimeToEvent(stop, event.astype(int), start), weights)
-    hazard = np.append(0, np.cumsum(table.hazard))
-    return np.asarray(hazard[table.last + 1] - hazard[table.first])

@@ -216,10 +216,10 @@ def _progress(label: str, total: int, verbose: bool) -> tqdm:
 
 def _refuse_one_sided(cohort: Cohort) -> None:
     """Draws would copy the other side's values, and so show a precise ratio of 1."""
-    is_case = cohort.outcome.is_case
+    has_event = cohort.outcome.events > 0
     for column in cohort.columns:
         known = ~column.missing
-        for rows, who in (is_case, "with"), (~is_case, "without"):
+        for rows, who in (has_event, "with"), (~has_event, "without"):
             # With few rows on that side it may be chance, and their interval is wide anyway.
             if not (known & rows).any() and rows.sum() * known.sum() >= 10 * (~rows).sum():
                 raise InputError(

@@ -41,10 +41,10 @@ class RowWeights:
 
     weights: Floats
     luck: Floats
-    is_case: Bools
+    is_high: Bools
 
     def take(self, rows: Ints) -> "RowWeights":
-        return RowWeights(self.weights[rows], self.luck[rows], self.is_case[rows])
+        return RowWeights(self.weights[rows], self.luck[rows], self.is_high[rows])
 
 
 def match(
@@ -56,7 +56,7 @@ def match(
     rng: np.random.Generator,
 ) -> Ints:
     """A donor for each ``missing`` row, among those with a positive weight."""
-    weights, luck, is_case = rows.weights, rows.luck, rows.is_case
+    weights, luck, is_high = rows.weights, rows.luck, rows.is_high
     products = cross_products([*features, *responses], *with_weight(state, weights))
     coef, spreads = least_squares(products, len(features))
     scores = predictions(features, state, coef / spreads[:, None])
@@ -74,7 +74,7 @@ def match(
         found = _nearest(lenders, mean[own], spread[own], chances, reach)
         donors[open_at] = np.where(found < 0, -1, pool[found])
 
-    for is_own in (is_case, ~is_case):
+    for is_own in (is_high, ~is_high):
         if len(pool := np.flatnonzero(is_donor & is_own)) >= _FEWEST_OF_CLASS:
             serve(pool, np.flatnonzero(is_own[missing]), _CALIPER)
     serve(np.flatnonzero(is_donor), np.flatnonzero(donors < 0), np.inf)

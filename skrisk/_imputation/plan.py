@@ -14,6 +14,7 @@ from skrisk._imputation.choice import Search, complete_searches
 from skrisk._imputation.features import Feature, spaced
 from skrisk._imputation.targets import Target
 from skrisk._imputation.variables import CodedColumn
+from skrisk._outcomes import Outcome
 from skrisk._typing import Bools, Ints
 
 # All columns predict while they make no more features than this, and each has so many rows.
@@ -50,7 +51,7 @@ class PredictorPlan:
     interactions: list[tuple[int, int]]
     questions: dict[int, list[int]]
     answered: dict[int, list[int]]
-    is_case: Bools
+    outcome_of_rows: Outcome
     clusters: Ints | None
 
     def choose_predictors(
@@ -76,12 +77,16 @@ class PredictorPlan:
                 if target.variable.main and not target.is_trait:
                     target.leans_on_cluster = target.resembles_its_cluster(state, self.clusters)
 
+    @cached_property
+    def is_high(self) -> Bools:
+        return self.outcome_of_rows.is_high
+
     def _search_rows(self, targets: Sequence[Target]) -> Ints | slice:
         """Evenly spaced rows, up to half of them cases, and some of each rarely known column."""
-        if len(self.is_case) <= _SEARCH_ROWS:
+        if len(self.is_high) <= _SEARCH_ROWS:
             return slice(None)
-        cases = spaced(self.is_case, _SEARCH_ROWS // 2)
-        parts = [cases, spaced(~self.is_case, _SEARCH_ROWS - len(cases))]
+        cases = spaced(self.is_high, _SEARCH_ROWS // 2)
+        parts = [cases, spaced(~self.is_high, _SEARCH_ROWS - len(cases))]
         rare = [known for target in targets if (known := target.known).mean() < 0.1]
         parts += [spaced(known, _SEARCH_ROWS // max(10, len(rare))) for known in rare]
         return np.unique(np.concatenate(parts))
@@ -90,8 +95,7 @@ class PredictorPlan:
         known, is_barred = target.known, np.zeros(len(self.variables), dtype=bool)
         is_barred[barred] = True
         n_known = int(np.count_nonzero(known))
-        n_cases = int(np.count_nonzero(known & self.is_case))
-        n_rarer = min(n_cases, n_known - n_cases)
+        n_rarer = round(self.outcome_of_rows.effective_size(known))
         if target.is_trait and self.clusters is not None:
             n_known, n_rarer = len(np.unique(self.clusters[known])), 0
         room = n_known // _ROWS_PER_FEATURE

@@ -4,13 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from skrisk._data import read_numbers
 from skrisk._outcomes import TimeToEvent
 from skrisk._sampling import Sampling
 from skrisk._typing import Floats, Ints
-from skrisk.exceptions import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,16 +114,6 @@ class LifeTable:
         leaving = [own - a[last], jump - b[last], -ones]
         basis = np.array([np.ones(len(a)), -incidence, incidence * b - a])
         return np.hstack([entering, leaving]), basis
-
-
-def read_moment(value: object, name: str) -> float:
-    """One time, as a number or a duration."""
-    is_one = np.ndim(value) == 0 and not isinstance(value, bool | str)  # type: ignore[arg-type]
-    if not (is_one and (time := read_numbers(pd.Series([value]), name, "days").item()) >= 0):
-        raise InputError(
-            f"{name} must be one time of zero or more, in the unit of the follow-up, not {value!r}."
-        )
-    return float(time)
 
 
 def share(part: Floats | float, whole: Floats) -> Floats:

@@ -107,7 +107,7 @@ class Outcome(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
+    def from_y(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
         """From an estimator's ``y``. Unless ``directed``, the second class is the event."""
 
     @classmethod
@@ -117,7 +117,7 @@ class Outcome(ABC):
 
     @classmethod
     def read_observed(cls, y: VectorLike, event: object) -> tuple[VectorLike, object]:
-        """The ``y`` and ``event`` that ``read`` takes, from those that a metric was given."""
+        """The ``y`` and ``event`` that ``from_y`` takes, from those that a metric was given."""
         return y, event
 
     def take(self, rows: Ints | Bools) -> Self:
@@ -197,8 +197,8 @@ class Outcome(ABC):
         """The loss near the predictors ``eta``; by default, its quadratic approximation."""
         at = family.at(eta)
         slope, curvature = at.residuals / family.weights, at.curvature / family.weights
-        return lambda rows, new: (step := new - eta[rows]) * (
-            curvature[rows] * step / 2 - slope[rows]
+        return lambda rows, new: (
+            (step := new - eta[rows]) * (curvature[rows] * step / 2 - slope[rows])
         )
 
     # How much it can support
@@ -207,10 +207,10 @@ class Outcome(ABC):
         """By name, the kinds of row without which there is no estimate."""
         return {"rows": np.ones(len(self.y), dtype=bool)}
 
-    def effective_size(self, weights: Floats | None = None) -> float:
+    def effective_size(self, weights: Floats | Bools | None = None) -> float:
         """The weight of the scarcest ``needed_rows``, which limits the terms of a model."""
         needed = self.needed_rows().values()
-        return float(min(rows.sum() if weights is None else weights @ rows for rows in needed))
+        return float(min(np.sum(x if weights is None else weights * x) for x in needed))
 
     def lacking(self, weights: Floats | None = None) -> str:
         """The first of ``needed_rows`` that has no weight, if any."""

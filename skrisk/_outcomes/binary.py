@@ -50,10 +50,14 @@ class Binary(Outcome):
     event_label: str = "1"
 
     @classmethod
-    def read(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
+    def from_y(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
         classes, second = binary_labels(y, len(weights), weights)
         at = event_position(classes, event) if directed else 1
         return cls(second if at else 1 - second, classes, at, label_of(classes[at]))
+
+    @classmethod
+    def read(cls, y: VectorLike, n_rows: int, weights: Floats, event: object, **how: bool) -> Self:
+        return cls.from_y(y, weights, event, **how)
 
     @classmethod
     def from_columns(cls, columns: RoleReader, event: object, censored: object) -> Self:

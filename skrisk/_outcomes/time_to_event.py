@@ -86,8 +86,8 @@ class TimeToEvent(Outcome):
         return cls.of(time, status, entry, event, censored)
 
     @classmethod
-    def read(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
-        outcome = cls.from_array(y, len(weights))
+    def from_y(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
+        outcome = cls.read(y, len(weights))
         if event is not None:
             raise InputError("y is a follow-up outcome, so name its event in follow_up(event=...).")
         if outcome.lacking(weights):
@@ -98,7 +98,7 @@ class TimeToEvent(Outcome):
         return outcome
 
     @classmethod
-    def from_array(cls, y: VectorLike, n_rows: int) -> Self:
+    def read(cls, y: VectorLike, n_rows: int) -> Self:
         """From what ``follow_up`` returns, or scikit-survival's array."""
         names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
         others = set(names[2:]) <= {"entry", "cause"}

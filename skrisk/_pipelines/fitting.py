@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from skrisk._outcomes import is_follow_up
+from skrisk._outcomes import kind_of
 from skrisk._pipelines.walk import is_idle, is_sampler, own_params, parts
 from skrisk._typing import Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -22,11 +22,16 @@ def fit_with(
     cluster: Ints | None = None,
 ) -> Any:
     """Fit ``estimator`` in place and return it. Its last step has to take any ``weights``."""
-    has_design = weights is not None or cluster is not None or is_follow_up(y)
+    has_design = weights is not None or cluster is not None or _needs_weights(y)
     if has_design and any(is_sampler(step) for _, step in getattr(estimator, "steps", ())):
         return _fit_through_samplers(estimator, X, y, weights, cluster)
     estimator.fit(X, y, **_keywords(estimator, weights, cluster, is_last=True))
     return estimator
+
+
+def _needs_weights(y: VectorLike) -> bool:
+    """Whether only weights undo a sampler's work, as no offset does in a hazard."""
+    return not kind_of(y).measures[0].survives_undersampling
 
 
 def splits_by_group(cv: Any) -> bool:
@@ -101,8 +106,7 @@ def _fit_through_samplers(
             if rows is None and weights is not None:
                 raise _lost_weights(step, "that does not set sample_indices_")
             weights = None if weights is None else weights[rows]
-            if is_follow_up(y):
-                # Only the rows without an event are thinned, and no offset undoes that in a hazard.
+            if _needs_weights(y):
                 weights = getattr(step, "sample_weight_", weights)
             cluster = None if cluster is None or rows is None else cluster[rows]
         elif not is_idle(step):

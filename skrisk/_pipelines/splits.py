@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from skrisk._cohort import Cohort
-from skrisk._outcomes import Binary
 from skrisk._pipelines.fitting import splits_by_group
 from skrisk._sampling import Weights
 from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
@@ -41,11 +40,11 @@ def fold_weights(
     cv: Any, X: TableLike, y: VectorLike, cohort: Cohort
 ) -> Iterator[tuple[Weights, Floats]]:
     """Yield each fold's training and test weights, for the cohort read from ``X`` and ``y``."""
-    is_count, cases = cv is None or isinstance(cv, Integral), cohort.outcome.y
+    is_count = cv is None or isinstance(cv, Integral)
     for train, test in (
         _dealt(5 if cv is None else int(cv), cohort) if is_count else _split(cv, X, len(y), cohort)
     ):
-        if not train @ cases or (isinstance(cohort.outcome, Binary) and not train @ (1 - cases)):
+        if cohort.outcome.lacking(train):
             raise InputError(
                 "A training fold of cv has only one class: y has too few cases or controls. Use "
                 "stratified folds, criterion='bic' or a fixed alpha."
@@ -63,16 +62,15 @@ def _dealt(n_folds: int, cohort: Cohort) -> Iterator[tuple[Floats, Floats]]:
     """
     if n_folds < 2:
         raise InputError(f"cv must be at least 2 folds, not {n_folds}.")
-    weights, people, y = cohort.weights.values, cohort.weights.people, cohort.outcome.y
-    sizes = [people @ y, people @ (1 - y)] if isinstance(cohort.outcome, Binary) else [people @ y]
-    n_folds = max(2, min(n_folds, *map(int, sizes)))
+    weights, people, is_high = cohort.weights.values, cohort.weights.people, cohort.outcome.is_high
+    n_folds = max(2, min(n_folds, int(cohort.outcome.effective_size(people))))
     if cohort.sampling.is_clustered:
         parts = partition(cohort, n_folds, np.random.default_rng(0))
         yield from ((weights * (parts != at), weights * (parts == at)) for at in np.unique(parts))
         return
     order, last = np.random.RandomState(0).permutation(len(people)), np.empty(len(people))
-    for outcome in 0, 1:
-        rows = order[y[order] == outcome]
+    for side in ~is_high, is_high:
+        rows = order[side[order]]
         last[rows] = np.cumsum(people[rows])
     for fold in range(n_folds):
         test = ((last + fold) // n_folds - (last - people + fold) // n_folds) * (weights / people)
@@ -83,17 +81,17 @@ def _split(cv: Any, X: TableLike, n_rows: int, cohort: Cohort) -> Iterator[list[
     """A splitter that knows nothing of groups is given the clusters in place of the rows."""
     if splits_by_group(cv) and not cohort.sampling.is_clustered:
         raise InputError(f"cv={type(cv).__name__} splits by cluster. Pass cluster= to fit as well.")
-    places, is_case, groups = cohort.rows, np.zeros(n_rows, dtype=bool), np.zeros(n_rows, dtype=int)
-    is_case[places], groups[places] = cohort.outcome.is_case, cohort.sampling.units
+    places, is_high, groups = cohort.rows, np.zeros(n_rows, dtype=bool), np.zeros(n_rows, dtype=int)
+    is_high[places], groups[places] = cohort.outcome.is_high, cohort.sampling.units
     if cohort.sampling.is_clustered and hasattr(cv, "get_n_splits") and not _names_rows(cv):
-        places, is_case = (
+        places, is_high = (
             cohort.sampling.units,
-            np.bincount(cohort.sampling.units, cohort.outcome.y) > 0,
+            np.bincount(cohort.sampling.units, cohort.outcome.is_high) > 0,
         )
-        X = is_case[:, None]
-    positions, by_group = np.arange(len(is_case)), groups if splits_by_group(cv) else None
+        X = is_high[:, None]
+    positions, by_group = np.arange(len(is_high)), groups if splits_by_group(cv) else None
     try:
-        for split in check_cv(cv, is_case, classifier=True).split(X, is_case, by_group):
+        for split in check_cv(cv, is_high, classifier=True).split(X, is_high, by_group):
             counts = [np.bincount(positions[part], minlength=len(positions)) for part in split]
             yield [count[places] * cohort.weights.values for count in counts]
     except (IndexError, ValueError) as error:

@@ -14,9 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Table, is_dask, read_numbers, row_labels
 from skrisk._inference import Fit, Hazards, Predictor, family_of, fit_baseline, require_followed
-from skrisk._inference.life_table import read_moment
 from skrisk._inference.performance import concordance
-from skrisk._outcomes import TimeToEvent
+from skrisk._outcomes import TimeToEvent, read_moment
 from skrisk._solvers.families import Family
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from skrisk._inference.life_table import LifeTable, read_moment, share
-from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent
+from skrisk._inference.life_table import LifeTable, share
+from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent, read_moment
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -53,19 +53,7 @@ class Censoring:
 
 
 def read_horizon(horizon: object, outcome: TimeToEvent) -> float:
-    """Refuse a horizon about which the follow-up says nothing."""
-    time = read_moment(horizon, "horizon")
-    if time > outcome.time.max() * (1 + TIME_TOLERANCE):
-        raise InputError(
-            f"horizon={time:g} is past the last follow-up in {outcome.time_name!r}. Choose an "
-            "earlier one, in the same unit."
-        )
-    if not np.any(outcome.is_case & (outcome.time <= time * (1 + TIME_TOLERANCE))):
-        raise InputError(
-            f"There are no events in {outcome.name!r} by horizon={time:g}. Choose a later one, in "
-            f"the unit of {outcome.time_name!r}."
-        )
-    return time
+    return outcome.read_horizon(read_moment(horizon, "horizon")) or 0.0
 
 
 def refuse_delayed_entry(outcome: TimeToEvent) -> None:

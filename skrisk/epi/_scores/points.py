@@ -12,9 +12,8 @@ from scipy.special import expit, logit
 from skrisk._cohort import Cohort
 from skrisk._data import Table, column_position
 from skrisk._inference import require_followed
-from skrisk._inference.life_table import read_moment
 from skrisk._inference.performance import auc, concordance, dense_ranks
-from skrisk._outcomes import TimeToEvent, event_position, predicted_class
+from skrisk._outcomes import TimeToEvent, event_position, predicted_class, read_moment
 from skrisk._pipelines import FlatModel, flatten
 from skrisk._sampling import read_weights
 from skrisk._terms import Values

@@ -10,9 +10,9 @@ import pandas as pd
 from skrisk._cohort import Cohort, RowCounts
 from skrisk._data import read_numbers
 from skrisk._inference import ChiSquare, critical_value
-from skrisk._inference.life_table import LifeTable, read_moment
+from skrisk._inference.life_table import LifeTable
 from skrisk._inference.logrank import MAX_DESIGN_GROUPS, expected_events, logrank
-from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent
+from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent, read_moment
 from skrisk._sampling import Sampling
 from skrisk._text import Notes, listing
 from skrisk._typing import Floats, VectorLike
