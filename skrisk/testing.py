@@ -24,9 +24,10 @@ except ImportError as error:
 __all__ = ["COLUMN_KINDS", "SimulatedCohort", "cohorts"]
 
 #: The kinds of ordinary column, simplest first.
-COLUMN_KINDS = ("float", "integer", "boolean", "text", "category")
+COLUMN_KINDS = ("float", "integer", "boolean", "text", "category", "score", "code", "year", "flag")
 _DEGENERATE_KINDS = ("constant", "one_level", "copy", "separating", "rare", "tiny", "huge", "far")
 _LEVELS = np.array(["a", "b", "c", "d"])
+_CODES = np.array([6, 1, 36, 12, 48, 2])
 # Shrinking can take out each of so many rows singly, and in longer tables every so-manieth.
 _REMOVABLE_ROWS = 64
 
@@ -100,8 +101,9 @@ def cohorts(
     min_cases : int, default=1
         The least number of cases or events. Cohorts get enough rows to hold them.
     kinds : sequence of str, default=COLUMN_KINDS
-        Any of "float", "integer", "boolean", "text" and "category". A column may be related to
-        the outcome.
+        Any of "float", "integer", "boolean", "text", "category", "score" (0 to 7, mostly low),
+        "code" (whole numbers that stand for categories), "year" (a calendar year) and "flag" (1
+        in about 4% of the rows). A column may be related to the outcome.
     missing : bool, default=False
         Let a column lack some or all of its values. Integers and booleans then become nullable.
     degenerate : bool, default=False
@@ -162,7 +164,7 @@ def cohorts(
     @st.composite
     def simulated_cohorts(draw: st.DrawFn) -> SimulatedCohort:
         columns = draw(distinct_columns)
-        share, rows = draw(st.floats(low, high)), _Rows.draw(draw, least_rows, max_rows)
+        share, rows = draw(st.floats(low, high)), _NumberedRows.draw(draw, least_rows, max_rows)
         n_rows = len(rows.numbers)
         y = 1 * (rows.ranks("y") < np.clip(round(share * n_rows), min_cases, n_rows - 1))
         roles: dict[str, NDArray[Any]] = {"y": y}
@@ -178,7 +180,7 @@ def cohorts(
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _NumberedRows:
     """Numbered rows, whose cells stay as they are when shrinking takes other rows or columns out.
 
     Cells come from seeds: drawn one by one, they would be mostly ties, and slow to shrink.
@@ -204,7 +206,7 @@ class _Rows:
         return np.argsort(np.argsort(self.normal(purpose)))
 
 
-def _times(rows: _Rows, y: Ints, competing: bool, entry: bool) -> dict[str, NDArray[Any]]:
+def _times(rows: _NumberedRows, y: Ints, competing: bool, entry: bool) -> dict[str, NDArray[Any]]:
     time = np.ceil(np.exp(2.5 + 0.7 * rows.normal("time") - 0.5 * y)).astype(int)
     roles: dict[str, NDArray[Any]] = {"time": time}
     if competing:
@@ -216,7 +218,10 @@ def _times(rows: _Rows, y: Ints, competing: bool, entry: bool) -> dict[str, NDAr
 
 
 def _features(
-    rows: _Rows, columns: list[tuple[str, float, float, int]], y: Ints, clusters: Ints | None
+    rows: _NumberedRows,
+    columns: list[tuple[str, float, float, int]],
+    y: Ints,
+    clusters: Ints | None,
 ) -> pd.DataFrame:
     X: dict[str, pd.Series] = {}
     for position, (kind, effect, missing_share, seed) in enumerate(columns):
@@ -228,8 +233,8 @@ def _features(
         values = [*X.values()][-1] if is_copy else pd.Series(_values(kind, latent + effect * y, y))
         if missing_share:
             nullable = {"i": "Int64", "b": "boolean"}.get(values.dtype.kind, values.dtype)
-            gaps = rows.ranks(f"gaps {purpose}") < missing_share * len(y)
-            values = values.astype(nullable).mask(gaps)
+            is_missing = rows.ranks(f"gaps {purpose}") < missing_share * len(y)
+            values = values.astype(nullable).mask(is_missing)
         X[f"{kind}_{position}"] = values
     return pd.DataFrame(X)
 
@@ -242,6 +247,10 @@ def _values(kind: str, latent: Any, y: Any) -> Any:
         "boolean": latent > 0.3,
         "text": labels,
         "category": pd.Categorical(labels, categories=_LEVELS[::-1]),
+        "score": np.clip(np.round(1.5 + 2 * latent), 0, 7).astype(int),
+        "code": _CODES[np.digitize(latent, [-1, -0.5, 0, 0.5, 1])],
+        "year": (2007 + 6 * latent).astype(int),
+        "flag": (latent >= np.quantile(latent, 0.96)).astype(int),
         "constant": np.full(len(y), 0.1),
         "one_level": np.full(len(y), "a"),
         "copy": numbers,

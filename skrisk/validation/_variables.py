@@ -57,9 +57,20 @@ def variables_at(cohort: Cohort, positions: Iterable[int]) -> list[Variable]:
 def every_variable(cohort: Cohort, method: str) -> list[Variable]:
     if cohort.table.is_sparse:
         raise InputError(f"{method} does not take sparse input. Pass a frame or X.toarray().")
+    cohort = cohort.with_columns(map(_commonest_first, cohort.columns))
     found = variables_at(cohort, range(cohort.table.n_columns))
     require_square_fits(sum(x.term.width for x in found), method, "Screen the columns first.")
     return found
+
+
+def _commonest_first(column: Column) -> Column:
+    """Trees break ties, and a ridge shrinks, by the order of levels: take one from the data."""
+    if not isinstance(column, Factor) or column.missing.all():
+        return column
+    codes, first_rows, counts = np.unique(
+        column.codes[~column.missing], return_index=True, return_counts=True
+    )
+    return column.recoded([column.levels[at] for at in codes[np.lexsort((first_rows, -counts))]])
 
 
 def standardised(values: Floats) -> Floats:

@@ -101,7 +101,7 @@ def grouping_faults(entry_point, X):
 
 
 def has_both_classes_at_each_level(X, y):
-    factors = X.select_dtypes(exclude="number")
+    factors = [name for name in X if name.startswith(("boolean", "text", "category", "flag"))]
     return all(y.groupby(X[name], observed=True).nunique().min() == 2 for name in factors)
 
 
@@ -131,10 +131,10 @@ def test_a_cohort_is_fitted_unless_it_has_a_stated_fault(entry_point, family):
 
 @pytest.mark.parametrize("entry_point", sorted({*ENTRY_POINTS} - {"FeatureScreen"}))
 def test_a_survey_is_fitted_whatever_the_weights_scale_and_the_clusters_names(entry_point):
-    kinds = ["boolean"] if entry_point in GROUP_BY_LAST else COLUMN_KINDS
+    kinds = ["boolean"] if entry_point in GROUP_BY_LAST else set(COLUMN_KINDS) - {"flag"}
 
     @examples(entry_point, 2)
-    @given(ample(kinds=kinds, weights=True, clusters=True, max_columns=3))
+    @given(ample(kinds=sorted(kinds), weights=True, clusters=True, max_columns=3))
     def check(cohort):
         weights, clusters = cohort.fit_params.values()
         results = [
@@ -145,7 +145,12 @@ def test_a_survey_is_fitted_whatever_the_weights_scale_and_the_clusters_names(en
             )
         ]
         assert not isinstance(results[0], str), results[0]
-        assert np.isfinite(results[0]).any()
+        if entry_point not in MAY_LACK_ESTIMATES or has_both_classes_at_each_level(*cohort):
+            assert np.isfinite(results[0]).all()
+        plain = result_or_message(run, entry_point, *cohort)
+        # These tables have nothing to impute.
+        if entry_point != "impute" and np.ptp(np.nan_to_num(plain)):
+            assert not np.array_equal(results[0], plain), "The design was ignored."
         assert results[1] == pytest.approx(results[0], rel=1e-4, abs=1e-6, nan_ok=True)
 
     check()
