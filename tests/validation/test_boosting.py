@@ -29,12 +29,12 @@ def noise(rng, n, age):
 
 def test_noise_of_every_type_is_confirmed_no_more_than_stated():
     rng, tables = np.random.default_rng(0), []
-    for seed in range(20):
+    for seed in range(60):
         X = noise(rng, 800, rng.normal(size=800))
         y = 1.5 * X["age"] + rng.logistic(size=800) > 1
         tables.append(confirm_with_boosting(DummyClassifier(), X, y, random_state=seed).summary())
     assert all(table.loc["age", "confirmed"] for table in tables)
-    assert sum(table["confirmed"].drop("age").any() for table in tables) <= 2
+    assert sum(table["confirmed"].drop("age").any() for table in tables) <= 6
     assert (pd.concat(tables).drop("age")["p"] < 0.05).mean() <= 0.08
 
 
