@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skrisk._cohort import Cohort, Columns, read_strata
-from skrisk._data import Column, Factor, References, require_square_fits
+from skrisk._data import Column, Factor, Numeric, References, require_square_fits
 from skrisk._terms import MainTerm, ModelTerms
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
@@ -65,8 +65,10 @@ def every_variable(cohort: Cohort, method: str) -> list[Variable]:
 
 def _commonest_first(column: Column) -> Column:
     """Trees break ties, and a ridge shrinks, by the order of levels: take one from the data."""
-    if not isinstance(column, Factor) or column.missing.all():
+    if not isinstance(column, Factor):
         return column
+    if column.missing.all():
+        return Numeric(column.name, np.full(len(column.codes), np.nan))
     codes, first_rows, counts = np.unique(
         column.codes[~column.missing], return_index=True, return_counts=True
     )

@@ -106,7 +106,7 @@ def _resampled(given):
 
 
 def _imputer(given):
-    X = given.table([*FEATURES, "incomplete"][3:] + ["age", "year"])
+    X = given.table({*FEATURES, "incomplete"} - {"marker"})
     model = make_pipeline(FrameImputer(), skrisk.Logistic()).fit(X, given.y)
     return given.by_person(given.risks(model, X))
 
