@@ -9,6 +9,8 @@ from skrisk.epi._exposure.dose_response import DoseResponse, dose_response
 from skrisk.epi._exposure.exposure_table import exposure_table
 from skrisk.epi._exposure.standardized import standardized_risks
 from skrisk.epi._impute import ImputedData, impute
+from skrisk.epi._output.disclosure import are_few as are_few
+from skrisk.epi._output.disclosure import disclosable as disclosable
 from skrisk.epi._output.format import format_table
 from skrisk.epi._output.labels import term_labels
 from skrisk.epi._output.write import write_tables

@@ -251,7 +251,7 @@ def test_a_group_of_a_few_people_is_not_described():
     dose = np.append(123.456, np.random.default_rng(0).normal(size=59))
     study = Study("ill").fit(pd.DataFrame({"dose": dose, "ill": [1] + [0] * 59}))
     table = blocks(study)["characteristics"]
-    assert (table.headings[3], table.rows[0].cells[3]) == ("Cases\n(n=1)", "\N{EN DASH}")
+    assert (table.headings[3], *table.rows[0].cells[2:4]) == ("Cases\n(n=1)", *"\N{EN DASH}" * 2)
     assert not np.isclose(table.numbers.select_dtypes("number"), 123.456).any()
     assert "123.4" not in study.to_text() + " ".join(parsed(study.to_html())[1])
 

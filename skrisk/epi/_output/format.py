@@ -11,6 +11,7 @@ import pandas as pd
 from skrisk._terms import written
 from skrisk._text import format_interval, format_mean, format_number, format_p, with_unit
 from skrisk.epi._exposure.dose_response import DoseResponse
+from skrisk.epi._output.disclosure import WITHHELD, disclosable
 from skrisk.epi._output.labels import labelled, read_labels, term_labels
 from skrisk.exceptions import InputError
 
@@ -47,7 +48,7 @@ _P_VALUES = {
 }
 _BY_VARIABLE = {"Crude p for variable", "Adjusted p for variable"}
 _BY_VARIABLE |= {_P_VALUES[name] for name in ("variable_p", "variable_ph_p", "trend_p")}
-_MARKS = ("firth", "reference", "per", "ph_p", "sparse", "bends")
+_MARKS = ("firth", "reference", "per", "ph_p", "sparse", "bends", "withheld")
 # A reference row has a figure of its own in these.
 _ABSOLUTE = ("rate", "risk")
 _VARIANTS = {"crude_": "crude ", "odds_": "odds-based "}
@@ -62,6 +63,8 @@ def format_table(
     labels: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Write a table in journal form, for ``write_tables``, ``to_html`` or ``to_latex``.
+
+    What would describe fewer than five people by more than their count is withheld.
 
     Parameters
     ----------
@@ -96,7 +99,7 @@ def format_table(
         )
     if not (isinstance(digits, Integral) and 0 <= digits <= 15):
         raise InputError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
-    words = read_labels(labels)
+    table, words = disclosable(table), read_labels(labels)
     index, notes = _index(table, labels), []
     if {"skewed", "standardized_difference", "missing"} <= set(table):
         rows = [_baseline_cells(row, table.attrs, digits) for row in table.to_dict("records")]
@@ -231,6 +234,8 @@ def _cases(row: Mapping[Any, Any]) -> str:
 
 
 def _amount(value: float, digits: int) -> str:
+    if np.isnan(value):
+        return WITHHELD
     return f"{value:,.0f}" if value >= 100 else format_number(value, digits)
 
 
@@ -272,6 +277,8 @@ def _estimate(
     row: Mapping[Any, Any], name: str, prefix: str, digits: int, factor: float = 1
 ) -> str:
     value, lower, upper = (factor * row[x] for x in (name, f"{prefix}lower", f"{prefix}upper"))
+    if np.isnan(value) and row.get("withheld"):
+        return WITHHELD
     if np.isnan(value):
         return "not reached" if name == "median" else "not estimable"
     if row.get("reference") and name not in _ABSOLUTE:
@@ -286,7 +293,9 @@ def _baseline_cells(row: dict[Any, Any], attrs: dict[Any, Any], digits: int) -> 
     sizes = {f"[{group}]": size for group, size in attrs.get("groups", {}).items()}
     columns = {"": "Overall"} | {f"[{group}]": group for group in groups if len(groups) > 1}
     cells = {"Statistic": "n (%)"}
-    if np.isnan(row["proportion"]):
+    if np.isnan(row["n"]):
+        cells["Statistic"] = ""
+    elif np.isnan(row["proportion"]):
         cells["Statistic"] = "median (quartiles)" if row["skewed"] else "mean (SD)"
     for suffix, title in columns.items():
         size = sizes.get(suffix) if suffix else attrs.get("n")
@@ -301,8 +310,10 @@ def _baseline_cells(row: dict[Any, Any], attrs: dict[Any, Any], digits: int) -> 
 
 
 def _description(row: dict[Any, Any], suffix: str, digits: int) -> str:
+    if np.isnan(row[f"n{suffix}"]):
+        return WITHHELD
     if not np.isnan(share := row[f"proportion{suffix}"]):
-        return f"{row[f'n{suffix}']:,} ({share:.1%})"
+        return f"{row[f'n{suffix}']:,.0f} ({share:.1%})"
     if not row[f"n{suffix}"]:
         return ""
     if row["skewed"]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._text import format_interval, format_p
-from skrisk.epi import term_labels
+from skrisk.epi import disclosable, term_labels
 from skrisk.study._report._document import Row, Table
 from skrisk.study._report._words import Words
 from skrisk.study._results import StudyResults
@@ -69,7 +69,7 @@ def cases(table: pd.DataFrame, words: Words) -> dict[str, pd.Series]:
     """The column of cases over people or, with follow-up, over person-time."""
     time = f"person-{words.time_unit.strip() or 'time'}"
     name, total = (time, "person_time") if "person_time" in table else ("total", "n")
-    text = written(table["cases"], ",.0f") + "/" + written(table[total], ",.0f")
+    text = written(table["cases"], ",.0f") + "/" + written(disclosable(table)[total], ",.0f")
     return {f"{words.case.title()}s/\n{name}": text}
 
 

@@ -8,14 +8,12 @@ import pandas as pd
 
 from skrisk import plot
 from skrisk._text import p_phrase
-from skrisk.epi import CumulativeIncidence, KaplanMeier, format_table
+from skrisk.epi import CumulativeIncidence, KaplanMeier, are_few, disclosable, format_table
 from skrisk.study._report._cells import ABSENT, cases, flat, intervals, nested, written, yes_no
 from skrisk.study._report._document import Block, Figure, Paragraph, Table
 from skrisk.study._report._words import Words, counted, joined
 from skrisk.study._results import StudyResults
 
-# A summary of fewer people than this comes close to showing their own values.
-_FEWEST_DESCRIBED = 5
 _WIDE_SD = 3
 _MOST_CHAINS = 12
 _MOST_CURVES = 8
@@ -61,6 +59,7 @@ def _stages(results: StudyResults, words: Words) -> pd.DataFrame:
 
 
 def _characteristics(key: str, caption: str, table: pd.DataFrame, words: Words) -> Table:
+    table = disclosable(table)
     text = format_table(table).set_axis(table.index)
     # Two decimals of a value that varies widely only crowd the table.
     is_wide, described = table["sd"] >= _WIDE_SD, text.filter(like="(n=").columns
@@ -68,35 +67,27 @@ def _characteristics(key: str, caption: str, table: pd.DataFrame, words: Words) 
     tests = sorted(set(text.get("Test", ())) - {"", "none"})
     is_skewed = text["Statistic"].str.startswith("median")
     cells = text.drop(columns=["Statistic", "Test"], errors="ignore")
-    numbers, n_groups = table.copy(), len(table.attrs["groups"])
-    # The columns of text are all rows, then each group.
-    for at, suffix in enumerate(["", *(f"[{x}]" for x in table.attrs["groups"] if n_groups > 1)]):
-        is_number = table["proportion"].isna()
-        size = table.attrs["groups"].get(suffix[1:-1], table.attrs["n"])
-        is_few = np.where(is_number, table[f"n{suffix}"], size) < _FEWEST_DESCRIBED
-        cells.iloc[is_few, at] = ABSENT
-        own = [x + suffix for x in ("proportion", "mean", "sd", "se", "median", "q1", "q3")]
-        numbers.loc[is_few, numbers.columns.intersection(own)] = np.nan
     notes = [
         "Levels are n (%). Numbers are mean (SD)"
         + (" or, where two limits are given, median (quartiles)." if is_skewed.any() else "."),
         "Only observed values are described. SMD: standardised mean difference.",
         f"Tests: {', '.join(tests) or 'none'}.",
-        *[f"{ABSENT} Fewer than {_FEWEST_DESCRIBED} people."]
-        * bool((cells == ABSENT).any(axis=None)),
         *words.notes(table),
     ]
     if cells["Missing"].isin(["0", ""]).all():
         cells = cells.drop(columns="Missing")
     rows = nested(table, cells, words, once={"Missing", "SMD", "p"})
     headings = [x if x == "p" else x[:1].upper() + x[1:].replace(" (n=", "\n(n=") for x in cells]
-    return Table(key, caption, ["Characteristic", *headings], rows, notes, numbers)
+    return Table(key, caption, ["Characteristic", *headings], rows, notes, table)
 
 
 def follow_up(results: StudyResults, words: Words) -> Iterator[Block]:
     found = results.associations
     for at, result in enumerate((found.kaplan_meier | found.cumulative_incidence).values()):
-        if len(result.groups) <= _MOST_CURVES:
+        if are_few(result.groups["n"]).any():
+            text = "No curves are drawn, as one would show the follow-up of fewer than five people."
+            yield Paragraph(text, "note")
+        elif len(result.groups) <= _MOST_CURVES:
             yield _curves(f"curves_{at + 1}", result, words)
         else:
             groups = f"{words.name(result.groups.index.name)} has {len(result.groups):,} groups"
@@ -120,14 +111,17 @@ def _curves(key: str, result: KaplanMeier | CumulativeIncidence, words: Words) -
 
 
 def _rates(key: str, table: pd.DataFrame, words: Words) -> Table:
+    table = disclosable(table)
     scale = 1000 if table["rate"].max() < 1 else 1
     rates = intervals(scale * table[["rate", "lower", "upper"]], "rate")
+    rates = rates.mask(table["person_time"].isna(), ABSENT)
     per = f"{scale * table.attrs['per']:,.10g}"
     cells = cases(table, words) | {f"Rate per {per}\n(95% CI)": rates}
     by = ""
     if len(table) > 1:
         by = f" by {words.name(table.index.name)}"
         ratio = intervals(table, "rate_ratio", prefix="rate_ratio_")
+        ratio = ratio.mask(table["rate_ratio"].isna() & table.get("withheld", False), ABSENT)
         cells["Crude rate ratio\n(95% CI)"] = ratio.mask(table["reference"], "1 (reference)")
     unit = f"Person-time is in the unit of {words.name(table.attrs['time'])}."
     notes = unit, *words.notes(table)
@@ -158,7 +152,7 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[Block]:
     if described.chains is not None and len(described.chains):
         # The mean of a few imputed values would show the people that they were borrowed from.
         n_missing = described.chains["variable"].map(counts["missing"])
-        chains = described.chains[n_missing >= _FEWEST_DESCRIBED]
+        chains = described.chains[n_missing.notna() & ~are_few(n_missing)]
         order = np.argsort(-n_missing[chains.index].to_numpy(), kind="stable")
         if len(chains):
             drawn = min(chains["variable"].nunique(), _MOST_CHAINS)

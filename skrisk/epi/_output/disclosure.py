@@ -1,0 +1,85 @@
+"""The rule for small groups: no output describes fewer than five people by more than their count.
+
+Counts, and what follows from counts alone, are shown. What was measured on so few is withheld,
+and so is the next smallest group, since the total less all the others would give it away.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from skrisk._typing import Bools
+from skrisk.epi._descriptive.describe import STATISTICS
+
+FEWEST_DESCRIBED = 5
+WITHHELD = "\N{EN DASH}"
+_NOTE = (
+    f"{WITHHELD} Withheld: it would describe fewer than {FEWEST_DESCRIBED} people, directly or by "
+    "subtraction."
+)
+_COMPARISONS = ["difference", "lower", "upper", "standardized_difference", "p"]
+_RATE_RATIOS = ["rate_ratio", "rate_ratio_lower", "rate_ratio_upper", "p"]
+
+
+def are_few(sizes: ArrayLike) -> Bools:
+    """Which of these numbers of people are too small to describe."""
+    return (np.asarray(sizes) > 0) & (np.asarray(sizes) < FEWEST_DESCRIBED)
+
+
+def disclosable(table: pd.DataFrame) -> pd.DataFrame:
+    """The table as it may be shown. A column ``withheld`` marks any rows with blanked cells."""
+    if "withheld" in table:
+        return table
+    hidden = pd.DataFrame(False, pd.RangeIndex(len(table)), table.columns)
+    if {"groups", "variables", "n"} <= table.attrs.keys():
+        _mark_descriptions(table, hidden)
+    elif "n" in table and {"person_time", "median"}.intersection(table.columns):
+        _mark_follow_up(table, hidden)
+    if not hidden.any(axis=None):
+        return table
+    shown = table.mask(hidden.to_numpy()).assign(withheld=hidden.any(axis=1).to_numpy())
+    shown.attrs = {**table.attrs, "notes": [*table.attrs.get("notes", ()), _NOTE]}
+    return shown
+
+
+def _with_cover(sizes: ArrayLike) -> Bools:
+    """The few among the parts of a total, and the smallest others that hide them in a sum."""
+    sizes, hidden = np.asarray(sizes), are_few(sizes)
+    others = np.flatnonzero(sizes >= FEWEST_DESCRIBED)
+    if len(others) and are_few(sizes[hidden].sum()):
+        hidden[others[sizes[others].argmin()]] = True
+    return hidden
+
+
+def _mark(hidden: pd.DataFrame, rows: ArrayLike, columns: list[str]) -> None:
+    hidden.loc[np.asarray(rows), hidden.columns.isin(columns)] = True
+
+
+def _mark_descriptions(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
+    """In Table 1, a variable describes those of a group in whom it is known."""
+    sizes = {"": table.attrs["n"]} | {f"[{x}]": n for x, n in table.attrs["groups"].items()}
+    missing = table.reindex(columns=[f"missing{x}" for x in sizes], fill_value=0).to_numpy()
+    known = np.array(list(sizes.values())) - missing
+    for at in np.flatnonzero(are_few(known).any(axis=1)):
+        row, is_hidden = hidden.index == at, [are_few(known[at, 0]), *_with_cover(known[at, 1:])]
+        for suffix in np.array(list(sizes))[is_hidden]:
+            _mark(hidden, row, [name + suffix for name in STATISTICS if name != "missing"])
+        _mark(hidden, row, _COMPARISONS)
+
+
+def _mark_follow_up(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
+    """Person-time adds up over a variable's levels, and over the subgroups of a term."""
+    sizes, terms = table["n"].reset_index(drop=True), table.index.get_level_values(-1)
+    if not are_few(sizes).any():
+        return
+    outer = [table.index.get_level_values(at) for at in range(table.index.nlevels - 1)]
+    variables = pd.Index([table.attrs.get("variables", {}).get(term, "") for term in terms])
+    rows = sizes.groupby([*outer, variables]).transform(_with_cover).to_numpy(bool)
+    rows = rows | sizes.groupby(terms).transform(_with_cover).to_numpy(bool)
+    _mark(hidden, rows, ["person_time"])
+    if "median" in table:
+        _mark(hidden, are_few(sizes), ["median", "lower", "upper"])
+    if "rate" in table:
+        _mark(hidden, rows, ["rate", "lower", "upper"])
+        # Any ratio to a withheld reference, with its own rate, would give the reference's.
+        _mark(hidden, rows | (rows & table.get("reference", True)).any(), _RATE_RATIOS)
