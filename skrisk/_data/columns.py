@@ -1,5 +1,6 @@
 """A column that has been read: numbers or a factor."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF, *range(0x202A, 0x202F)])
+_SHORT_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 #: What pandas makes of a zero in a SAS transport file.
 SAS_ZERO = 5.397605346934028e-79
 
@@ -77,7 +79,7 @@ class Factor:
 
     def with_first(self, reference: object) -> "Factor":
         """Move the reference level to the front."""
-        label = label_of(reference)
+        label = _twin(label_of(reference), self.levels)
         if label not in self.levels:
             raise InputError(
                 f"reference asks for level {reference!r} of column {self.name!r}, which no row "
@@ -85,6 +87,16 @@ class Factor:
             )
         levels = [label, *(level for level in self.levels if level != label)]
         return replace(self.recoded(levels), reference=reference)
+
+    def spelt_as(self, known: Sequence[str]) -> "Factor":
+        """Rename the levels that are ``known`` under another spelling: TRUE for True, 2.0 for 2."""
+        own = set(self.levels)
+        if own <= set(known):
+            return self
+        absent = [level for level in known if level not in own]
+        labels = [level if level in known else _twin(level, absent) for level in self.levels]
+        levels = tuple(dict.fromkeys(labels))
+        return Factor(self.name, recode(self.codes, labels, levels), levels)
 
     def recoded(self, levels: Sequence[str]) -> "Factor":
         """Code the rows by ``levels``; rows with any other level become missing."""
@@ -107,6 +119,24 @@ def label_of(value: object) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
     return " ".join(text.split())
+
+
+def _twin(label: str, levels: Sequence[str]) -> str:
+    """The one level that has the value of ``label``, or else the label itself.
+
+    One of the two must be spelt as a number or a boolean is: 250.0 and 250.00 are different codes.
+    """
+    if label in levels or (value := _value_of(label)) is None:
+        return label
+    twins = [level for level in levels if _value_of(level) == value]
+    is_plain = {label_of(value), "True", "False"} & {label, *twins} or label.isalpha()
+    return twins[0] if len(twins) == 1 and is_plain else label
+
+
+def _value_of(label: str) -> float | None:
+    if _SHORT_NUMBER.fullmatch(label):
+        return float(label)
+    return {"false": 0.0, "true": 1.0}.get(label.casefold())
 
 
 def recode(codes: Ints, labels: Sequence[str], levels: Sequence[str]) -> Ints:

@@ -83,14 +83,25 @@ def rough_ranges(ends: Floats) -> Floats:
     return np.where(np.isfinite(ranges).all(axis=1, keepdims=True), ranges, np.nan)
 
 
+def _are_codes(values: Floats, low: Floats | float, high: Floats | float) -> NDArray[np.bool_]:
+    is_negative_code = (low >= 0) & (values <= -1) & (values == np.floor(values))
+    is_outside = (values < low) | (values > high)
+    return np.asarray(is_outside & (np.isin(np.abs(values), _NINES) | is_negative_code))
+
+
+def codes_outside(column: Numeric, bounds: Sequence[float]) -> Floats:
+    """The distinct values that lie outside a training range, and look like codes."""
+    low, high = bounds
+    return np.unique(column.values[_are_codes(column.values, low, high)])
+
+
 def warn_of_outside(names: Sequence[str], ends: Floats, ranges: Floats) -> None:
     """Warn of values more than a range's width outside it, or outside it and like a code."""
     low, high = ranges[:, :1], ranges[:, 1:]
-    if not (is_outside := (ends < low) | (ends > high)).any():
+    if not ((ends < low) | (ends > high)).any():
         return
     is_far = (ends < 2 * low - high) | (ends > 2 * high - low)
-    is_negative_code = (low >= 0) & (ends <= -1) & (ends == np.floor(ends))
-    is_code = is_outside & (np.isin(np.abs(ends), _NINES) | is_negative_code)
+    is_code = _are_codes(ends, low, high)
     for at in np.flatnonzero((is_far | is_code).any(axis=1)):
         # A code is nobody's measurement, so it may be quoted.
         codes = " and ".join(f"{code:.0f}" for code in np.unique(ends[at, is_code[at]]))

@@ -85,6 +85,7 @@ class Fill:
         """A factor with its training levels first, and then any new ones."""
         if isinstance(column, Numeric) or column.levels == self.levels:
             return column
+        column = column.spelt_as(self.levels or ())
         return column.recoded(list(dict.fromkeys([*(self.levels or ()), *column.levels])))
 
     def apply(self, columns: Mapping[str, Column]) -> Column:

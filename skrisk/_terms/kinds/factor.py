@@ -13,8 +13,6 @@ from skrisk._text import listing, warn
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import UnseenLevelWarning
 
-_BOOLEAN_TWINS = {"0": "False", "1": "True", "False": "0", "True": "1"}
-
 
 @dataclass(frozen=True, eq=False)
 class FactorTerm(MainTerm):
@@ -53,9 +51,8 @@ class FactorTerm(MainTerm):
         assert isinstance(column, Factor)
         if column.levels == self.levels:
             return column.codes
-        column, position = column.used(), {level: at for at, level in enumerate(self.levels)}
-        if set(self.levels) in ({"False", "True"}, {"0", "1"}):
-            position |= {_BOOLEAN_TWINS[level]: code for level, code in position.items()}
+        column = column.used().spelt_as(self.levels)
+        position = {level: at for at, level in enumerate(self.levels)}
         if unseen := [level for level in column.levels if level not in position]:
             named = listing(unseen) if len(unseen) <= 20 else f"{len(unseen):,} of them"
             warn(
