@@ -1,6 +1,6 @@
 """Words and numbers for people to read: messages, notes, formatted values and their files."""
 
-from skrisk._text.files import replacing, writable_file
+from skrisk._text.files import replacing, require_writable, writable_file
 from skrisk._text.messages import listing, text_width, warn, without_values
 from skrisk._text.notes import Notes
 from skrisk._text.numbers import (

@@ -1,6 +1,7 @@
 """Write tables to a workbook or a CSV file, in which no text can act as a formula."""
 
 import csv
+import datetime
 import math
 import os
 import re
@@ -21,7 +22,10 @@ _NOT_IN_TITLES = re.compile(r"[\[\]:*?/\\]|^'|'$")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # A spreadsheet that splits at semicolons or tabs starts a new cell after one.
 _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_NEGATIVE_NUMBER = re.compile(r" *-[\d.,]*\d([eE][-+]?\d+)? *")
 _WIDEST_COLUMN = 60
+# Excel rounds whole numbers from here on.
+_TOO_LONG = 10**15
 
 
 def write_tables(
@@ -87,13 +91,17 @@ def _rows(table: pd.DataFrame) -> Iterator[list[Any]]:
         yield list(map(_cell, keys * has_index + values))
 
 
-def _cell(value: Any) -> str | float | None:
+def _cell(value: Any) -> str | float | datetime.date | None:
     if pd.isna(value) is True or value is None:
         return None
     if isinstance(value, np.bool_ | np.number):
         value = value.item()
     if isinstance(value, Real) and math.isfinite(value):
         return value if isinstance(value, int) else float(value)
+    if isinstance(value, datetime.datetime) and value.tzinfo is None:
+        return value.date() if value.time() == datetime.time() else value
+    if type(value) is datetime.date:
+        return value
     if isinstance(value, float) and value < 0:
         return "\N{MINUS SIGN}inf"
     return _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", str(value))
@@ -102,10 +110,12 @@ def _cell(value: Any) -> str | float | None:
 def _write_csv(path: Path, sheets: Mapping[str, pd.DataFrame]) -> None:
     # Excel takes a file for UTF-8 only if it has the byte-order mark.
     with path.open("w", newline="", encoding="utf-8-sig") as file:
-        csv.writer(file).writerows(
-            [_FORMULA_START.sub(r"\1'", x) if isinstance(x, str) else x for x in row]
-            for row in _rows(*sheets.values())
-        )
+        csv.writer(file).writerows(map(_without_formula, row) for row in _rows(*sheets.values()))
+
+
+def _without_formula(cell: object) -> object:
+    is_text = isinstance(cell, str) and not _NEGATIVE_NUMBER.fullmatch(cell)
+    return _FORMULA_START.sub(r"\1'", str(cell)) if is_text else cell
 
 
 def _write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame]) -> None:
@@ -131,8 +141,13 @@ def _add_sheet(book: Any, name: str, table: pd.DataFrame) -> str:
     sheet, bold = book.create_sheet(_title(name, book.sheetnames)), Font(bold=True)
     for row, values in enumerate(_rows(table), 1):
         for column, value in enumerate(values, 1):
+            if isinstance(value, int) and abs(value) >= _TOO_LONG:
+                value = str(value)
             cell = sheet.cell(row, column, value)
-            if isinstance(value, str):
+            if isinstance(value, float):
+                # openpyxl would write 16 digits, and a float needs up to 17.
+                cell.value, cell.data_type = repr(value), "n"
+            elif isinstance(value, str):
                 if len(value) > _MOST_CHARACTERS:
                     raise InputError(
                         f"Table {name!r} has text too long for Excel. Write it as CSV."

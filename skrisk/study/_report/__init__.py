@@ -7,7 +7,7 @@ three are imported late, so that importing skrisk loads neither matplotlib, jinj
 from os import PathLike
 from pathlib import Path
 
-from skrisk._text import replacing, writable_file
+from skrisk._text import replacing, require_writable, writable_file
 from skrisk.exceptions import InputError
 from skrisk.study._report._outline import document
 from skrisk.study._report._terminal import as_text
@@ -57,4 +57,5 @@ def export_folder(folder: str | PathLike[str]) -> Path:
     target = Path(folder).expanduser().resolve()
     if any(path.is_file() for path in (target, *target.parents)):
         raise InputError(f"{str(folder)!r} is a file, or lies within one. Name a folder.")
+    require_writable(next(path for path in (target, *target.parents) if path.is_dir()))
     return target
