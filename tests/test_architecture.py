@@ -13,6 +13,7 @@ FLOORS = [
     ["_text"],
     ["_solvers"],
     ["_data"],
+    ["_checks"],
     ["_sampling"],
     ["_outcomes"],
     ["_cohort"],

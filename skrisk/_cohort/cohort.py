@@ -1,6 +1,6 @@
 """A table with its outcome, weights and sampling design, read and checked once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import EllipsisType
@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from skrisk._checks import Candidates, Check, refuse
 from skrisk._cohort.roles import Columns, Roles, crossed, is_complete, read_strata
 from skrisk._data.columns import Column, Factor, refuse_missing
 from skrisk._data.readers import require_aligned
@@ -143,8 +144,12 @@ class Cohort:
         missing_codes: MissingCodes | None = None,
         categorical_features: Columns | None = None,
         reference: References | None = None,
+        checks: Iterable[Check] = (),
     ) -> "Cohort":
-        """Read named columns of one table. ``features=None`` takes all that have no other role."""
+        """Read named columns of one table. ``features=None`` takes all that have no other role.
+
+        The questions on the cells, and those of ``checks``, are refused in one message.
+        """
         roles = Roles(Table(data, "data").declaring(categorical_features, reference, missing_codes))
         n_rows, response = roles.table.n_rows, roles.outcome(outcome, event, time, entry, censored)
         grouping = {role: roles.groups(columns, role) for role, columns in (groups or {}).items()}
@@ -152,12 +157,33 @@ class Cohort:
         sampling = roles.sampling(weighting, cluster, survey_strata)
         sets = roles.strata(strata, matched)
         columns = [] if features is ... else roles.features(features, indicators=indicators)
-        table, units = ColumnTable(columns, n_rows), roles.units(per, columns)
-        cohort = cls(table, response, sampling, np.arange(n_rows), grouping, sets, per=units)
-        if (has_weight := weighting.values > 0).all():
+        table = ColumnTable(columns, n_rows)
+        cohort = cls(table, response, sampling, np.arange(n_rows), grouping, sets)
+        is_used = (has_weight := weighting.values > 0) & is_complete(roles.required, n_rows)
+        if (checks := list(checks)) and is_used.any():
+            declared = [roles.table.names[position] for position in roles.table.declared]
+            used = cohort if is_used.all() else cohort.take(is_used)
+            named = set(declared if features is None else table.names)
+            candidates = used.candidates(used.columns, named)
+            roles.questions += (question for check in checks for question in check(candidates))
+        refuse(roles.questions)
+        cohort = replace(cohort, per=roles.units(per, columns))
+        if has_weight.all():
             return cohort.complete(roles.required)
         cohort = cohort.take(has_weight)._without_empty_levels()
         return cohort.complete([column.take(has_weight) for column in roles.required])
+
+    def candidates(self, columns: Sequence[Column], named: Collection[str] = ()) -> Candidates:
+        """Some columns of these rows, as the checks on input see them."""
+        return Candidates(
+            columns,
+            self.weights.people,
+            self.outcome.is_case,
+            is_timed=isinstance(self.outcome, TimeToEvent),
+            is_clustered=self.sampling.is_clustered,
+            named=named,
+            groups=[factor for factors in self.groups.values() for factor in factors],
+        )
 
     @property
     def n_rows(self) -> int:

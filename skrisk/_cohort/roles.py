@@ -6,10 +6,9 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
+from skrisk._checks import Question, code_questions, read_or_ask, refuse, time_questions
 from skrisk._data.columns import Column, Factor, NotAVariableError, Numeric
 from skrisk._data.limits import MAX_LEVELS, MAX_UNDECLARED_GROUPS
-from skrisk._data.missing_codes import refuse_codes
-from skrisk._data.scales import require_usable_scale
 from skrisk._data.substitution import native_column
 from skrisk._data.table import References, Table
 from skrisk._outcomes.binary import Binary, event_indicator
@@ -31,6 +30,8 @@ class Roles:
         self._roles: dict[int, str] = {}
         #: The columns without which a row cannot be used.
         self.required: list[Column] = []
+        #: What the columns that have been read leave open. Unreadable ones are passed over.
+        self.questions: list[Question] = []
 
     def claim(self, column: ColumnKey, role: str) -> int:
         position = self.table.position(column, role)
@@ -59,9 +60,13 @@ class Roles:
         assert isinstance(status, Factor)
         if times is not None:
             if len(status.levels) > 2:
-                refuse_codes(self.table, [self.table.position(column, "outcome")])
+                # A code would be taken for a competing cause.
+                refuse(code_questions(self.table, [self.table.position(column, "outcome")]))
             entries = None if entry is None else self._required(entry, "entry", "days")
-            return TimeToEvent.of(times, status, entries, event, censored)
+            outcome = TimeToEvent.of(times, status, entries, event, censored)
+            is_censored = (outcome.cause == 0) & ~status.missing
+            self.questions += time_questions(cast(Numeric, times), outcome.is_case, is_censored)
+            return outcome
         is_case = event_indicator(status, event) == 1
         label = status.levels[status.codes[is_case.argmax()]] if is_case.any() else ""
         return Binary(is_case.astype(float), name=status.name, event_label=label)
@@ -70,7 +75,9 @@ class Roles:
         position = self.claim(column, role)
         self.required.append(read := self.table.read(position, kind))
         if kind == "days" and self.table.stores_numbers()[position]:
-            refuse_codes(self.table, [position])
+            self.questions += (asked := code_questions(self.table, [position]))
+            # A negative code is no valid time, so nothing more can be read.
+            refuse(self.questions if asked and (cast(Numeric, read).values < 0).any() else ())
         return read
 
     def weights(self, weights: ColumnKey | None, counts: ColumnKey | None) -> Weights:
@@ -123,11 +130,18 @@ class Roles:
     def groups(self, columns: Columns | None, role: str) -> tuple[Factor, ...]:
         """Columns whose values define groups of rows."""
         positions = self.table.positions(columns, role)
-        return tuple(self._as_groups(self.claim(at, role), role) for at in positions)
+        readable = [at for at in positions if self._variable(at, role) is not None]
+        return tuple(self._as_groups(position, role) for position in readable)
+
+    def _variable(self, position: int, role: str) -> Column | None:
+        column, questions = read_or_ask(
+            self.table, self.claim(position, role), is_modelled=role == "features"
+        )
+        self.questions += questions
+        return column
 
     def _as_groups(self, position: int, role: str) -> Factor:
         column = self.table.column(position, strict=False)
-        refuse_codes(self.table, [position])
         if isinstance(column, Factor):
             return column
         if (count := len(np.unique(column.values[~column.missing]))) > MAX_UNDECLARED_GROUPS:
@@ -150,11 +164,9 @@ class Roles:
             raise InputError("features names no column to tabulate. Name at least one.")
         features = []
         for position in positions:
-            column = table.column(self.claim(position, "features"), strict=False)
-            require_usable_scale(column)
-            refuse_codes(table, [position])
-            is_flag = indicators and _is_indicator(column)
-            features.append(table.factor(position) if is_flag else table.column(position))
+            if (column := self._variable(position, "features")) is not None:
+                is_flag = indicators and _is_indicator(column)
+                features.append(table.factor(position) if is_flag else table.column(position))
         return features
 
     def units(self, per: References | float | None, features: Sequence[Column]) -> dict[str, float]:

@@ -7,18 +7,26 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from skrisk._data.columns import Column, Numeric
+from skrisk._data.cells import FINAL_LEVELS
+from skrisk._data.columns import Column, Factor, Numeric
 from skrisk._data.sklearn_private import output_config
 from skrisk._data.table import Table
 from skrisk._typing import TableLike
 
 
+def as_categorical(factor: Factor) -> pd.Categorical:
+    """A categorical that reads back with the same reference and order."""
+    order = factor.order or ()
+    is_displaced = factor.levels[: len(order)] != order
+    levels = pd.Index(factor.levels, name=order if is_displaced else FINAL_LEVELS)
+    is_ordered = len(order) > 2 and not is_displaced
+    return pd.Categorical.from_codes(factor.codes.copy(), levels, ordered=is_ordered)
+
+
 def as_pandas(columns: Iterable[Column], index: Any = None) -> pd.DataFrame:
     """A new frame of floats and categoricals, which reads back as the same columns."""
     cells = {
-        column.name: column.values.copy()
-        if isinstance(column, Numeric)
-        else pd.Categorical.from_codes(column.codes.copy(), column.levels)
+        column.name: column.values.copy() if isinstance(column, Numeric) else as_categorical(column)
         for column in columns
     }
     return pd.DataFrame(cells, index, copy=False)

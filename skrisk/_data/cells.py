@@ -3,6 +3,7 @@
 import datetime
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
@@ -19,6 +20,7 @@ from skrisk._data.columns import (
     Numeric,
     infinity_error,
     label_of,
+    quote_levels,
     recode,
 )
 from skrisk._data.levels import arrange
@@ -26,18 +28,24 @@ from skrisk._data.limits import MAX_LEVELS
 from skrisk._data.text import (
     are_dates,
     are_ids,
+    are_names,
     are_padded_codes,
     are_serial_numbers,
     are_spoilt_numbers,
     is_anonymous,
     is_number,
+    may_quote,
     separator_hint,
 )
 from skrisk._solvers.kernels.group_sums import count_codes
 from skrisk._text import listing
+from skrisk._text.questions import Answer, OpenQuestionsError, Question
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
+#: The name of the categories of a pandas categorical that skrisk made. Where the reference is not
+#: the lowest level, their name is the levels' real order instead.
+FINAL_LEVELS = "levels"
 _PREVIEW = 5 * MAX_LEVELS
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x9f]")
 _LETTERED_MISSING = re.compile(r"\.[a-z]")
@@ -50,6 +58,7 @@ class Cells:
     """A column as stored: its distinct ``values`` and, per row, a position in them or -1.
 
     A ``categorical`` column is a factor whatever it holds, and its dtype may declare an order.
+    It ``is_final`` if skrisk made it, from a factor that it had read and checked.
     """
 
     codes: Ints
@@ -57,13 +66,28 @@ class Cells:
     categorical: bool = False
     keeps_order: bool = False
     is_ordinal: bool = False
+    is_final: bool = False
+    order: tuple[str, ...] | None = None
 
 
-def date_error(name: str) -> NotAVariableError:
-    return NotAVariableError(
-        f"Column {name!r} holds dates or times. Convert it to a number, such as age or days "
-        "since entry, or drop it. Follow-up is the last date minus the first."
+class _NoVariableError(NotAVariableError, OpenQuestionsError):
+    pass
+
+
+def date_error(name: str) -> InputError:
+    advice = (
+        "Convert it to a number, such as age or days since entry, or drop it. Follow-up is the "
+        "last date minus the first."
     )
+    return _NoVariableError.of(Question(name, "date", "holds dates or times", advice=advice))
+
+
+def unreadable(name: str, seen: str, advice: str, *answers: Answer) -> InputError:
+    return OpenQuestionsError.of(Question(name, "cells", seen, answers, advice))
+
+
+def no_variable(name: str, seen: str, advice: str) -> InputError:
+    return _NoVariableError.of(Question(name, "cells", seen, advice=advice))
 
 
 def as_numeric(name: str, values: Floats) -> Numeric:
@@ -105,8 +129,14 @@ def interpret(
     if settled and kind == "auto" and levels and set(levels) <= set(settled.levels):
         every = recode(cells.codes, labels, settled.levels)
         return Factor(name, every, settled.levels, order=settled.order).used()
-    n_present = int(rows_per_value[[bool(label) for label in labels]].sum())
-    is_id = kind == "auto" and are_ids(len(levels), n_present, is_categorical=cells.categorical)
+    rows_per_level = Counter[str]()
+    for label, count in zip(labels, rows_per_value.tolist(), strict=True):
+        rows_per_level[label] += count
+    n_present = rows_per_level.total() - rows_per_level[""]
+    is_id = (kind == "auto" and not cells.is_final) and (
+        are_ids(len(levels), n_present, is_categorical=cells.categorical)
+        or are_names(name, levels, n_present)
+    )
     if may_be_numbers:
         if not _all_numbers(levels, kind):
             _refuse_disguised(name, levels, kind)
@@ -123,9 +153,14 @@ def interpret(
     _refuse_control_characters(name, levels)
     if may_be_numbers:
         _refuse_variants(name, levels)
-    levels, order = arrange(levels, is_declared=cells.keeps_order, is_ordinal=cells.is_ordinal)
+    # Categories in the order of the alphabet may be pandas's doing, and not the user's.
+    is_chosen = cells.is_ordinal or cells.is_final or cells.values != sorted(cells.values, key=str)
+    counts = None if cells.keeps_order and is_chosen else rows_per_level
+    levels, order = arrange(levels, counts, is_ordinal=cells.is_ordinal)
     every = recode(cells.codes, labels, levels)
-    return Factor(name, every, tuple(levels), order=tuple(order) if order else None)
+    return Factor(
+        name, every, tuple(levels), order=cells.order or (tuple(order) if order else None)
+    )
 
 
 def _label(value: object, codes: Collection[str]) -> str:
@@ -146,19 +181,20 @@ def _refuse_labelled_numbers(name: str, cells: Cells, levels: list[str]) -> None
     has_numbers = any(isinstance(value, Real) for value in cells.values)
     is_measured = len(levels) - len(words) > max(10 if has_numbers else 20, 2 * len(words))
     if is_measured and words and (has_numbers or all(map(_NAMES_A_VALUE.search, words))):
-        raise InputError(
-            f"Column {name!r} holds numbers, of which some have a label: {listing(words)}. Load "
-            "the file without its labels (convert_categoricals=False), or name a label that means "
-            "a missing value in missing_codes=. If all are levels, use categorical_features."
+        raise unreadable(
+            name,
+            f"holds numbers, of which some have a label: {quote_levels(words)}",
+            "Load the file without its labels (convert_categoricals=False), or name a label that "
+            "means a missing value in missing_codes=.",
+            Answer("all are levels", "categorical_features", [name]),
         )
 
 
 def _refuse_control_characters(name: str, levels: list[str]) -> None:
     if damaged := [level for level in levels if _CONTROL.search(level)]:
-        raise InputError(
-            f"Column {name!r} has a control character in {listing(damaged, 3)}. Remove it, or load "
-            "the file with the right encoding=."
-        )
+        where = listing(damaged, 3) if may_quote(levels) else f"{len(damaged):,} of its values"
+        advice = "Remove it, or load the file with the right encoding=."
+        raise unreadable(name, f"has a control character in {where}", advice)
 
 
 def _refuse_from_preview(
@@ -198,10 +234,8 @@ def _refuse_objects(name: str, values: list[object]) -> None:
         if issubclass(kind, datetime.date | datetime.time | datetime.timedelta | np.datetime64):
             raise date_error(name)
         if not issubclass(kind, str | bytes | Real | Decimal | np.bool_):
-            raise NotAVariableError(
-                f"Column {name!r} holds {kind.__name__} objects. Convert them to numbers or "
-                "text, or drop the column."
-            )
+            advice = "Convert them to numbers or text, or drop the column."
+            raise no_variable(name, f"holds {kind.__name__} objects", advice)
 
 
 def _refuse_disguised(name: str, levels: list[str], kind: str) -> None:
@@ -216,40 +250,43 @@ def _mixed_error(name: str, levels: list[str]) -> InputError:
     odd = [level for level in levels if not is_number(level)]
     shown = [level for level in odd if is_anonymous(level)]
     has_commas = odd and all(_WITH_COMMA.fullmatch(level) for level in odd[:100])
-    cause = " They have decimal commas, or commas between thousands." if has_commas else ""
-    return InputError(
-        f"Column {name!r} should hold numbers, but some cells are not plain numbers: "
-        f"{listing(shown) or 'text, which is not quoted here'}.{cause} Correct them, name those "
-        "that mean a missing value in missing_codes=, or load the file with the right na_values=, "
-        "decimal= or thousands=. If they are levels, give the column a categorical "
-        f"dtype.{separator_hint([name])}"
+    cause = ". They have decimal commas, or commas between thousands" if has_commas else ""
+    return unreadable(
+        name,
+        "should hold numbers, but some cells are not plain numbers: "
+        f"{listing(shown) or 'text, which is not quoted here'}{cause}",
+        "Correct them, name those that mean a missing value in missing_codes=, or load the file "
+        "with the right na_values=, decimal= or thousands=. If they are levels, give the column a "
+        f"categorical dtype.{separator_hint([name])}",
     )
 
 
-def _id_error(name: str, count: int, n_rows: int) -> NotAVariableError:
-    return NotAVariableError(
-        f"Column {name!r} looks like an ID or free text: it has {count:,} distinct values in "
-        f"{n_rows:,} rows. Drop it or make it the index; if it tells whose rows they are, give it "
-        "as cluster= or, for matched sets, as matched=. If it is a factor, pool its rare levels or "
-        f"name it in categorical_features.{separator_hint([name])}"
+def _id_error(name: str, count: int, n_rows: int) -> InputError:
+    seen = f"looks like an ID or free text: it has {count:,} distinct values in {n_rows:,} rows"
+    answers = (
+        Answer("people have several rows", "cluster", name),
+        Answer("it holds matched sets", "matched", name),
+        Answer("it is a factor", "categorical_features", [name]),
     )
+    advice = f"Drop it or make it the index.{separator_hint([name])}"
+    return _NoVariableError.of(Question(name, "id", seen, answers, advice))
 
 
-def _too_many_levels_error(name: str, count: int) -> NotAVariableError:
-    return NotAVariableError(
-        f"Column {name!r} has {count:,} levels; the limit is {MAX_LEVELS:,}. Pool its rare "
-        "levels, or drop it."
-    )
+def _too_many_levels_error(name: str, count: int) -> InputError:
+    seen = f"has {count:,} levels; the limit is {MAX_LEVELS:,}"
+    return no_variable(name, seen, "Pool its rare levels, or drop it.")
 
 
 def _refuse_variants(name: str, levels: list[str]) -> None:
     seen: dict[str, str] = {}
     for level in levels:
         plain = unicodedata.normalize("NFKC", level).casefold().rstrip(".").replace(" ", "")
-        first = seen.setdefault(plain, level)
-        if first != level:
-            raise InputError(
-                f"Column {name!r} has levels {first!r} and {level!r}, which differ only in letter "
-                "case, spaces, character width or a final full stop. Spell them one way or, if "
-                "they really differ (as genotypes do), give the column a categorical dtype."
+        if (first := seen.setdefault(plain, level)) != level:
+            pair = f"levels {first!r} and {level!r}," if may_quote(levels) else "two levels"
+            raise unreadable(
+                name,
+                f"has {pair} which differ only in letter case, spaces, character width or a final "
+                "full stop",
+                "Spell them one way or, if they really differ (as genotypes do), give the column a "
+                "categorical dtype.",
             )

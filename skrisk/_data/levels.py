@@ -1,9 +1,9 @@
 """Put a factor's levels in order, with a fit reference first."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from skrisk._data.states import absent_level, unknown_levels
+from skrisk._data.states import absent_level, scale_order, unknown_levels
 from skrisk._data.text import is_number
 
 # A minus sign counts only where it cannot be the dash of a range.
@@ -23,6 +23,8 @@ _LIMIT = r"(-?(?:\d+(?:\.\d+)?(?:e[+-]\d+)?|inf))"
 _INTERVAL = re.compile(rf"[(\[]{_LIMIT}, ?{_LIMIT}[)\]]")
 # A band with a name: Low (<5)
 _NAMED = re.compile(r"[^\W\d][^(]*\((.*\d.*)\)")
+# A reference with fewer rows makes every ratio of its factor unstable.
+_FEWEST_IN_REFERENCE = 5
 
 
 def natural_order(levels: Sequence[str]) -> list[str] | None:
@@ -78,18 +80,23 @@ def _value(text: str) -> float:
 
 
 def arrange(
-    levels: Sequence[str], *, is_declared: bool, is_ordinal: bool
+    levels: Sequence[str], counts: Mapping[str, int] | None, *, is_ordinal: bool
 ) -> tuple[list[str], list[str] | None]:
     """The levels with the default reference first, and their real order if they have one.
 
-    Categories in the order of the alphabet may be pandas's doing, and not the user's.
+    ``counts`` has the rows of each level. It is None where the user chose the levels' sequence.
     """
     unknown = set(unknown_levels(levels))
-    known = [level for level in (levels if is_declared else sorted(levels)) if level not in unknown]
-    is_chosen = is_declared and (is_ordinal or list(levels) != sorted(levels))
-    order = known if is_chosen else natural_order(known)
-    if is_declared and levels and levels[0] not in unknown and order in (known, None):
-        return list(levels), order
-    first = None if is_declared or order else absent_level(known)
-    listed = order or (known if is_declared or first else _bands_first(known))
-    return [*sorted(listed, key=lambda level: level != first), *sorted(unknown)], order
+    known = [x for x in (levels if counts is None else sorted(levels)) if x not in unknown]
+    order = known if is_ordinal else natural_order(known) or scale_order(known)
+    if counts is None:
+        return list(levels) if known[:1] == levels[:1] else [*known, *sorted(unknown)], order
+    first = None if order else absent_level(known)
+    listed = order or (sorted(known, key=lambda x: x != first) if first else _bands_first(known))
+    # A flag keeps its meaning, and a table of counts has few rows at every level.
+    if listed and listed not in (["0", "1"], ["False", "True"]):
+        least = max(_FEWEST_IN_REFERENCE, 2 * counts[listed[0]])
+        if counts[listed[0]] < _FEWEST_IN_REFERENCE:
+            first = next((level for level in listed if counts[level] >= least), None)
+            listed = sorted(listed, key=lambda level: level != first)
+    return [*listed, *sorted(unknown)], order

@@ -2,14 +2,15 @@
 
 import datetime
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from skrisk._data.cells import Cells, as_numeric, date_error, interpret
-from skrisk._data.columns import Column, Factor, NotAVariableError, Numeric
+from skrisk._data.cells import FINAL_LEVELS, Cells, as_numeric, date_error, interpret, no_variable
+from skrisk._data.columns import Column, Factor, Numeric
 from skrisk._data.text import is_number
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._typing import Floats, VectorLike
@@ -117,11 +118,9 @@ def _factorize(name: str, values: Any) -> Cells:
     return Cells(codes, list(distinct) if distinct.dtype == np.float32 else distinct.tolist())
 
 
-def _nested_error(name: str) -> NotAVariableError:
-    return NotAVariableError(
-        f"Column {name!r} holds lists or other nested values. Split it into plain columns, or "
-        "drop it."
-    )
+def _nested_error(name: str) -> InputError:
+    advice = "Split it into plain columns, or drop it."
+    return no_variable(name, "holds lists or other nested values", advice)
 
 
 def _from_pandas(name: str, series: Any, kind: str) -> Floats | Cells:
@@ -130,7 +129,10 @@ def _from_pandas(name: str, series: Any, kind: str) -> Floats | Cells:
         return _from_array(name, series.to_numpy(), kind)
     if isinstance(dtype, pd.CategoricalDtype):
         codes = series.array.codes.astype(np.int32)
-        return Cells(codes, dtype.categories.tolist(), True, True, bool(dtype.ordered))
+        cells = Cells(codes, dtype.categories.tolist(), True, True, bool(dtype.ordered))
+        if isinstance(mark := dtype.categories.name, tuple):
+            return replace(cells, is_final=True, order=mark)
+        return replace(cells, is_final=mark == FINAL_LEVELS)
     if str(dtype).startswith("dictionary"):
         return _from_pandas(name, series.array.__arrow_array__().to_pandas(), kind)
     if dtype.kind == "m" and kind == "days":

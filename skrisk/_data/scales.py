@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from skrisk._data.cells import unreadable
 from skrisk._data.columns import Column, Numeric
 from skrisk._data.limits import MAX_SCALE
 from skrisk._data.table import Table
 from skrisk._typing import Bools, Floats, Ints
-from skrisk.exceptions import InputError
 
 _PREVIEW_ROWS = 64
 
@@ -16,10 +16,11 @@ def require_usable_scale(column: Column, *, may_be_tiny: bool = False) -> None:
     if isinstance(column, Numeric) and column.values.dtype != np.float32:
         largest = float(np.fmax.reduce(np.abs(column.values), initial=0))
         if largest > MAX_SCALE if may_be_tiny else _is_extreme(largest):
-            raise InputError(
-                f"The largest value in column {column.name!r} is of size {largest:.3g}; models "
-                f"need it between {1 / MAX_SCALE:g} and {MAX_SCALE:g}. Rescale the column, or "
-                "take its logarithm."
+            raise unreadable(
+                column.name,
+                f"has a largest value of size {largest:.3g}; models need it between "
+                f"{1 / MAX_SCALE:g} and {MAX_SCALE:g}",
+                "Rescale the column, or take its logarithm.",
             )
 
 

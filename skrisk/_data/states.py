@@ -1,4 +1,4 @@
-"""Words for yes and no, and for an answer that is not known."""
+"""Words for yes and no, for the steps of a scale, and for an answer that is not known."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,25 @@ _PAIRS = (
     *(("non", "oui"), ("no", "si"), ("no", "sí"), ("no", "sì"), ("não", "sim"), ("nie", "tak")),
     *(("-ve", "+ve"), ("seronegative", "seropositive"), ("normal", "abnormal")),
     *(("нет", "да"), ("否", "是"), ("いいえ", "はい")),
+)
+# Each scale's steps from the lowest, with the words for one step between bars.
+_SCALES = [
+    [re.compile(rf"(?<![^ ])({step})(?![^ ])") for step in scale.split(" < ")]
+    for scale in (
+        "never|non|no|none < former|formerly|ex|past|previous|quit < current|currently|smokes",
+        "none|no|absent|normal < minimal|trace < slight < mild < moderate < marked|severe"
+        " < very severe < critical",
+        "none|no|non|never < very low < low|light < medium|mid|middle|moderate|intermediate|average"
+        " < high|heavy < very high|very heavy",
+        "never < rarely|seldom < occasionally|sometimes < often|frequently < usually < always",
+        "never|none < rarely < yearly < monthly < weekly < daily",
+        "very poor < poor < fair < good < very good < excellent",
+        "0 < i < ii < iii < iv < v",
+    )
+]
+# What the other levels of a factor are compared with.
+_UNEXPOSED = re.compile(
+    r"(no|none|never|placebo|controls?|sham|untreated|unexposed|usual care|standard care)( .*)?"
 )
 _NEGATIONS = frozenset({"no", "not", "non", "never", "without", "un"})
 # Written as one word, the denial of a state; "unstable" or "unhealthy" is a state itself.
@@ -103,12 +122,31 @@ def denies(absent: str, present: str) -> bool:
 
 def absent_level(levels: Sequence[str]) -> str | None:
     """The level that says no, where a few levels answer a question of yes or no."""
-    if len(levels) > 6:
+    if len(levels) > 8:
         return None
     absent = [level for level in levels if any(denies(level, other) for other in levels)]
+    absent = absent or [x for x in levels if _UNEXPOSED.fullmatch(" ".join(_words(x)))]
     if not absent and len(levels) == 2:
-        absent = [x for x in levels if _words(x)[:1] in (["no"], ["never"], ["none"], ["not"])]
+        absent = [level for level in levels if _words(level)[:1] == ["not"]]
     return absent[0] if len(absent) == 1 else None
+
+
+def scale_order(levels: Sequence[str]) -> list[str] | None:
+    """From the lowest, if each level names its own step of one scale: never, former, current."""
+    if not 2 <= len(levels) <= 8:
+        return None
+    texts = [" ".join(_words(level)) for level in levels]
+    for scale in _SCALES:
+        steps = [_step(text, scale) for text in texts]
+        if -1 not in steps and len(set(steps)) == len(steps):
+            return [level for _, level in sorted(zip(steps, levels, strict=True))]
+    return None
+
+
+def _step(text: str, scale: Sequence[re.Pattern[str]]) -> int:
+    """The step that is named first, so that "very low" is not "low"; -1 for none."""
+    found = ((x.start(), step) for step, words in enumerate(scale) if (x := words.search(text)))
+    return min(found, default=(0, -1))[1]
 
 
 def evident_states(labels: Sequence[str]) -> list[int] | None:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
+from skrisk._data.carried import carried
 from skrisk._data.columns import Column, Factor, label_of
 from skrisk._data.readers import is_dask, keeping_missing, read_vector
 from skrisk._data.text import separator_hint
@@ -72,6 +73,8 @@ class Table:
             )
         self.names = self._read_names()
         self._declare({}, set())
+        if real := set(carried(source).get("real", ())):
+            self.missing_codes = {at: frozenset() for at, x in enumerate(self.names) if x in real}
 
     def _declare(self, references: Mapping[int, object], declared: set[int]) -> None:
         self.references, self.declared = references, declared
@@ -106,6 +109,11 @@ class Table:
             for at, codes in self.by_position(missing_codes, "missing_codes").items()
         }
         return table
+
+    @property
+    def real_columns(self) -> list[int]:
+        """Those that have been declared to hold no code for a missing value."""
+        return [position for position, codes in self.missing_codes.items() if not codes]
 
     def possible_factors(self) -> list[int]:
         """The columns that have to be read to know their kind; all others are numbers."""

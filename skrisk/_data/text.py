@@ -28,6 +28,17 @@ _ANONYMOUS = re.compile(
     r"\W{0,3}\d{1,4}([.,/: ]\d{1,3}){0,2}\W{0,2}( ?[a-zµ][a-zA-Z/]{0,5})?|[a-z]{1,12}"
 )
 _MANY_LEVELS = 20
+# Two or three words with capitals, as in "Ada King", "KING, Ada" and "A. King".
+_NAME_PART = r"[^\W\d_a-z](?:[^\W\d_]|['\u2019-])*\.?"
+_FULL_NAME = re.compile(
+    rf"{_NAME_PART},?( (van|von|de[rnl]?|d[aiu]|la|le|bin|al))*( {_NAME_PART})? {_NAME_PART}"
+)
+_COLUMN_OF_NAMES = re.compile(
+    r"(patient|pat|pt|participant|subject|person)?(first|last|full|sur|fore|given|family)?names?"
+    r"|initials"
+)
+# A centre or a region with a name of two words has more rows than a person has visits.
+_MOST_VISITS = 30
 
 
 def is_number(label: str) -> bool:
@@ -39,6 +50,24 @@ def is_anonymous(label: str) -> bool:
     is_short_number = _ANONYMOUS.fullmatch(label) and not _DATE.fullmatch(label)
     is_word_for_none = label in ("ND", "LOD", "<LOD", "BDL") or unknown_levels([label])
     return bool(is_short_number and sum(map(str.isdigit, label)) <= 7) or bool(is_word_for_none)
+
+
+def may_quote(levels: Sequence[object]) -> bool:
+    """Whether a column's values may be listed in a message: they are few, and are not names."""
+    labels = list(map(str, levels[: _MANY_LEVELS + 1]))
+    return len(labels) <= _MANY_LEVELS and not (len(labels) > 4 and _are_full_names(labels))
+
+
+def are_names(column: str, levels: Sequence[str], n_rows: int) -> bool:
+    """Whether these are the names of people, of whom each may have several rows."""
+    if len(levels) < max(_MANY_LEVELS / 2, n_rows / _MOST_VISITS):
+        return False
+    is_named_so = _COLUMN_OF_NAMES.fullmatch(re.sub(r"[\W_]", "", column.casefold()))
+    return bool(is_named_so) or (len(levels) >= _MANY_LEVELS and _are_full_names(_sample(levels)))
+
+
+def _are_full_names(levels: Sequence[str]) -> bool:
+    return _count(_FULL_NAME, levels) > 0.7 * len(levels)
 
 
 def separator_hint(names: Sequence[str]) -> str:

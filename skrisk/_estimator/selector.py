@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.assembly import as_configured
+from skrisk._data.carried import carrying
 from skrisk._data.columns import Column, refuse_missing
 from skrisk._data.table import Table
 from skrisk._estimator.input import read_features
@@ -47,7 +48,15 @@ class FrameSelectorMixin(SelectorMixin):
             _require_complete(table)
         kept = self.get_support(indices=True)
         if len(kept):
-            return as_configured(self, table.take_columns(kept))
+            real = set(
+                table.declaring(None, None, getattr(self, "missing_codes", None)).real_columns
+            )
+            # An array's columns are named afresh, by their new positions.
+            names = [table.names[at] for at in (kept if table.is_frame else range(len(kept)))]
+            return carrying(
+                as_configured(self, table.take_columns(kept)),
+                real=[name for name, at in zip(names, kept, strict=True) if at in real],
+            )
         warn(f"No features were selected by {type(self).__name__}.", UserWarning)
         # Outside pandas, a frame without columns loses its number of rows.
         if table.is_frame and not table.is_pandas:

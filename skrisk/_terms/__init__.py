@@ -13,5 +13,4 @@ from skrisk._terms.kinds import (
     Values,
 )
 from skrisk._terms.knots import Splines, quantile_knots
-from skrisk._terms.matched_sets import refuse_sets_as_factors, warn_of_sets
 from skrisk._terms.model_terms import INTERCEPT, Interactions, ModelTerms, require_distinct_terms

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skrisk._checks import warn_of_codes
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import References, Table, empty_like, gathered, is_dask, lazily, warn_of_codes
+from skrisk._data import References, Table, empty_like, gathered, is_dask, lazily
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import read_features, refuse_design_features
 from skrisk._inference import Estimates, Fit, Predictor, family_of

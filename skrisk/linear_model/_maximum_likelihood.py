@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from skrisk._checks import warn_of_sets
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import all_or_nothing
 from skrisk._inference import ChiSquare, Fit
 from skrisk._solvers.newton.maximum import Firth
 from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import WarmStarts
-from skrisk._terms import warn_of_sets
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model import _diagnostics
@@ -94,7 +94,9 @@ class MaximumLikelihoodModel(UnpenalizedModel):
             if category is SeparationWarning and firth is True and all(x.firth for x in fits):
                 notes.categories[text] = None
         notes.issue()
-        warn_of_sets(cohort, self.design_)
+        if not cohort.table.is_partitioned:
+            factors = [cohort.table.column(position) for position in self.design_.factors]
+            warn_of_sets(cohort.candidates(factors))
         return {at: x.named(names) for at, fit in enumerate(fits) if (x := fit.warm_start)}
 
     def _store_criteria(self, fit: Fit) -> None:

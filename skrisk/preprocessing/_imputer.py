@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skrisk._checks import code_questions, warn_of
 from skrisk._data import (
     Column,
     Factor,
@@ -17,10 +18,10 @@ from skrisk._data import (
     Numeric,
     Table,
     as_configured,
-    refuse_codes,
     require_usable_scale,
     shaped_like,
 )
+from skrisk._data.carried import carrying
 from skrisk._data.ranges import extremes, rough_ranges, warn_of_outside
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import all_or_nothing, read_features
@@ -29,7 +30,7 @@ from skrisk._sampling import Weights, read_weights
 from skrisk._solvers.threads import serial_blas
 from skrisk._text import warn
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
-from skrisk.exceptions import BlankColumnWarning
+from skrisk.exceptions import BlankColumnWarning, MissingCodeWarning
 from skrisk.preprocessing._fill import Fill
 from skrisk.preprocessing._regressions import learn_regressions
 
@@ -124,7 +125,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._validate_params()
         table = read_features(self, X, reset=True)
         table = table.declaring(self.categorical_features, None, self.missing_codes)
-        refuse_codes(table)
+        warn_of(code_questions(table), "The values are used as they stand.", MissingCodeWarning)
         weights = read_weights(sample_weight, table.n_rows, self.weight_kind)
         columns = [table.column(at) for at in range(table.n_columns)]
         if not (has_weight := weights.values > 0).all():
@@ -163,7 +164,8 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         )
         # Each column is let go as it is copied out, so that a large table is not held twice.
         columns.clear()
-        return as_configured(self, shaped_like(table, (filled.popleft() for _ in fills)))
+        output = as_configured(self, shaped_like(table, (filled.popleft() for _ in fills)))
+        return carrying(output, real=[table.names[position] for position in table.real_columns])
 
     @property
     def statistics_(self) -> pd.Series:

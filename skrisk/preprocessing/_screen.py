@@ -9,10 +9,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._data import Column, MissingCodes, refuse_codes, require_square_fits
+from skrisk._checks import code_questions, warn_of
+from skrisk._data import Column, MissingCodes, require_square_fits
 from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import FrameSelectorMixin, all_or_nothing, read_features
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
+from skrisk.exceptions import MissingCodeWarning
 from skrisk.preprocessing._similarity import Similarities
 
 _PAIRS_AT_ONCE = 1 << 20
@@ -99,7 +101,7 @@ class FeatureScreen(FrameSelectorMixin, BaseEstimator):
         if self.max_correlation < 1:
             remedy = "Screen blocks of columns, or set max_correlation=1."
             require_square_fits(table.n_columns, "FeatureScreen", remedy)
-        refuse_codes(table)
+        warn_of(code_questions(table), "The values are used as they stand.", MissingCodeWarning)
         columns = [table.column(at) for at in range(table.n_columns)]
         missing = np.array([column.missing.mean() for column in columns])
         duplicates = self._find_duplicates(columns, missing) if self.max_correlation < 1 else {}

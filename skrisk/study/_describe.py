@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from skrisk import epi
+from skrisk._checks import identifier_notes, restatements
 from skrisk._data import Table, as_pandas
 from skrisk._outcomes import TimeToEvent
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 from skrisk.preprocessing import FeatureScreen
-from skrisk.study._identifiers import identifier_notes
-from skrisk.study._leaks import restatements
 from skrisk.study._log import Log
 from skrisk.study._participants import Participants
 from skrisk.study._results import Description
@@ -25,7 +24,8 @@ def describe(people: Participants, log: Log) -> Description:
     columns = [table.read(position) for position in range(table.n_columns)]
     log.note("flow", *identifier_notes(columns))
     others = (column for column in columns if column.name not in people.exposures)
-    excluded = restatements(others, people.cohort.outcome)
+    has_event = people.data[people.roles.outcome].cat.codes.to_numpy()[people.cohort.rows] > 0
+    excluded = restatements(others, people.cohort.outcome.is_case, has_event)
     people = people.using(name for name in people.features if name not in excluded)
     with log.step("baseline"):
         baseline = _by_outcome(people, people.data[people.features])

@@ -1,21 +1,23 @@
 """Read the study's table once, so that bad input is refused before any step runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skrisk._checks import Candidates, Question, identifiers, leaks
 from skrisk._cohort import Cohort
 from skrisk._data import Factor, Table, native_column, read_numbers, row_labels
+from skrisk._data.assembly import as_categorical
 from skrisk._inference.performance import read_horizon
 from skrisk._outcomes import TimeToEvent
 from skrisk._sampling import read_clusters
 from skrisk._terms import ModelTerms
 from skrisk._typing import TableLike
 from skrisk.exceptions import InputError
-from skrisk.study._identifiers import refuse_identifiers
 from skrisk.study._participants import Participants
 from skrisk.study._results import Roles
 
@@ -31,16 +33,19 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         for role in (*_ROLES, "exposure")
     }
     features = _candidates(table, names, options["features"])
+
+    def no_risk_factors(candidates: Candidates) -> Iterator[Question]:
+        candidates = replace(candidates, named={*candidates.named, *filter(None, names.values())})
+        return chain(identifiers(candidates), leaks(candidates))
+
     cohort = Cohort.from_roles(
         data,
+        checks=[no_risk_factors],
         features=None if options["features"] is None else features,
         groups={"by": names["by"]},
         **{name: options[name] for name in (*_ROLES, *_READING) if name != "by"},
     )
     cohort.require_cases()
-    if options["features"] is None:
-        others = [column for column in cohort.columns if column.name != names["exposure"]]
-        refuse_identifiers(others, is_clustered=cohort.sampling.is_clustered)
     outcome = cohort.outcome
     roles = Roles(
         event=outcome.event_label,
@@ -124,7 +129,7 @@ def _frame(table: Table, cohort: Cohort, roles: Roles, features: list[str]) -> p
         column = table.factor(position) if name == roles.by else table.column(position)
         stored = None if position in table.missing_codes else table.stored_column(position)
         if isinstance(column, Factor):
-            cells[name] = pd.Categorical.from_codes(column.codes, column.levels)
+            cells[name] = as_categorical(column)
         else:
             cells[name] = (
                 stored if stored is not None and stored.dtype.kind in "iu" else column.values

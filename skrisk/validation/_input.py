@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import PredefinedSplit
 
+from skrisk._checks import warn_of_codes
 from skrisk._cohort import Cohort
-from skrisk._data import warn_of_codes
 from skrisk._inference.performance import read_horizon
 from skrisk._outcomes import Binary, TimeToEvent
 from skrisk._pipelines import gives_risks, own_params, parts

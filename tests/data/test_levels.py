@@ -90,7 +90,13 @@ def test_other_pairs_do_not_say_which_is_the_event(y):
         ["no", "yes", "Don't know"],
         ["no", "borderline", "yes"],
         ["black", "white", "Refused", "Unknown"],
-        ["current", "former", "never"],
+        ["never", "former", "current"],
+        ["never smoked", "formerly smoked", "smokes", "Unknown"],
+        ["Non-smoker", "Ex-smoker", "Current smoker"],
+        ["None", "Mild", "Moderate", "Severe"],
+        ["very low", "low", "high", "very high"],
+        ["placebo", "active"],
+        ["Control", "Aspirin", "Heparin"],
         ["site 1", "site 10", "site 2"],
     ],
     ids=" ".join,
@@ -105,8 +111,16 @@ def test_a_declared_order_stands_unless_it_is_only_the_alphabets():
 
     assert levels("65+", "<40", "40-64") == ("65+", "<40", "40-64")
     assert levels("15-19", "5-9") == ("5-9", "15-19")
-    assert levels("Refused", "high", "low") == ("high", "low", "Refused")
+    assert levels("Refused", "high", "low") == ("low", "high", "Refused")
+    assert levels("Checked", "Unchecked") == ("Unchecked", "Checked")
+    assert levels("yes", "no") == ("yes", "no")
     assert read_vector(["b", "a"] * 3, "x").order is None
+
+
+def test_a_rare_level_is_never_the_default_reference():
+    assert read_vector(["a", *"bc" * 20], "x").levels == ("b", "a", "c")
+    column = read_vector(["never", *["former", "current"] * 20], "x")
+    assert (column.levels[0], column.order) == ("former", ("never", "former", "current"))
 
 
 CELLS, DECLARED = ["mid", "high", "low"] * 20, ["low", "mid", "high"]

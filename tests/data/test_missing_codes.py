@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from skrisk._checks import suspected_codes, warn_of_codes
 from skrisk._cohort import Cohort
-from skrisk._data import Table, read_vector, warn_of_codes
-from skrisk._data.missing_codes import suspected_codes
+from skrisk._data import Table, read_vector
 from skrisk.exceptions import InputError, MissingCodeWarning
 
 DRAWS = {
@@ -24,6 +24,7 @@ DRAWS = {
     "scale": lambda rng, n: rng.integers(-2, 3, n),
     "sign": lambda rng, n: rng.choice([-1, 0, 1], n),
     "percent": lambda rng, n: np.minimum(rng.normal(95, 3, n), 99).round(),
+    "flag": lambda rng, n: rng.integers(2, size=n),
     "question": lambda rng, n: rng.integers(1, 3, n),
     "likert": lambda rng, n: rng.integers(1, 6, n),
     "doses": lambda rng, n: rng.choice([1, 2, 4, 8], n),
@@ -48,6 +49,14 @@ def with_codes(kind, codes, each=6):
         ("cost", [999999], 5),
         ("count", [77, 99], 3),
         ("count", [-3, -1], 6),
+        ("count", [-3, -2, -1], 6),
+        ("age", [-3, -2, -1], 40),
+        ("flag", [-1], 40),
+        ("flag", [-3, -2, -1], 50),
+        ("flag", [-818, -121], 6),
+        ("bmi", [-818, -121], 6),
+        ("days", [-9999999], 1),
+        ("bmi", [-9999999], 4),
         ("change", [-99], 3),
         ("question", [7, 9], 3),
         ("question", [9], 1),
@@ -61,6 +70,13 @@ def with_codes(kind, codes, each=6):
 def test_codes_are_found(kind, codes, each, dtype):
     column = read_vector(with_codes(kind, codes, each).astype(dtype), "x")
     assert list(map(float, suspected_codes(column))) == codes
+
+
+def test_a_typing_error_does_not_hide_a_code():
+    values = np.append(with_codes("age", [999], 30), 1300)
+    assert suspected_codes(read_vector(values, "x")) == ["999"]
+    with pytest.warns(MissingCodeWarning, match="holds 999"):
+        warn_of_codes(Table(values[:, None]))
 
 
 @pytest.mark.parametrize("kind", DRAWS)

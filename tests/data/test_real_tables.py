@@ -220,7 +220,7 @@ def test_ids_and_dates_are_refused_except_by_the_sampler(entry_point, fault, as_
     {"999": X["dose"].mask(X.index < 9, 999), "?": X["sex"][::-1].mask(ODD, "?").to_numpy()},
 )
 def test_codes_for_missing_values_never_pass_in_silence(entry_point, column):
-    refuses = entry_point in {*TAKE_DATA, "FeatureScreen", "FrameImputer"}
+    refuses = entry_point in TAKE_DATA
     # Warnings are errors here. A function that refits may report the model's as a failure.
     with pytest.raises(InputError if refuses else (InputError, MissingCodeWarning)) as raised:
         run(entry_point, X.assign(dose=column), Y)

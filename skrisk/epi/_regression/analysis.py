@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from skrisk._checks import matched_sets
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric, Table, require_square_fits
 from skrisk._inference import Estimates, Fit, family_of
@@ -18,7 +19,6 @@ from skrisk._terms import (
     ModelTerms,
     Splines,
     SplineTerm,
-    refuse_sets_as_factors,
 )
 from skrisk._text import Notes, listing
 from skrisk._typing import Bools, TableLike
@@ -80,6 +80,7 @@ class Analysis:
             named = _spline_terms(cohort, splines)
             return named | _spline_terms(cohort, [x for x in curved if x not in named])
 
+        roles["checks"] = [matched_sets]
         completed = Completed.read(
             data, curves=declared, interactions=interactions, groups={"by": by}, **roles
         )
@@ -87,7 +88,6 @@ class Analysis:
         completed = with_matched_sets(completed)
         design = ModelTerms.learn(completed.first, keep_empty_levels=True)
         require_square_fits(design.n_coefs, "An adjusted model", "Name fewer features.")
-        refuse_sets_as_factors(completed.first)
         terms, known = {term.name: term for term in design.main}, declared(completed.observed)
         curves = _spline_terms(completed.observed, "auto") | known
         return cls(

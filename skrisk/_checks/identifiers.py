@@ -1,18 +1,19 @@
-"""Refuse IDs among the candidates. A model would learn who is who, and look perfect."""
+"""Find IDs among the candidates. A model would learn who is who, and look perfect."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 import numpy as np
 
+from skrisk._checks.candidates import Candidates
 from skrisk._data import Column, Factor, Numeric
 from skrisk._text import listing
+from skrisk._text.questions import Answer, Question
 from skrisk._typing import Floats, Ints
-from skrisk.exceptions import InputError
 
 _ID_NAME = re.compile(
-    r"(?<![a-z])([a-z]?id|uuid|seqn|index|unnamed|mrn|identifier|accession|serial)(?![a-z])"
+    r"(?<![a-z])(id|uuid|seqn|index|unnamed|mrn|identifier|accession|serial)(?![a-z])|^[a-z]id$"
     r"|^[a-z]*(pat|patient|subj|subject|person|record|case|study|hh|fam|family|sample|visit)id$"
     r"|^(pat|patient|pt|subj|subject|participant|person|respondent|record|rec|row|case|chart|nhs"
     r"|hospital|study|household|sample)[ _.]?(no\.?|nr|num|number|code|key|#)?$"
@@ -26,18 +27,24 @@ _MANY = 20
 _VERY_MANY = 130
 # Centres and regions have more rows each than this; people have fewer.
 _FEW_ROWS = 12
+# With fewer rows than this for each, a factor's levels would describe individuals.
+_FEW_VISITS = 8
 _PREVIEW = 1000
 _MOST_TRAITS = 50
 
 
-def refuse_identifiers(columns: Sequence[Column], *, is_clustered: bool) -> None:
-    traits = [] if is_clustered else _measurements(columns)
+def identifiers(candidates: Candidates) -> Iterator[Question]:
+    """Among the columns that nobody named as variables, those that tell whose rows they are."""
+    columns = candidates.unnamed
+    traits = [] if candidates.is_clustered else _measurements(columns)
     for column in columns:
         if reason := _why_an_identifier(column, traits):
-            raise InputError(
-                f"Column {column.name!r} looks like an ID: {reason}. If people have several rows, "
-                f"pass cluster={column.name!r}; otherwise drop it or make it the index. If it is a "
-                "variable, name it in features."
+            yield Question(
+                column.name,
+                "id",
+                f"looks like an ID: {reason}",
+                (Answer("people have several rows", "cluster", column.name),),
+                "Drop it or make it the index; if it is a variable, name it in features.",
             )
 
 
@@ -71,13 +78,15 @@ def _why_an_identifier(column: Column, traits: Sequence[Numeric]) -> str | None:
     if n_values < _MANY:
         return None
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column.name).casefold()
-    is_fine = isinstance(column, Numeric) or n_values > min(_VERY_MANY, len(codes) / _FEW_ROWS)
+    has_few_rows = n_values > min(_VERY_MANY, len(codes) / _FEW_ROWS)
     if _ID_NAME.search(name):
         # A body mass index or a frailty index is no row's number.
         is_scale = "index" in column.name.casefold() and n_values < len(codes)
-        if not is_scale and (is_fine or _PERSON.search(name)):
+        if not is_scale and (has_few_rows or isinstance(column, Numeric) or _PERSON.search(name)):
             return f"it is named so, and has {n_values:,} different values"
-    if is_fine and n_values <= len(codes) / 1.5:
+    if isinstance(column, Factor) and n_values > len(codes) / _FEW_VISITS:
+        return f"its {n_values:,} levels have about {len(codes) / n_values:.0f} rows each"
+    if has_few_rows and n_values <= len(codes) / 1.5:
         for trait in traits:
             if _belongs_to(trait.values if rows.all() else trait.values[rows], codes, n_values):
                 return f"rows that share its value also share that of {trait.name!r}"

@@ -1,0 +1,13 @@
+"""Every check that suspects a column of meaning something else than it seems to.
+
+A check returns open questions and changes nothing. Tables and studies ``refuse`` them all at once;
+estimators ``warn_of`` them and go on.
+"""
+
+from skrisk._checks.candidates import Candidates, Check
+from skrisk._checks.codes import code_questions, suspected_codes, warn_of_codes
+from skrisk._checks.identifiers import identifier_notes, identifiers
+from skrisk._checks.leaks import leaks, restatements, time_questions
+from skrisk._checks.matched_sets import matched_sets, warn_of_sets
+from skrisk._checks.whole_table import open_questions, read_or_ask
+from skrisk._text.questions import Answer, OpenQuestionsError, Question, refuse, warn_of

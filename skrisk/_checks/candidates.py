@@ -1,0 +1,44 @@
+"""What a check is shown: the variables of an analysis, and as much of its design as it needs."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from skrisk._data import Column
+from skrisk._text.questions import Question
+from skrisk._typing import Bools, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The variables of an analysis, in the rows that it can use.
+
+    Attributes
+    ----------
+    frequencies : array
+        How many participants each row stands for.
+    is_case : array or None
+        None without an outcome that has cases.
+    named : collection of str
+        The columns that the user named as variables, which answers whether they are any.
+    groups : sequence of Column
+        The columns that define subgroups.
+    blanks : dict
+        By column, what the user says that its blanks mean.
+    """
+
+    columns: Sequence[Column]
+    frequencies: Floats
+    is_case: Bools | None = None
+    is_timed: bool = False
+    is_clustered: bool = False
+    named: Collection[str] = ()
+    groups: Sequence[Column] = ()
+    blanks: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def unnamed(self) -> list[Column]:
+        return [column for column in self.columns if column.name not in self.named]
+
+
+Check: TypeAlias = Callable[[Candidates], Iterable[Question]]

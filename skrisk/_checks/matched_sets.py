@@ -1,0 +1,47 @@
+"""Recognise matched sets among the factors: a coefficient for each would bias every other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from skrisk._checks.candidates import Candidates
+from skrisk._data import Factor
+from skrisk._text.questions import Answer, Question, warn_of
+
+# In sets of m, a coefficient for each inflates the others by about m / (m - 1).
+_LARGEST_SET, _LARGEST_TINY_SET = 20, 4
+_FEWEST_SETS, _FEWEST_TINY_SETS = 10, 20
+
+
+def matched_sets(candidates: Candidates) -> Iterator[Question]:
+    """Factors whose many small levels have equal numbers of cases, or are tiny."""
+    frequencies, is_case = candidates.frequencies, candidates.is_case
+    if is_case is None:
+        return
+    for column in candidates.columns:
+        if not (isinstance(column, Factor) and len(column.levels) >= _FEWEST_SETS):
+            continue
+        sizes, n_cases = column.counts(frequencies), column.counts(frequencies * is_case)
+        if len(sizes := sizes[sizes > 0]) < _FEWEST_SETS:
+            continue
+        # The size of the level that the average participant is in.
+        size, by_n_cases = sizes @ sizes / sizes.sum(), np.unique_counts(n_cases[n_cases > 0])
+        is_matched = size <= _LARGEST_SET and by_n_cases.counts.max(initial=0) >= 0.8 * len(sizes)
+        is_tiny = size <= _LARGEST_TINY_SET and len(sizes) >= _FEWEST_TINY_SETS
+        if is_tiny or (is_matched and not candidates.is_timed):
+            yield Question(
+                column.name,
+                "sets",
+                f"looks like matched sets: {len(sizes):,} levels of about {size:.0f} rows. As a "
+                "factor it exaggerates every ratio",
+                (Answer("it is", "strata" if candidates.is_timed else "matched", column.name),),
+                "Remove it from the features.",
+            )
+
+
+def warn_of_sets(candidates: Candidates) -> None:
+    """For unpenalised estimators, which fit what they are asked to."""
+    advice = "" if candidates.is_timed else "epi.odds_ratio_table fits matched sets."
+    questions = (replace(question, advice=advice) for question in matched_sets(candidates))
+    warn_of(questions, "It is fitted as a factor.", UserWarning)
