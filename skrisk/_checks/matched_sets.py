@@ -7,6 +7,7 @@ import numpy as np
 
 from skrisk._checks.candidates import Candidates
 from skrisk._data import Factor
+from skrisk._data.limits import MAX_SQUARE_TERMS
 from skrisk._text.questions import Answer, Question, warn_of
 
 # In sets of m, a coefficient for each inflates the others by about m / (m - 1).
@@ -17,11 +18,11 @@ _FEWEST_SETS, _FEWEST_TINY_SETS = 10, 20
 def matched_sets(candidates: Candidates) -> Iterator[Question]:
     """Factors whose many small levels have equal numbers of cases, or are tiny."""
     frequencies, is_case = candidates.frequencies, candidates.is_case
-    if is_case is None:
+    factors = [x for x in candidates.columns if isinstance(x, Factor)]
+    # No answer would help a model that is refused for its size.
+    if is_case is None or sum(len(x.levels) - 1 for x in factors) > MAX_SQUARE_TERMS:
         return
-    for column in candidates.columns:
-        if not (isinstance(column, Factor) and len(column.levels) >= _FEWEST_SETS):
-            continue
+    for column in (factor for factor in factors if len(factor.levels) >= _FEWEST_SETS):
         sizes, n_cases = column.counts(frequencies), column.counts(frequencies * is_case)
         if len(sizes := sizes[sizes > 0]) < _FEWEST_SETS:
             continue

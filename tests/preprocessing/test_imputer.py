@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from benchmarks.simulations import cohorts
 from benchmarks.simulations.missing import proxy_factors, proxy_is_selected
 from skrisk import Logistic
-from skrisk.exceptions import InputError, UnseenLevelWarning
+from skrisk.exceptions import InputError, MissingCodeWarning, UnseenLevelWarning
 from skrisk.preprocessing import FeatureScreen, FrameImputer, _regressions
 
 
@@ -167,11 +167,11 @@ def test_counts_equal_repeated_rows(strategy):
 
 @pytest.mark.parametrize("make", [FrameImputer, FeatureScreen])
 @pytest.mark.parametrize(("name", "code"), [("age", 999), ("age", -9), ("sex", "?")])
-def test_missing_codes_are_refused_unless_declared(make, name, code):
+def test_missing_codes_are_warned_of_unless_declared(make, name, code):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.normal(60, 9, 400).round(), "sex": rng.choice(["f", "m"], 400)})
     coded, blank = (X.assign(**{name: X[name].mask(X.index < 12, x)}) for x in (code, None))
-    with pytest.raises(InputError, match=rf"'{name}' holds.*missing_codes="):
+    with pytest.warns(MissingCodeWarning, match=rf"'{name}' holds.*missing_codes="):
         make().fit(coded)
     real = make(missing_codes={name: []}).fit_transform(coded)
     assert list(real[name]) == list(coded[name])
