@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,6 +73,7 @@ class Wording:
     model: str
     #: How to pass one, as the remedy in a refusal.
     remedy: str = ""
+    predictor: str = "a regressor"
     case: str = "event"
     had_event: str = "had the event"
     #: The rows that are not ``is_high``, and those that are.
@@ -144,6 +145,10 @@ class Outcome(ABC):
     def plain_labels(self) -> NDArray[Any]:
         """The ``y`` that metrics take without ``event``."""
         return self.labels
+
+    def as_estimators_read(self) -> Self:
+        """The outcome that an estimator finds in ``labels``."""
+        return self
 
     def columns(self) -> dict[str, NDArray[Any]]:
         """All that is known of each row's outcome, by role."""
@@ -240,11 +245,15 @@ class Outcome(ABC):
         """The names of its measures of performance; the first is that of discrimination."""
         raise InputError(f"Predictions of {self.words.kind} cannot be validated.")
 
+    def require_risks(self, horizon: float | None) -> None:
+        """Refuse to judge risks of an event, unless it is known who had it."""
+        raise InputError(f"y is {self.words.kind}, so it has no cases by which to judge risks.")
+
     def require_model(self, estimator: object, argument: str = "estimator") -> None:
         """Refuse an estimator that does not predict this kind of outcome."""
         if hasattr(estimator, "predict_proba") or not hasattr(estimator, "predict"):
             raise InputError(
-                f"y is {self.words.kind}, so {argument} must be a model of one, such as "
+                f"y is {self.words.kind}, so {argument} must be {self.words.predictor}, such as "
                 f"{self.words.model}(), or a pipeline that ends in one."
             )
 
@@ -253,11 +262,16 @@ class Outcome(ABC):
         self.read_horizon(horizon)
         return self
 
-    def read_horizon(self, horizon: object) -> float | None:
+    @overload
+    def read_horizon(self, horizon: None) -> None: ...
+    @overload
+    def read_horizon(self, horizon: float) -> float: ...
+    def read_horizon(self, horizon: float | None) -> float | None:
         """Refuse a horizon about which the outcome says nothing."""
-        if horizon is not None:
-            raise InputError(
-                f"horizon needs times, but y is {self.words.kind}. Pass "
-                "skrisk.follow_up(time, status) as y, or leave horizon out."
-            )
-        return None
+        return None if horizon is None else self._read_horizon(horizon)
+
+    def _read_horizon(self, horizon: object) -> float:
+        raise InputError(
+            f"horizon needs times, but y is {self.words.kind}. Pass "
+            "skrisk.follow_up(time, status) as y, or leave horizon out."
+        )

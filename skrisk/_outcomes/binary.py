@@ -1,7 +1,7 @@
 """A yes/no outcome: class labels for estimators, a named event for tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -93,6 +93,11 @@ class Binary(Outcome):
     def plain_labels(self) -> NDArray[Any]:
         return self.y.astype(int)
 
+    def as_estimators_read(self) -> Self:
+        if self.event:
+            return self
+        return replace(self, y=1 - self.y, event=1, event_label=label_of(self.classes[1]))
+
     def columns(self) -> dict[str, NDArray[Any]]:
         return {"outcome": self.plain_labels}
 
@@ -126,6 +131,9 @@ class Binary(Outcome):
 
     def performance(self, horizon: float | None = None) -> tuple[str, ...]:
         return RISK_PERFORMANCE
+
+    def require_risks(self, horizon: float | None) -> None:
+        self.read_horizon(horizon)
 
     def require_model(self, estimator: object, argument: str = "estimator") -> None:
         if not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):

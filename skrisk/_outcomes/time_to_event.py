@@ -47,8 +47,9 @@ class TimeToEvent(Outcome):
     options = ("entry", "censored", "strata", "ties")
     per_row = ("time", "cause", "entry")
     words = Wording(
-        "a time to an event",
+        "a follow-up outcome",
         "Cox",
+        predictor="a model of follow-up",
         remedy="Pass skrisk.follow_up(time, status) as y or, to a table, name the column of time=.",
         groups=("Others", "Cases"),
         unknown="outcome or follow-up",
@@ -204,15 +205,20 @@ class TimeToEvent(Outcome):
     def performance(self, horizon: float | None = None) -> tuple[str, ...]:
         return (*(() if horizon is None else RISK_PERFORMANCE), "concordance")
 
+    def require_risks(self, horizon: float | None) -> None:
+        if horizon is None:
+            raise InputError(
+                "y is followed over time, so who counts as a case depends on when. Give the "
+                "time by which risks are judged as horizon=, or use metrics.concordance."
+            )
+
     def until(self, horizon: float | None) -> Self:
         if (end := self.read_horizon(horizon)) is None:
             return self
         cause = np.where(self.time <= end, self.cause, 0)
         return replace(self, time=self.time.clip(max=end), cause=cause)
 
-    def read_horizon(self, horizon: object) -> float | None:
-        if horizon is None:
-            return None
+    def _read_horizon(self, horizon: object) -> float:
         time = read_moment(horizon, "horizon")
         if time > self.time.max() * (1 + TIME_TOLERANCE):
             raise InputError(

@@ -103,16 +103,16 @@ def auc_interval(y: VectorLike, score: VectorLike, **options: Unpack[MetricOptio
     (0.75, 0.125)
     """
     sample = Sample.read(y, {"score": score}, **options)
-    truth, estimates = sample.truth, _aucs(sample, score=score)
+    actual, estimates = sample.actual, _aucs(sample, score=score)
     (auc, lower, upper), variance = limits(estimates, 0, 1)[0], estimates.covariance.item()
-    classes = truth.is_case, ~truth.is_case
-    n_cases, n_controls = map(truth.n_people, classes)
+    classes = actual.is_case, ~actual.is_case
+    n_cases, n_controls = map(actual.n_people, classes)
     reason = None
     if np.isnan(variance):
         reason = _TOO_FEW
     elif auc in (0, 1):
         # k disjoint case-control pairs are all in order with probability AUC ** k.
-        bound = 0.025 ** (1 / min(map(truth.n_units, classes)))
+        bound = 0.025 ** (1 / min(map(actual.n_units, classes)))
         lower, upper = (bound, 1.0) if auc == 1 else (0.0, 1 - bound)
         reason = (
             "The scores separate cases from controls, so the variance is zero. The limits "
@@ -164,9 +164,9 @@ def compare_auc(
 
 
 def _aucs(sample: Sample, **scores: VectorLike) -> Estimates:
-    truth = sample.truth
+    actual = sample.actual
     columns = [sample.score(score, name) for name, score in scores.items()]
-    estimates = aucs(truth, np.column_stack(columns))[0]
-    if min(truth.n_units(truth.is_case), truth.n_units(~truth.is_case)) < 2:
+    estimates = aucs(actual, np.column_stack(columns))[0]
+    if min(actual.n_units(actual.is_case), actual.n_units(~actual.is_case)) < 2:
         return replace(estimates, covariance=estimates.covariance * np.nan)
     return estimates

@@ -9,7 +9,7 @@ import pandas as pd
 
 from skrisk._inference import Estimates
 from skrisk._inference.performance import (
-    Truth,
+    WeightedOutcome,
     brier,
     calibration_line,
     calibration_shift,
@@ -90,19 +90,19 @@ def calibration(
     if not isinstance(n_bins, Integral) or n_bins < 1:
         raise InputError(f"n_bins must be a whole number of at least 1, not {n_bins!r}.")
     sample = Sample.read(y, {"risk": risk}, **options)
-    truth, values = sample.truth, sample.risk(risk, "risk")
-    line, reason = calibration_line(truth, values)
+    actual, values = sample.actual, sample.risk(risk, "risk")
+    line, reason = calibration_line(actual, values)
     rows = {
         "slope": limits(line)[1],
         "intercept": limits(line)[0],
-        "in_the_large": limits(calibration_shift(truth, values))[0],
-        "brier": limits(truth.estimates([brier(truth, values)]), 0, 1)[0],
+        "in_the_large": limits(calibration_shift(actual, values))[0],
+        "brier": limits(actual.estimates([brier(actual, values)]), 0, 1)[0],
     }
-    test = _spiegelhalter(truth, values)
+    test = _spiegelhalter(actual, values)
     return Calibration(
         **{name: row[0] for name, row in rows.items()},
         intervals=pd.DataFrame.from_dict(rows, "index", columns=["estimate", "lower", "upper"]),
-        curve=_curve(truth, values, int(n_bins)),
+        curve=_curve(actual, values, int(n_bins)),
         spiegelhalter_z=test.coef.item() / (test.se.item() or np.nan),
         spiegelhalter_p=test.intervals()[2].item() if test.se.item() else np.nan,
         n_clipped=int(np.count_nonzero((values == 0) | (values == 1))),
@@ -110,32 +110,32 @@ def calibration(
     )
 
 
-def _spiegelhalter(truth: Truth, risk: Floats) -> Estimates:
+def _spiegelhalter(actual: WeightedOutcome, risk: Floats) -> Estimates:
     """The Brier score less what true risks would give, with its variance."""
-    excess = truth.mean((truth.is_case - risk) * (1 - 2 * risk))
-    if not truth.is_simple:
-        return truth.estimates([excess])
-    variance = truth.counts @ ((1 - 2 * risk) ** 2 * risk * (1 - risk)) / truth.counts.sum() ** 2
+    excess = actual.mean((actual.is_case - risk) * (1 - 2 * risk))
+    if not actual.is_simple:
+        return actual.estimates([excess])
+    variance = actual.counts @ ((1 - 2 * risk) ** 2 * risk * (1 - risk)) / actual.counts.sum() ** 2
     return Estimates(np.array([excess.value]), np.array([[variance]]))
 
 
-def _curve(truth: Truth, risk: Floats, n_bins: int) -> pd.DataFrame:
-    ranks, weights = dense_ranks(risk), truth.weights.values
+def _curve(actual: WeightedOutcome, risk: Floats, n_bins: int) -> pd.DataFrame:
+    ranks, weights = dense_ranks(risk), actual.weights.values
     by_rank = np.bincount(ranks, weights)
     mid_share = (np.cumsum(by_rank) - by_rank / 2) / by_rank.sum()
-    groups = dense_ranks(np.floor(mid_share * min(n_bins, round(truth.weights.people.sum()))))[
+    groups = dense_ranks(np.floor(mid_share * min(n_bins, round(actual.weights.people.sum()))))[
         ranks
     ]
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     curve = pd.DataFrame(
-        [_observed(truth.take(rows)) for rows in members], columns=["observed", "lower", "upper"]
+        [_observed(actual.take(rows)) for rows in members], columns=["observed", "lower", "upper"]
     )
     curve.insert(0, "predicted", np.bincount(groups, weights * risk) / np.bincount(groups, weights))
-    n, n_cases = (np.bincount(groups, truth.weights.people * rows) for rows in (1, truth.is_case))
+    n, n_cases = (np.bincount(groups, actual.weights.people * rows) for rows in (1, actual.is_case))
     return curve.assign(n=n.round().astype(int), n_cases=n_cases.round().astype(int))
 
 
-def _observed(group: Truth) -> tuple[float, float, float]:
+def _observed(group: WeightedOutcome) -> tuple[float, float, float]:
     """With the group's own censoring weights, this is its Aalen-Johansen estimate."""
     if not group.reaches_horizon:
         return np.nan, np.nan, np.nan

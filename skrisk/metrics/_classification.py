@@ -55,18 +55,18 @@ def classification_table(
     accuracy         0.75   0.30   0.95      3      4
     """
     sample = Sample.read(y, {"predicted": predicted}, **options)
-    truth, parts = (
-        sample.truth,
-        fractions(sample.truth.is_case, read_positives(sample, predicted, threshold)),
+    actual, parts = (
+        sample.actual,
+        fractions(sample.actual.is_case, read_positives(sample, predicted, threshold)),
     )
-    weights = truth.counts * (truth.weights.values.sum() / truth.weights.sample_size)
+    weights = actual.counts * (actual.weights.values.sum() / actual.weights.sample_size)
     rows = [
-        (*proportion(truth, part, whole), weights @ (part & whole), weights @ whole)
+        (*proportion(actual, part, whole), weights @ (part & whole), weights @ whole)
         for part, whole in parts.values()
     ]
     names = ["estimate", "lower", "upper", "count", "total"]
     table = pd.DataFrame(rows, pd.Index(list(parts), name="metric"), names)
-    are_whole = truth.censoring is None and truth.weights.are_frequencies
+    are_whole = actual.censoring is None and actual.weights.are_frequencies
     return table.astype({"count": int, "total": int}) if are_whole else table
 
 
@@ -89,10 +89,10 @@ def read_positives(sample: Sample, predicted: VectorLike, threshold: float | Non
         if not isinstance(threshold, Real) or np.isnan(threshold):
             raise InputError(f"threshold must be a number or None, not {threshold!r}.")
         return sample.score(predicted, "predicted") >= threshold
-    truth, rows = sample.truth, sample.cohort.rows
-    outcome = None if truth.censoring else read_vector(sample.y, "y", "factor")
+    actual, rows = sample.actual, sample.cohort.rows
+    outcome = None if actual.censoring else read_vector(sample.y, "y", "factor")
     if not (isinstance(outcome, Factor) and _holds_labels(predicted, outcome)):
-        return sample.risk(predicted, "predicted") >= truth.prevalence
+        return sample.risk(predicted, "predicted") >= actual.prevalence
     labels = read_vector(predicted, "predicted", "factor")
     assert isinstance(labels, Factor)
     require_complete(labels.missing, "predicted", len(outcome.codes))
@@ -101,7 +101,7 @@ def read_positives(sample: Sample, predicted: VectorLike, threshold: float | Non
             f"predicted has {len(unknown):,} labels that y does not. Code it like y, with "
             f"{listing(outcome.levels)}."
         )
-    return np.isin(labels.recoded(outcome.levels).codes[rows], outcome.codes[rows][truth.is_case])
+    return np.isin(labels.recoded(outcome.levels).codes[rows], outcome.codes[rows][actual.is_case])
 
 
 def _holds_labels(predicted: VectorLike, outcome: Factor) -> bool:

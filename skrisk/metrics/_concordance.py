@@ -7,7 +7,6 @@ import numpy as np
 
 from skrisk._inference import performance
 from skrisk._options import RowOptions, documented
-from skrisk._outcomes import TimeToEvent
 from skrisk._typing import VectorLike
 from skrisk.exceptions import InputError
 from skrisk.metrics._input import Sample
@@ -84,20 +83,18 @@ def concordance(
     require_method(method)
     sample = Sample.read(y, {"score": score}, horizon=horizon, **options)
     cohort, measure = sample.cohort, measure_concordance(sample, score, method)
-    truth = performance.Truth(cohort.outcome, cohort.sampling)
-    estimates = truth.estimates([measure], bessel=False)
+    actual = performance.WeightedOutcome(cohort.outcome, cohort.sampling)
+    estimates = actual.estimates([measure], bessel=False)
     (estimate, lower, upper), se, reason = limits(estimates, 0, 1)[0], estimates.se.item(), None
-    assert isinstance(cohort.outcome, TimeToEvent)
-    last = np.inf if horizon is None else performance.read_horizon(horizon, cohort.outcome)
-    cases = truth.is_case & (cohort.outcome.time <= last)
+    cases = cohort.outcome.until(horizon).events > 0
     if np.isnan(estimate):
         reason = "No event has another row at risk, so there is no pair to compare."
-    elif truth.n_units(cases) < 2 or min(estimate, 1 - estimate) < 1e-12:
+    elif actual.n_units(cases) < 2 or min(estimate, 1 - estimate) < 1e-12:
         se = lower = upper = np.nan
         reason = (
             "There is one event or cluster of events, or all pairs agree, so no variance shows."
         )
-    return Concordance(estimate, se, lower, upper, truth.n_people(cases), reason)
+    return Concordance(estimate, se, lower, upper, actual.n_people(cases), reason)
 
 
 def require_method(method: object) -> None:
@@ -107,10 +104,5 @@ def require_method(method: object) -> None:
 
 def measure_concordance(sample: Sample, score: VectorLike, method: str) -> performance.Measure:
     outcome, weights = sample.cohort.outcome, sample.cohort.weights.values
-    if not isinstance(outcome, TimeToEvent):
-        raise InputError(
-            "concordance needs times: pass skrisk.follow_up(time, status) as y. For a yes/no "
-            "outcome it equals the AUC, so use auc_interval."
-        )
     values = sample.score(score, "score")
     return performance.concordance(outcome, values, weights, method=method, horizon=sample.horizon)

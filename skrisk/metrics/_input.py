@@ -10,12 +10,11 @@ import pandas as pd
 
 from skrisk._cohort import Cohort
 from skrisk._data import require_aligned
-from skrisk._inference.performance import Truth, read_risk, read_score, require_complete
+from skrisk._inference.performance import WeightedOutcome, read_risk, read_score
 from skrisk._options import CaseOptions
-from skrisk._outcomes import event_indicator, is_follow_up
+from skrisk._outcomes import kind_of
 from skrisk._sampling import read_weights
 from skrisk._typing import Floats, VectorLike
-from skrisk.exceptions import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class Sample:
         cluster: VectorLike | None = None,
     ) -> "Sample":
         require_aligned(y=y, **predictions, sample_weight=sample_weight, cluster=cluster)
-        outcome = y if (is_followed := is_follow_up(y)) else _read_cases(y, event)
+        outcome, event = kind_of(y).read_observed(y, event)
         # Undeclared weights are counts where the rows are the cells of a cross table.
         cells = (
             {name: np.asarray(x) for name, x in predictions.items() if np.shape(x) == outcome.shape}
@@ -49,7 +48,7 @@ class Sample:
         cohort = Cohort.read(
             pd.DataFrame(cells) if cells and weight_kind is None else None,
             outcome,
-            event=event if is_followed else None,
+            event=event,
             outcomes="any",
             sample_weight=sample_weight,
             weight_kind=weight_kind,
@@ -70,24 +69,11 @@ class Sample:
         return cls.read(y, predictions, sample_weight=sample_weight, weight_kind=kind, **options)
 
     @cached_property
-    def truth(self) -> Truth:
-        return Truth.of(self.cohort, self.horizon)
+    def actual(self) -> WeightedOutcome:
+        return WeightedOutcome.of(self.cohort, self.horizon)
 
     def score(self, values: VectorLike, name: str) -> Floats:
         return read_score(values, name, len(self.y))[self.cohort.rows]
 
     def risk(self, values: VectorLike, name: str) -> Floats:
         return read_risk(values, name, len(self.y))[self.cohort.rows]
-
-
-def _read_cases(y: VectorLike, event: object) -> VectorLike:
-    """Read labels by the rules for a table's outcome, which forgive more than an estimator's."""
-    indicator = event_indicator(y, event)
-    require_complete(np.isnan(indicator), "y", len(indicator))
-    n_cases = int(indicator.sum())
-    if n_cases in (0, len(indicator)):
-        raise InputError(
-            f"y has {n_cases:,} cases in {len(indicator):,} rows, so at most one class. Both "
-            "cases and controls are needed."
-        )
-    return indicator == 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skrisk._inference import Estimates, critical_value
-from skrisk._inference.performance import Truth
+from skrisk._inference.performance import WeightedOutcome
 from skrisk._typing import Bools
 
 
@@ -15,24 +15,24 @@ def limits(estimates: Estimates, low: float = -np.inf, high: float = np.inf) -> 
     ]
 
 
-def proportion(truth: Truth, part: Bools, whole: Bools) -> tuple[float, float, float]:
+def proportion(actual: WeightedOutcome, part: Bools, whole: Bools) -> tuple[float, float, float]:
     """The share of ``whole`` that is in ``part``, with Wilson's limits; NaN if there are no rows.
 
     Under weights, clusters or censoring, the size in Wilson's formula is that of a simple sample
     with the same variance.
     """
-    measure, counts = truth.share(part, whole), truth.counts * whole
+    measure, counts = actual.share(part, whole), actual.counts * whole
     share, size, df = measure.value, counts.sum(), np.inf
-    if np.isnan(share) or (truth.sampling.is_complex and truth.n_units(whole) < 2):
+    if np.isnan(share) or (actual.sampling.is_complex and actual.n_units(whole) < 2):
         return share, np.nan, np.nan
-    if not truth.is_simple:
-        variance = truth.estimates([measure], bessel=False).covariance.item()
-        df = truth.sampling.take(whole).df
+    if not actual.is_simple:
+        variance = actual.estimates([measure], bessel=False).covariance.item()
+        df = actual.sampling.take(whole).df
         if variance > 1e-20:
             size = share * (1 - share) / variance
         else:
-            kish = size**2 / np.sum(counts**2 / truth.weights.people)
-            size = min(kish, truth.n_units(whole))
+            kish = size**2 / np.sum(counts**2 / actual.weights.people)
+            size = min(kish, actual.n_units(whole))
     z = float(critical_value(df))
     centre = (share * size + z**2 / 2) / (size + z**2)
     margin = z * np.sqrt(size * share * (1 - share) + z**2 / 4) / (size + z**2)

@@ -59,18 +59,18 @@ def net_benefit(
     0.5             0.2500      0.000         0.0
     """
     sample = Sample.read(y, {"risk": risk}, **options)
-    truth, values = sample.truth, sample.risk(risk, "risk")
+    actual, values = sample.actual, sample.risk(risk, "risk")
     if thresholds is None:
-        thresholds = np.arange(1, 100) * min(1, 10 * truth.prevalence / 0.99) / 100
+        thresholds = np.arange(1, 100) * min(1, 10 * actual.prevalence / 0.99) / 100
     cuts = read_thresholds(thresholds, "thresholds")
     columns = {
-        "net_benefit": benefit_curve(truth, values, cuts),
-        "treat_all": (truth.prevalence - cuts) / (1 - cuts),
+        "net_benefit": benefit_curve(actual, values, cuts),
+        "treat_all": (actual.prevalence - cuts) / (1 - cuts),
         "treat_none": 0.0,
     }
     table = pd.DataFrame(columns, index=pd.Index(cuts, name="threshold"))
     if intervals or options["cluster"] is not None:
-        estimates = (truth.estimates([benefit(truth, values >= cut, cut)]) for cut in cuts)
+        estimates = (actual.estimates([benefit(actual, values >= cut, cut)]) for cut in cuts)
         table[["lower", "upper"]] = [limits(each, high=1)[0][1:] for each in estimates]
     return table
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skrisk._inference import wald_interval
 from skrisk._inference.performance import (
-    Truth,
+    WeightedOutcome,
     require_upper_quantile,
 )
 from skrisk._options import PREDICTIONS, MetricOptions, documented
@@ -69,14 +69,16 @@ def risk_quantile_odds_ratio(
     """
     require_upper_quantile(quantile)
     sample = Sample.read(y, {"score": score}, **options)
-    return quantile_odds_ratio(sample.truth, sample.score(score, "score"), quantile)
+    return quantile_odds_ratio(sample.actual, sample.score(score, "score"), quantile)
 
 
-def quantile_odds_ratio(truth: Truth, score: Floats, quantile: float) -> QuantileOddsRatio:
-    high, low = _groups(score, truth.weights.counts, quantile)
-    members = np.array([[rows & truth.is_case, rows & ~truth.is_case] for rows in (high, low)])
-    cells = members @ truth.counts
-    if truth.censoring is None and truth.weights.are_frequencies:
+def quantile_odds_ratio(
+    actual: WeightedOutcome, score: Floats, quantile: float
+) -> QuantileOddsRatio:
+    high, low = _groups(score, actual.weights.counts, quantile)
+    members = np.array([[rows & actual.is_case, rows & ~actual.is_case] for rows in (high, low)])
+    cells = members @ actual.counts
+    if actual.censoring is None and actual.weights.are_frequencies:
         cells = cells.round().astype(int)
     counts = pd.DataFrame(cells, index=["high", "low"], columns=["cases", "controls"])
     reason = None
@@ -90,9 +92,9 @@ def quantile_odds_ratio(truth: Truth, score: Floats, quantile: float) -> Quantil
         cells, reason = cells + 0.5, "A count is zero, so one half was added to each."
     ratio = float(cells[0, 0] / cells[0, 1] * cells[1, 1] / cells[1, 0])
     variance, df = np.sum(1 / cells), np.inf
-    if not truth.is_simple:
-        terms = truth.counts * np.tensordot([[1, -1], [-1, 1]] / cells, members)
-        robust = truth.estimates([truth.measure(np.log(ratio), terms)])
+    if not actual.is_simple:
+        terms = actual.counts * np.tensordot([[1, -1], [-1, 1]] / cells, members)
+        robust = actual.estimates([actual.measure(np.log(ratio), terms)])
         # The sandwich sees nothing of an empty cell, whose half count adds 2 to the variance.
         variance, df = robust.covariance.item() + 2 * np.sum(counts.to_numpy() == 0), robust.df
     lower, upper = np.exp(wald_interval(np.log(ratio), variance**0.5, df)[:2]).tolist()

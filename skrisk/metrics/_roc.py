@@ -37,11 +37,11 @@ def roc_table(
     1.0                1.0          0.0  0.50
     """
     sample = Sample.read_for_values(y, {"score": score}, sample_weight, **options)
-    truth, known = sample.truth, sample.truth.counts > 0
+    actual, known = sample.actual, sample.actual.counts > 0
     cuts, ranks = np.unique(-sample.score(score, "score")[known], return_inverse=True)
     true, false = (
-        np.cumsum(np.bincount(ranks + 1, (truth.counts * rows)[known]))
-        for rows in (truth.is_case, ~truth.is_case)
+        np.cumsum(np.bincount(ranks + 1, (actual.counts * rows)[known]))
+        for rows in (actual.is_case, ~actual.is_case)
     )
     columns = {
         "sensitivity": true / true[-1],

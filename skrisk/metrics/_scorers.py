@@ -121,36 +121,38 @@ class Scorer:
         )
         if self.name == "concordance":
             return measure_concordance(sample, estimator.predict(X), self.method).value
-        truth = sample.truth
-        if truth.censoring is not None:
-            risk = sample.risk(risk_by(estimator, X, truth.censoring.horizon), "The predicted risk")
+        actual = sample.actual
+        if actual.censoring is not None:
+            risk = sample.risk(
+                risk_by(estimator, X, actual.censoring.horizon), "The predicted risk"
+            )
         elif self.name in _OF_LABELS:
-            return self._of_decisions(truth, read_positives(sample, estimator.predict(X), None))
+            return self._of_decisions(actual, read_positives(sample, estimator.predict(X), None))
         else:
             column = event_position(estimator.classes_, self.event)
             risk = sample.risk(estimator.predict_proba(X)[:, column], "predict_proba")
-        return self._of_risks(truth, risk)
+        return self._of_risks(actual, risk)
 
-    def _cut(self, truth: performance.Truth) -> float:
-        return truth.prevalence if self.threshold is None else self.threshold
+    def _cut(self, actual: performance.WeightedOutcome) -> float:
+        return actual.prevalence if self.threshold is None else self.threshold
 
-    def _of_decisions(self, truth: performance.Truth, is_positive: Bools) -> float:
+    def _of_decisions(self, actual: performance.WeightedOutcome, is_positive: Bools) -> float:
         if self.name == "net_benefit":
-            return performance.benefit(truth, is_positive, self._cut(truth)).value
-        return truth.share(*fractions(truth.is_case, is_positive)[self.name]).value
+            return performance.benefit(actual, is_positive, self._cut(actual)).value
+        return actual.share(*fractions(actual.is_case, is_positive)[self.name]).value
 
-    def _of_risks(self, truth: performance.Truth, risk: Floats) -> float:
+    def _of_risks(self, actual: performance.WeightedOutcome, risk: Floats) -> float:
         if self.name in _OF_DECISIONS:
-            return self._of_decisions(truth, risk >= self._cut(truth))
+            return self._of_decisions(actual, risk >= self._cut(actual))
         if self.name == "risk_quantile_odds_ratio":
-            return quantile_odds_ratio(truth, risk, self.quantile).odds_ratio
+            return quantile_odds_ratio(actual, risk, self.quantile).odds_ratio
         if self.name == "neg_calibration_slope_error":
-            return -abs(float(performance.calibration_line(truth, risk)[0].coef[1]) - 1)
+            return -abs(float(performance.calibration_line(actual, risk)[0].coef[1]) - 1)
         if self.name == "neg_calibration_in_the_large_error":
-            return -abs(performance.calibration_shift(truth, risk).coef.item())
+            return -abs(performance.calibration_shift(actual, risk).coef.item())
         if self.name == "neg_brier_score":
-            return -performance.brier(truth, risk).value
-        return performance.auc(truth.is_case, performance.dense_ranks(risk), truth.counts)
+            return -performance.brier(actual, risk).value
+        return performance.auc(actual.is_case, performance.dense_ranks(risk), actual.counts)
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Ask for ``sample_weight`` under scikit-learn's metadata routing."""
@@ -191,4 +193,4 @@ class Scorer:
         sample = Sample.read_for_values(
             y, {}, sample_weight, event=self.event, horizon=self.horizon
         )
-        return self._of_decisions(sample.truth, read_positives(sample, predicted, None))
+        return self._of_decisions(sample.actual, read_positives(sample, predicted, None))

@@ -1,6 +1,5 @@
 """Bootstrap validation: apparent, optimism-corrected and out-of-bag performance."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
@@ -9,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort
-from skrisk._inference.performance import FIGURES, Truth, concordances, figures
-from skrisk._outcomes import Binary, TimeToEvent
+from skrisk._inference.performance import RESAMPLED, WeightedOutcome
 from skrisk._pipelines import Chain, gives_risks
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._text import listing
@@ -18,11 +16,9 @@ from skrisk._typing import Bools, Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
-    checked_horizon,
     read_cohort,
     require_count,
     require_each_class,
-    require_predictions,
     require_refittable,
 )
 from skrisk.validation._optimism import CITATIONS, summarise
@@ -163,10 +159,9 @@ def bootstrap_validate(
         X, y, groups, sample_weight, weight_kind, estimator, event=event, directed=True
     )
     require_each_class(cohort, 2, "bootstrap_validate")
-    require_predictions(estimator, cohort)
-    horizon = checked_horizon(cohort, horizon)
-    has_cases = horizon is not None or isinstance(cohort.outcome, Binary)
-    judge = _Judge(cohort, Truth.of(cohort, horizon) if has_cases else None, horizon)
+    cohort.outcome.require_model(estimator)
+    horizon = cohort.outcome.read_horizon(horizon)
+    judge = _Judge(cohort, WeightedOutcome.at(cohort, horizon), horizon)
     with Loop.start(random_state, n_jobs, verbose) as loop:
         model = refit(estimator, cohort, None, loop.generator())
         scores, distinct = predict_scores(model, cohort, horizon), holds_out_rows(estimator)
@@ -198,34 +193,26 @@ def bootstrap_validate(
 
 @dataclass(frozen=True, eq=False)
 class _Judge:
-    """Scores predictions of a cohort's rows. Follow-up without a horizon has no ``truth``."""
+    """Scores predictions of a cohort's rows."""
 
     cohort: Cohort
-    truth: Truth | None
+    actual: WeightedOutcome
     horizon: float | None
 
     @property
     def names(self) -> list[str]:
-        is_followed = isinstance(self.cohort.outcome, TimeToEvent)
-        return [*(FIGURES if self.truth else []), *["concordance"] * is_followed]
+        return list(self.cohort.outcome.performance(self.horizon))
 
     def figures(self, model: Any, scores: Floats, counts: Floats) -> Floats:
         """A row of figures for each row of ``counts``, which says how often each row is drawn."""
-        tasks: list[Callable[[], Floats]] = []
-        if self.truth:
-            are_risks = gives_risks(model, self.horizon)
-            tasks.append(partial(figures, self.truth, scores, counts, are_risks))
-        if isinstance(outcome := self.cohort.outcome, TimeToEvent):
-            weights = counts * self.cohort.weights.values
-            tasks.append(lambda: concordances(outcome, scores, weights)[:, None])
+        given = self.actual, scores, counts, gives_risks(model, self.horizon)
+        tasks, pays = dict.fromkeys(RESAMPLED[x] for x in self.names), len(scores) >= LONG_ROWS
         with serial_blas():
-            return np.hstack(
-                list(in_order(lambda task: task(), tasks, pays=len(scores) >= LONG_ROWS))
-            )
+            return np.hstack(list(in_order(lambda task: task(*given), list(tasks), pays=pays)))
 
     def chance(self, risks: Floats) -> pd.Series:
         """Each figure if the same predictions were dealt to the rows at random."""
-        share, shares = self.truth.prevalence if self.truth else np.nan, self.cohort.weights.shares
+        share, shares = self.actual.prevalence, self.cohort.weights.shares
         brier = share - 2 * share * (shares @ risks) + shares @ risks**2
         return pd.Series({"auc": 0.5, "concordance": 0.5, "slope": 0.0, "brier": brier})
 
@@ -258,14 +245,12 @@ class _Tally:
 
 
 def _predictions(cohort: Cohort, apparent: Floats, tally: _Tally) -> pd.DataFrame:
-    outcome = cohort.outcome
+    known = cohort.outcome.columns()
     columns = {
-        "outcome": outcome.is_case.astype(int),
+        "outcome": known["outcome"],
         "apparent": apparent,
         "out_of_bag": tally.score_sums / np.where(tally.times_out > 0, tally.times_out, np.nan),
-    }
-    if isinstance(outcome, TimeToEvent):
-        columns |= {"time": outcome.time, "cause": outcome.cause}
+    } | known
     if not cohort.weights.are_frequencies:
         columns["weight"] = cohort.weights.values
     return pd.DataFrame(columns, cohort.rows)

@@ -16,8 +16,7 @@ from skrisk import metrics
 from skrisk._cohort import Cohort
 from skrisk._data import Numeric
 from skrisk._inference import Estimates
-from skrisk._inference.performance import Truth, read_score, require_upper_quantile
-from skrisk._outcomes import Binary
+from skrisk._inference.performance import WeightedOutcome, read_score, require_upper_quantile
 from skrisk._pipelines import (
     UntraceableError,
     gives_risks,
@@ -28,11 +27,8 @@ from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._folds import Split, read_splits
 from skrisk.validation._input import (
-    checked_horizon,
     metric_options,
-    plain_outcome,
     read_cohort,
-    require_predictions,
     require_refittable,
 )
 from skrisk.validation._refit import predict_scores, refit
@@ -203,8 +199,8 @@ def compare_models(
     cohort = read_cohort(
         X, y, groups, sample_weight, weight_kind, list(models.values()), event=event, directed=True
     )
-    horizon = checked_horizon(cohort, horizon)
-    has_cases = horizon is not None or isinstance(cohort.outcome, Binary)
+    horizon = cohort.outcome.read_horizon(horizon)
+    measures = cohort.outcome.performance(horizon)
     with Loop.start(random_state, n_jobs, verbose) as loop:
         splits = read_splits(cv, cohort, len(y), horizon, loop.generator())
         scored = _score_models(models, cohort, len(y), splits, horizon, loop)
@@ -217,7 +213,11 @@ def compare_models(
     names = pd.Index(list(models), name="model", tupleize_cols=False)
     figures = [
         _auc_figures(areas, at)
-        | (_pooled_figures(tested, scores[:, at], risks, quantile, horizon) if has_cases else {})
+        | (
+            _pooled_figures(tested, scores[:, at], risks, quantile, horizon)
+            if "brier" in measures
+            else {}
+        )
         for at, risks in enumerate(are_risks)
     ]
     summary = pd.DataFrame(figures, names, _AUC + _POOLED, float).assign(n_variables=n_variables)
@@ -226,15 +226,15 @@ def compare_models(
         _differences(areas, names),
         pd.DataFrame(by_fold, columns=names).rename_axis("fold"),
         pd.DataFrame(scores, index, names),
-        pd.Series(tested.outcome.is_case.astype(int), index, name="outcome"),
+        pd.Series(tested.outcome.columns()["outcome"], index, name="outcome"),
         pd.Series(folds, index, name="fold"),
         pd.Series(are_risks, names, name="gives_risks"),
-        plain_outcome(tested),
+        tested.outcome.plain_labels,
         None if tested.weights.are_frequencies else tested.weights.values,
         tested.sampling.clusters,
         horizon,
         resampling,
-        summary if has_cases else summary.rename(columns={"auc": "concordance"}),
+        summary.rename(columns={"auc": measures[0]}),
     )
 
 
@@ -255,7 +255,7 @@ def _score_models(
     for at, (name, model) in enumerate(models.items()):
         if hasattr(model, "fit"):
             require_refittable(model, f"models[{name!r}]")
-            require_predictions(model, cohort, f"models[{name!r}]")
+            cohort.outcome.require_model(model, f"models[{name!r}]")
             fits += [(at, fold, name, model) for fold in range(len(splits))]
         else:
             scores[:, at] = fixed = _fixed_score(name, model, cohort, n_given)[rows]
@@ -317,13 +317,13 @@ def _auc_figures(areas: Estimates, model: int) -> dict[str, float]:
 def _pooled_figures(
     tested: Cohort, scores: Floats, are_risks: bool, quantile: float, horizon: float | None
 ) -> dict[str, float]:
-    truth, y = Truth.of(tested, horizon), plain_outcome(tested)
+    actual, y = WeightedOutcome.of(tested, horizon), tested.outcome.plain_labels
     options = metric_options(tested, horizon)
     line = metrics.calibration(y, scores, **options) if are_risks else None
     top = metrics.risk_quantile_odds_ratio(y, scores, quantile=quantile, **options)
-    known = truth.counts > 0
+    known = actual.counts > 0
     precision = average_precision_score(
-        truth.is_case[known], scores[known], sample_weight=truth.counts[known]
+        actual.is_case[known], scores[known], sample_weight=actual.counts[known]
     )
     calibration = [getattr(line, name, np.nan) for name in _CALIBRATION]
     return dict(

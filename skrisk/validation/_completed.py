@@ -58,12 +58,12 @@ def _chosen(X: TableLike, features: Columns | None) -> Table:
 
 def _refuse_outcome(cohort: Cohort) -> None:
     """The frames of ``epi.impute`` hold the outcome too."""
-    is_case = cohort.outcome.is_case
-    rows = np.concatenate([np.flatnonzero(side)[:_PREVIEW] for side in (is_case, ~is_case)])
-    table, is_case = Table(cohort.table.take_rows(rows)), is_case[rows]
+    is_high = cohort.outcome.is_high
+    rows = np.concatenate([np.flatnonzero(side)[:_PREVIEW] for side in (is_high, ~is_high)])
+    table, is_high = Table(cohort.table.take_rows(rows)), is_high[rows]
     for position, name in enumerate(table.names):
         codes = stored_cells(table, position).codes
-        if np.array_equal(codes == codes[0], is_case) and not is_case.all():
+        if np.array_equal(codes == codes[0], is_high) and not is_high.all():
             raise InputError(f"Column {name!r} is the outcome. Name the variables in features=.")
 
 

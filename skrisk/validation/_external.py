@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from skrisk import metrics
 from skrisk._cohort import Cohort
 from skrisk._data import label_of
-from skrisk._inference.performance import Truth, log_observed_to_expected
-from skrisk._outcomes import TimeToEvent, event_position, predicted_class
+from skrisk._inference.performance import WeightedOutcome, log_observed_to_expected
+from skrisk._outcomes import event_position, predicted_class
 from skrisk._pipelines import NamedColumns, Recalibrated, event_scores, gives_risks, is_survival
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.validation._input import checked_horizon, metric_options, plain_outcome
+from skrisk.validation._input import metric_options
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +120,14 @@ def external_validate(
     cohort = Cohort.read(
         X, y, event=event, directed=True, outcomes="any", cluster_name="groups", **design
     )
-    horizon = checked_horizon(cohort, horizon)
-    truth, is_followed = Truth.of(cohort, horizon), isinstance(cohort.outcome, TimeToEvent)
-    _require_risks(model, is_followed, horizon)
-    event = event if is_followed else predicted_class(model.classes_, event)
-    column = None if is_followed else event_position(model.classes_, event)
+    horizon, column = cohort.outcome.read_horizon(horizon), None
+    actual = WeightedOutcome.of(cohort, horizon)
+    _require_risks(model, horizon)
+    if cohort.outcome.event_column is not None:
+        event = predicted_class(model.classes_, event)
+        column = event_position(model.classes_, event)
     risk = event_scores(model, _own_columns(model, cohort), column, horizon)
-    outcome = plain_outcome(cohort)
+    outcome = cohort.outcome.plain_labels
     options = metric_options(cohort, horizon)
     auc = metrics.auc_interval(outcome, risk, **options)
     if column == 0 and auc.upper < 0.5:
@@ -136,7 +137,7 @@ def external_validate(
             "as 1 for the event too."
         )
     calibration = metrics.calibration(outcome, risk, **options)
-    ratio = truth.estimates([log_observed_to_expected(truth, risk)])
+    ratio = actual.estimates([log_observed_to_expected(actual, risk)])
     rows = {
         "auc": [auc.auc, auc.lower, auc.upper],
         **{name: calibration.intervals.loc[name] for name in ("brier", "slope", "intercept")},
@@ -150,11 +151,13 @@ def external_validate(
     return ExternalValidation(
         calibration,
         metrics.net_benefit(outcome, risk, thresholds=thresholds, intervals=True, **options),
-        metrics.concordance(outcome, risk, **options) if is_followed else None,
+        metrics.concordance(outcome, risk, **options)
+        if "concordance" in cohort.outcome.performance(horizon)
+        else None,
         Recalibrated(model, *line, horizon, event),
         horizon,
         cohort.counts.n,
-        truth.n_people(truth.is_case),
+        actual.n_people(actual.is_case),
         pd.DataFrame(
             np.array(list(rows.values())),
             pd.Index(rows, name="metric"),
@@ -171,8 +174,8 @@ def _own_columns(model: Any, cohort: Cohort) -> TableLike:
     return table.source
 
 
-def _require_risks(model: Any, is_followed: bool, horizon: float | None) -> None:
-    if is_followed and not is_survival(model):
+def _require_risks(model: Any, horizon: float | None) -> None:
+    if horizon is not None and not is_survival(model):
         raise InputError(
             "y is followed over time, but the model is not one of follow-up. If its probabilities "
             "are risks by the horizon, pass them to metrics.calibration and metrics.auc_interval."

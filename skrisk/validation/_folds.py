@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from skrisk._cohort import Cohort
-from skrisk._inference.performance import Truth
-from skrisk._outcomes import Binary
+from skrisk._inference.performance import WeightedOutcome
 from skrisk._pipelines import holdout, partition, seeded, splits_by_group
 from skrisk._typing import Ints
 from skrisk.exceptions import InputError
@@ -56,7 +55,7 @@ def _splits(cv: Any, cohort: Cohort, n_given: int, rng: np.random.Generator) -> 
         if splits_by_group(cv) and not cohort.sampling.is_clustered:
             raise InputError(f"cv={type(cv).__name__} splits by cluster. Pass groups= as well.")
         outcome, groups = cohort.outcome, cohort.sampling.units if splits_by_group(cv) else None
-        labels = outcome.labels if isinstance(outcome, Binary) else outcome.is_case
+        labels = outcome.as_estimators_read().is_high
         return list(seeded(cv, rng).split(cohort.table.source, labels, groups))
     given = np.arange(n_given)
 
@@ -68,12 +67,12 @@ def _splits(cv: Any, cohort: Cohort, n_given: int, rng: np.random.Generator) -> 
 
 
 def _check(cohort: Cohort, train: Ints, test: Ints, horizon: float | None) -> None:
-    is_case = cohort.outcome.is_case[test]
+    fewest = cohort.outcome.take(test).effective_size()
     if horizon is not None:
-        truth = Truth.of(cohort, horizon).take(test)
-        is_case = truth.is_case[(truth.counts > 0) & truth.reaches_horizon]
-    needs_controls = horizon is not None or isinstance(cohort.outcome, Binary)
-    if np.bincount(is_case, minlength=2)[1 - needs_controls :].min() < 2:
+        actual = WeightedOutcome.of(cohort, horizon).take(test)
+        is_case = actual.is_case[(actual.counts > 0) & actual.reaches_horizon]
+        fewest = np.bincount(is_case, minlength=2).min()
+    if fewest < 2:
         raise InputError(
             "A test set of cv has fewer than two cases or two controls. Use fewer, stratified "
             f"folds{'' if horizon is None else ', or a horizon that more rows reach'}."

@@ -12,7 +12,6 @@ from scipy import stats
 from skrisk._cohort import Cohort
 from skrisk._data import Factor, Numeric
 from skrisk._inference import family_of
-from skrisk._outcomes import Binary
 from skrisk._pipelines import halves
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -202,7 +201,9 @@ class _Half:
         steps = fit.one_step(_bends(columns[at])[rows] for at in numbers)
         p = np.array([joint_test(step)[1] for step in steps])
         # As many of the clearest as leave ten cases for each of their terms.
-        clearest = np.argsort(p, kind="stable")[: max(2, int(fit.family.y.sum()) // 40)]
+        clearest = np.argsort(p, kind="stable")[
+            : max(2, int(cohort.outcome.take(rows).effective_size()) // 40)
+        ]
         return cls(cohort, columns, main, rows, {numbers[at] for at in clearest if p[at] < _BEND_P})
 
     def _terms(self, curved: Iterable[int], pairs: list[tuple[int, int]]) -> list[Floats]:
@@ -214,7 +215,7 @@ class _Half:
         left, right = (self.columns[at].column.missing for at in pair)
         rows = self.rows[~(left | right)[self.rows]]
         part = self.cohort.take(rows)
-        if not part.n_cases or (part.n_cases == len(rows) and isinstance(part.outcome, Binary)):
+        if part.outcome.lacking():
             return len(rows), 0, 1.0
         terms = [block[rows] for block in self._terms(self.curved.union(pair), [pair])]
         products = slice(-terms[-1].shape[1], None)

@@ -1,17 +1,15 @@
 """Importance in one of skrisk's linear models, from the covariance of its coefficients."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import expit
 
 from skrisk._cohort import Cohort
 from skrisk._data import read_vector
 from skrisk._inference import Estimates, Fit
-from skrisk._outcomes import TimeToEvent
 from skrisk._pipelines import keeps_cells, risk_by
 from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm, SplineTerm
 from skrisk._typing import Floats, Ints
@@ -45,14 +43,8 @@ def used_terms(trace: Trace, cohort: Cohort) -> dict[int, MainTerm] | None:
             is_straight = isinstance(term, SplineTerm) and not coef[own][1:].any()
             terms[int(position)] = NumberTerm(term.name) if is_straight else term
     is_selected = any(hasattr(step, "get_support") for step in (*trace.transformers, trace.model))
-    most = max(_FEW_COEFS, _n_rarer(cohort) / _CASES_PER_COEF)
+    most = max(_FEW_COEFS, cohort.outcome.effective_size() / _CASES_PER_COEF)
     return None if is_selected and sum(term.width for term in terms.values()) > most else terms
-
-
-def _n_rarer(cohort: Cohort) -> int:
-    if isinstance(cohort.outcome, TimeToEvent):
-        return cohort.n_cases
-    return min(cohort.n_cases, cohort.n_rows - cohort.n_cases)
 
 
 def sizes_by_terms(
@@ -78,9 +70,13 @@ def sizes_by_terms(
             rest = eta - term.effect(values, coef) + shares @ basis @ coef
             size = _Risks.of(rest, first).sizes(size, centred @ coef, shares)
         p = max(square.p(), joint_test(slopes, block)[1])
-        if len(cohorts) == 1 and fit.has_likelihood_ratios and _n_rarer(first) < _FEW_CASES:
+        if (
+            len(cohorts) == 1
+            and fit.has_likelihood_ratios
+            and first.outcome.effective_size() < _FEW_CASES
+        ):
             # So far out in its tail, the chi-square of a small cohort is a little too generous.
-            test = replace(fit.ratio_tests([block])[0], df2=2 * _n_rarer(first))
+            test = replace(fit.ratio_tests([block])[0], df2=2 * first.outcome.effective_size())
             p = float(np.nan_to_num(test.p, nan=1))
         found[position] = size, p
     risks = _Risks.of(eta, first) if shown.scale == "probability" else None
@@ -154,7 +150,7 @@ class _Risks:
 
     rest: Floats
     weights: Floats
-    is_hazard: bool
+    mean: Callable[[Floats], Floats]
 
     @classmethod
     def of(cls, rest: Floats, cohort: Cohort) -> "_Risks":
@@ -162,14 +158,10 @@ class _Risks:
         bins = ((rest - rest.min()) * (_N_BINS / (np.ptp(rest) or 1))).astype(int)
         weights, totals = np.bincount(bins, shares).astype(float), np.bincount(bins, shares * rest)
         kept = weights > 0
-        return cls(
-            totals[kept] / weights[kept], weights[kept], isinstance(cohort.outcome, TimeToEvent)
-        )
+        return cls(totals[kept] / weights[kept], weights[kept], cohort.outcome.measure.mean)
 
     def curve(self, effects: Floats) -> Floats:
-        eta = np.add.outer(effects, self.rest)
-        risks = -np.expm1(-np.exp(np.minimum(eta, 30))) if self.is_hazard else expit(eta)
-        return np.asarray(risks @ self.weights)
+        return np.asarray(self.mean(np.add.outer(effects, self.rest)) @ self.weights)
 
     def shift(self, effects: Floats, shares: Floats, mean: float) -> float:
         """What has to be added to the effects for their mean risk to be ``mean``."""

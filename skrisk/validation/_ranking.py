@@ -9,8 +9,7 @@ import pandas as pd
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference import critical_value
-from skrisk._inference.performance import Truth
-from skrisk._outcomes import TimeToEvent
+from skrisk._inference.performance import WeightedOutcome
 from skrisk._pipelines import UntraceableError
 from skrisk._typing import Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -18,12 +17,10 @@ from skrisk.inspection import pdp_importance
 from skrisk.validation._completed import completed_cohorts
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
-    checked_horizon,
     read_cohort,
     require_count,
     require_each_class,
     require_error_rate,
-    require_predictions,
     require_refittable,
 )
 from skrisk.validation._noise import Size
@@ -188,8 +185,8 @@ def rank_factors(
         cohorts = completed_cohorts(X, features, read, int(rng.integers(2**31)))
         cohort, resampling = cohorts[0], None
         require_each_class(cohort, 4, "rank_factors")
-        require_predictions(estimator, cohort)
-        horizon = checked_horizon(cohort, horizon)
+        cohort.outcome.require_model(estimator)
+        horizon = cohort.outcome.read_horizon(horizon)
         model = refit(estimator, cohort, None, rng)
         options: dict[str, Any] = {
             "scale": scale,
@@ -243,15 +240,12 @@ def _holm(p: Floats) -> Floats:
 
 def _with_level_error(table: pd.DataFrame, cohort: Cohort, horizon: float | None) -> pd.DataFrame:
     """Differences of risk grow with the overall risk, whose error is independent of the curves'."""
-    outcome = cohort.outcome
-    is_case = outcome.is_case
-    if isinstance(outcome, TimeToEvent) and horizon is not None:
-        is_case = is_case & (outcome.time <= horizon)
-    truth = Truth(outcome, cohort.sampling)
-    level = truth.estimates([truth.mean(is_case)])
-    risk = level.coef[0]
-    # The relative error of risk * (1 - risk).
-    margin = critical_value(level.df) * level.se[0] * abs(1 - 2 * risk) / (risk * (1 - risk) or 1)
+    outcome = cohort.outcome.until(horizon)
+    actual, variance = WeightedOutcome(outcome, cohort.sampling), outcome.variance_function
+    level = actual.estimates([actual.mean(outcome.y)])
+    mean, error = level.coef[0], critical_value(level.df) * level.se[0]
+    # They grow as the variance function does, so this is its relative error.
+    margin = abs(variance(mean + error) - variance(mean - error)) / 2 / (variance(mean) or 1)
     centre = table["importance"].where(table["importance"] > 0)
     for name, sign in {"lower": -1, "upper": 1}.items():
         reach = np.log(table[name].where(table[name] > 0) / centre)

@@ -9,7 +9,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
 from skrisk._cohort import Cohort
-from skrisk._outcomes import Binary
 from skrisk._pipelines import event_scores, fit_with, is_ours, is_sampler, own_params, parts, seeded
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
@@ -45,7 +44,7 @@ def refit_drawn(
 def _fit(
     model: Any, cohort: Cohort, part: Cohort, units: Ints, counts: Floats | None = None
 ) -> Any:
-    if not part.n_cases or (part.n_cases == part.n_rows and isinstance(part.outcome, Binary)):
+    if part.outcome.lacking():
         raise InputError("The training rows have only one class.")
     weights = counts if part.weights.are_frequencies else part.weights.values
     for step in parts(model):
@@ -69,9 +68,8 @@ def _takes_counts(model: Any) -> bool:
 
 def predict_scores(model: Any, cohort: Cohort, horizon: float | None) -> Floats:
     """The risk of the event or, from a model without risks, a score that rises with it."""
-    event = cohort.outcome.event if isinstance(cohort.outcome, Binary) else None
     with cohort.table.settling():
-        return event_scores(model, cohort.table.source, event, horizon)
+        return event_scores(model, cohort.table.source, cohort.outcome.event_column, horizon)
 
 
 def holds_out_rows(estimator: Any) -> bool:

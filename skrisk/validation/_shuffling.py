@@ -10,6 +10,7 @@ from scipy import linalg
 from skrisk._cohort import Cohort
 from skrisk._data import Numeric
 from skrisk._inference import family_of
+from skrisk._outcomes import RowLoss
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.validation._trees import Binned, Tree, boost
 from skrisk.validation._variables import Variable, standardised
@@ -56,26 +57,17 @@ class Stages:
 
 @dataclass(frozen=True, eq=False)
 class _HeldOut:
-    """With follow-up, ``exposure`` is each row's baseline cumulative hazard."""
-
     cohort: Cohort
     codes: Ints
     eta: Floats
-    exposure: Floats | None
+    loss: RowLoss
 
     @classmethod
     def of(cls, cohort: Cohort, codes: Ints, eta: Floats) -> "_HeldOut":
-        family = family_of(cohort)
-        if family.has_intercept:
-            return cls(cohort, codes, eta, None)
-        return cls(cohort, codes, eta, family.at(eta).curvature / family.weights / np.exp(eta))
+        return cls(cohort, codes, eta, cohort.outcome.row_loss(family_of(cohort), eta))
 
     def _losses(self, rows: Ints, change: Floats | float) -> Floats:
-        eta = self.eta[rows] + change
-        expected = (
-            np.logaddexp(0, eta) if self.exposure is None else self.exposure[rows] * np.exp(eta)
-        )
-        return np.asarray(expected - self.cohort.outcome.y[rows] * eta)
+        return self.loss(rows, self.eta[rows] + change)
 
     def rise(self, trees: list[Tree], position: int, blocks: Ints) -> tuple[float, float, float]:
         """Rotate one variable within blocks of rows.

@@ -8,8 +8,10 @@ from scipy import linalg
 
 from skrisk._cohort import Cohort
 from skrisk._inference import Estimates, Fit, Positions, family_of, pool
-from skrisk._inference.performance import Measure, Truth, aucs, concordance
-from skrisk._outcomes import TimeToEvent
+from skrisk._inference.performance import (
+    DISCRIMINATION,
+    WeightedOutcome,
+)
 from skrisk._typing import Floats, Ints, Matrix
 from skrisk.exceptions import InputError
 
@@ -59,18 +61,9 @@ def joint_test(slopes: Estimates, at: Positions = slice(None)) -> tuple[int, flo
 def discrimination(
     cohort: Cohort, scores: Floats, folds: Ints, horizon: float | None
 ) -> tuple[Estimates, Floats]:
-    """Each score's AUC or, over all of follow-up, its concordance; overall and by fold."""
-    outcome, weights = cohort.outcome, cohort.weights
-    if horizon is not None or not isinstance(outcome, TimeToEvent):
-        return aucs(Truth.of(cohort, horizon), scores, folds)
-    shares = np.bincount(folds, weights.shares)
-    by_fold, influence = np.zeros((len(shares), scores.shape[1])), np.zeros(scores.shape)
-    for fold, model in np.ndindex(by_fold.shape):
-        measure = concordance(outcome, scores[:, model], weights.values * (folds == fold))
-        by_fold[fold, model] = measure.value
-        influence[:, model] += shares[fold] * measure.influence
-    measures = list(map(Measure, shares @ by_fold, influence.T))
-    return Truth(outcome, cohort.sampling).estimates(measures, bessel=False), by_fold
+    """Each score's first measure of performance, such as the AUC: overall and by fold."""
+    name = cohort.outcome.performance(horizon)[0]
+    return DISCRIMINATION[name](WeightedOutcome.at(cohort, horizon), scores, folds)
 
 
 def difference(estimates: Estimates, a: int, b: int) -> tuple[float, ...]:

@@ -13,7 +13,6 @@ from skrisk._cohort import Cohort, is_complete
 from skrisk._data import Factor, Table
 from skrisk._imputation import impute_cohort
 from skrisk._inference import Estimates
-from skrisk._outcomes import TimeToEvent
 from skrisk._pipelines import halves
 from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._typing import ColumnKey, Floats, Seed, TableLike, VectorLike
@@ -165,8 +164,7 @@ def split_inference(
     variables = _by_variable(splits, n_fitted, table)
     variables.insert(0, "selected", trace.selected)
     summary = _by_term(splits, n_fitted, variables["frequency"])
-    if isinstance(cohort.outcome, TimeToEvent):
-        summary = summary.rename(columns={"odds_ratio": "hazard_ratio"})
+    summary = summary.rename(columns={"odds_ratio": cohort.outcome.measure.name})
     return SplitInference(variables, splits, resampling, summary)
 
 

@@ -14,7 +14,6 @@ from skrisk.exceptions import InputError
 from skrisk.inspection import pdp_importance
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
-    checked_horizon,
     read_cohort,
     require_count,
     require_each_class,
@@ -136,7 +135,7 @@ def stability(
         raise InputError(f"importance must be 'auto' or 'pdp', not {importance!r}.")
     cohort = read_cohort(X, y, groups, sample_weight, weight_kind, estimator)
     require_each_class(cohort, 4, "stability")
-    horizon = checked_horizon(cohort, horizon)
+    horizon = cohort.outcome.read_horizon(horizon)
     with Loop.start(random_state, n_jobs, verbose) as loop:
         rng = loop.generator()
         model = refit(estimator, cohort, None, rng)

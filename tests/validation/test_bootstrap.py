@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from skrisk._cohort import Cohort
-from skrisk._inference.performance import Truth, figures
+from skrisk._inference.performance import WeightedOutcome, risk_figures
 from skrisk.exceptions import InputError
 from skrisk.linear_model import (
     AdaptiveLassoLogistic,
@@ -59,7 +59,9 @@ def test_weighted_figures_equal_those_of_repeated_rows(slope):
     line = calibration(y_copies, copies)
     expected = [roc_auc_score(y_copies, copies), line.brier, line.slope, line.intercept]
     assert_close(
-        figures(Truth.of(Cohort.read(X, y)), risk, counts[None] * 1.0, True)[0], expected, 1e-8
+        risk_figures(WeightedOutcome.of(Cohort.read(X, y)), risk, counts[None] * 1.0, True)[0],
+        expected,
+        1e-8,
     )
 
 

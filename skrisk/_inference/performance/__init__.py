@@ -9,12 +9,12 @@ from skrisk._inference.performance.calibration import (
     log_observed_to_expected,
 )
 from skrisk._inference.performance.censoring import read_horizon
-from skrisk._inference.performance.concordance import concordance, concordances
-from skrisk._inference.performance.figures import FIGURES, figures
+from skrisk._inference.performance.concordance import concordance
+from skrisk._inference.performance.figures import DISCRIMINATION, RESAMPLED, risk_figures
 from skrisk._inference.performance.scores import (
     read_risk,
     read_score,
     require_complete,
     require_upper_quantile,
 )
-from skrisk._inference.performance.truth import Measure, Truth
+from skrisk._inference.performance.weighted import Measure, WeightedOutcome

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skrisk._inference.estimates import Estimates
-from skrisk._inference.performance.truth import Truth
+from skrisk._inference.performance.weighted import WeightedOutcome
 from skrisk._typing import Bools, Floats, Ints
 
 
@@ -19,27 +19,29 @@ def auc(is_case: Bools, ranks: Ints, counts: Floats) -> float:
     return float(wins / (wins + losses)) if wins + losses > 0 else np.nan
 
 
-def aucs(truth: Truth, scores: Floats, folds: Ints | None = None) -> tuple[Estimates, Floats]:
+def aucs(
+    actual: WeightedOutcome, scores: Floats, folds: Ints | None = None
+) -> tuple[Estimates, Floats]:
     """The AUC of each column of ``scores`` with their covariance, and the AUCs by fold.
 
     Pairs are formed only within ``folds``, since refits do not share a scale. For independent
     rows in one fold, with a yes/no outcome, the covariance is DeLong's.
     """
     folds = np.zeros(len(scores), dtype=int) if folds is None else folds
-    sizes = np.bincount(folds, truth.weights.values)
+    sizes = np.bincount(folds, actual.weights.values)
     by_fold, terms = np.zeros((len(sizes), scores.shape[1])), np.zeros(scores.shape)
     for fold, share in enumerate(sizes / sizes.sum()):
         rows = np.flatnonzero(folds == fold)
-        is_case, counts = truth.is_case[rows], truth.counts[rows]
+        is_case, counts = actual.is_case[rows], actual.counts[rows]
         scale: Floats = share
-        if truth.censoring is None:
-            scale = share * _delong_factor(is_case, truth.weights.people[rows])
+        if actual.censoring is None:
+            scale = share * _delong_factor(is_case, actual.weights.people[rows])
         for model, score in enumerate(scores[rows].T):
             by_fold[fold, model], placed = _placed(is_case, dense_ranks(score), counts)
             terms[rows, model] = scale * placed
     means = np.average(by_fold, axis=0, weights=sizes / sizes.max())
-    measures = list(map(truth.measure, means, terms.T))
-    pooled = truth.estimates(measures, bessel=truth.censoring is not None)
+    measures = list(map(actual.measure, means, terms.T))
+    pooled = actual.estimates(measures, bessel=actual.censoring is not None)
     if np.isinf(pooled.df):
         return pooled, by_fold
     # Centring within each further fold costs a degree of freedom.

@@ -5,40 +5,40 @@ from scipy.special import expit, logit
 
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.fit import Fit
-from skrisk._inference.performance.truth import Measure, Truth
+from skrisk._inference.performance.weighted import Measure, WeightedOutcome
 from skrisk._solvers.families import LogisticFamily
 from skrisk._typing import Bools, Floats
 
 _QUICK_STEPS = 6
 
 
-def brier(truth: Truth, risk: Floats) -> Measure:
-    return truth.mean(np.square(truth.is_case - risk))
+def brier(actual: WeightedOutcome, risk: Floats) -> Measure:
+    return actual.mean(np.square(actual.is_case - risk))
 
 
-def log_observed_to_expected(truth: Truth, risk: Floats) -> Measure:
+def log_observed_to_expected(actual: WeightedOutcome, risk: Floats) -> Measure:
     """The logarithm of the observed risk over the mean predicted one."""
-    observed, shares = truth.mean(truth.is_case), truth.weights.shares
+    observed, shares = actual.mean(actual.is_case), actual.weights.shares
     expected = float(shares @ risk) or np.nan
     influence = observed.influence / observed.value - shares * (risk / expected - 1)
     return Measure(float(np.log(observed.value / expected)), influence)
 
 
-def calibration_line(truth: Truth, risk: Floats) -> tuple[Estimates, str | None]:
+def calibration_line(actual: WeightedOutcome, risk: Floats) -> tuple[Estimates, str | None]:
     """The intercept and slope, and the reason if they do not exist."""
-    line, reason = fitted_line(truth.is_case, risk, truth.counts)
-    terms = np.column_stack([np.ones(len(risk)), _log_odds(risk, truth.counts)])
-    return _estimates(truth, line, terms, 0.0), reason
+    line, reason = fitted_line(actual.is_case, risk, actual.counts)
+    terms = np.column_stack([np.ones(len(risk)), _log_odds(risk, actual.counts)])
+    return _estimates(actual, line, terms, 0.0), reason
 
 
-def calibration_shift(truth: Truth, risk: Floats) -> Estimates:
+def calibration_shift(actual: WeightedOutcome, risk: Floats) -> Estimates:
     """The intercept with the slope fixed at 1."""
-    offset, y = _log_odds(risk, truth.counts), truth.is_case.astype(float)
+    offset, y = _log_odds(risk, actual.counts), actual.is_case.astype(float)
     fit = Fit.of_arrays(
-        np.empty((len(y), 0)), LogisticFamily(y, truth.counts), firth=False, offset=offset
+        np.empty((len(y), 0)), LogisticFamily(y, actual.counts), firth=False, offset=offset
     )
     shift = fit.coef if fit.converged else np.full(1, np.nan)
-    return _estimates(truth, shift, np.ones((len(y), 1)), offset)
+    return _estimates(actual, shift, np.ones((len(y), 1)), offset)
 
 
 def fitted_line(is_case: Bools, risk: Floats, counts: Floats) -> tuple[Floats, str | None]:
@@ -82,15 +82,17 @@ def _quick_line(is_case: Bools, x: Floats, counts: Floats) -> Floats | None:
     return None
 
 
-def _estimates(truth: Truth, coef: Floats, terms: Floats, offset: Floats | float) -> Estimates:
+def _estimates(
+    actual: WeightedOutcome, coef: Floats, terms: Floats, offset: Floats | float
+) -> Estimates:
     if np.isnan(coef).any():
         return Estimates(coef, np.full((len(coef), len(coef)), np.nan))
     fitted = expit(offset + terms @ coef)
-    inverse = np.linalg.inv(terms.T * (truth.counts * fitted * (1 - fitted)) @ terms)
-    if truth.is_simple:
+    inverse = np.linalg.inv(terms.T * (actual.counts * fitted * (1 - fitted)) @ terms)
+    if actual.is_simple:
         return Estimates(coef, inverse)
-    influence = inverse @ terms.T * (truth.counts * (truth.is_case - fitted))
-    return truth.estimates(list(map(truth.measure, coef, influence)))
+    influence = inverse @ terms.T * (actual.counts * (actual.is_case - fitted))
+    return actual.estimates(list(map(actual.measure, coef, influence)))
 
 
 def _log_odds(risk: Floats, counts: Floats) -> Floats:

@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from skrisk._inference.estimates import Estimates
 from skrisk._inference.life_table import LifeTable, before, share
 from skrisk._inference.performance.auc import dense_ranks
-from skrisk._inference.performance.censoring import read_horizon, refuse_delayed_entry
-from skrisk._inference.performance.truth import Measure
-from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent
+from skrisk._inference.performance.censoring import refuse_delayed_entry
+from skrisk._inference.performance.weighted import Measure, WeightedOutcome
+from skrisk._outcomes import TIME_TOLERANCE, Outcome, TimeToEvent
 from skrisk._solvers.kernels.pairs import Sweep
 from skrisk._typing import Floats, Ints
 
 
 def concordance(
-    outcome: TimeToEvent,
+    outcome: Outcome,
     score: Floats,
     weights: Floats,
     *,
@@ -25,14 +26,17 @@ def concordance(
     A competing event ends a row's time at risk. Uno's weights are taken as known.
     """
     rows = np.flatnonzero(weights > 0)
-    outcome, influence = outcome.take(rows), np.zeros(len(weights))
+    outcome, influence = (
+        outcome.require(TimeToEvent, "concordance").take(rows),
+        np.zeros(len(weights)),
+    )
     case_weights = weights = weights[rows] / weights.max()
     if method == "uno":
         refuse_delayed_entry(outcome)
         life = LifeTable.of(outcome, weights)
         case_weights = share(weights, before(life.uncensored, 1)[life.last] ** 2)
     if horizon is not None:
-        last = read_horizon(horizon, outcome) * (1 + TIME_TOLERANCE)
+        last = outcome.read_horizon(horizon) * (1 + TIME_TOLERANCE)
         case_weights = case_weights * (outcome.time <= last)
     strata = None if strata is None else strata[rows]
     sweep = Sweep.of(outcome.time, outcome.is_case, dense_ranks(score[rows]), outcome.entry, strata)
@@ -43,8 +47,25 @@ def concordance(
     return Measure(value, influence)
 
 
-def concordances(outcome: TimeToEvent, score: Floats, weights: Floats) -> Floats:
+def concordances_by_fold(
+    actual: WeightedOutcome, scores: Floats, folds: Ints
+) -> tuple[Estimates, Floats]:
+    """Harrell's value for each column of ``scores``, from pairs within folds; and by fold."""
+    weights = actual.weights
+    shares = np.bincount(folds, weights.shares)
+    by_fold, influence = np.zeros((len(shares), scores.shape[1])), np.zeros(scores.shape)
+    for fold, model in np.ndindex(by_fold.shape):
+        measure = concordance(actual.outcome, scores[:, model], weights.values * (folds == fold))
+        by_fold[fold, model] = measure.value
+        influence[:, model] += shares[fold] * measure.influence
+    return actual.estimates(
+        list(map(Measure, shares @ by_fold, influence.T)), bessel=False
+    ), by_fold
+
+
+def concordances(outcome: Outcome, score: Floats, weights: Floats) -> Floats:
     """Harrell's value alone under each row of ``weights``, for which the rows are sorted once."""
+    outcome = outcome.require(TimeToEvent, "concordance")
     sweep = Sweep.of(outcome.time, outcome.is_case, dense_ranks(score), outcome.entry)
     found = np.full(len(weights), np.nan)
     for at, own in enumerate(weights):

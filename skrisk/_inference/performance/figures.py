@@ -1,20 +1,28 @@
-"""The figures of one set of predictions on several resamples, without their variances."""
+"""How each of the measures of performance that an outcome names is worked out."""
+
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from skrisk._inference.performance.auc import auc, dense_ranks
+from skrisk._inference.estimates import Estimates
+from skrisk._inference.performance.auc import auc, aucs, dense_ranks
 from skrisk._inference.performance.calibration import fitted_line
-from skrisk._inference.performance.truth import Truth
-from skrisk._typing import Floats
+from skrisk._inference.performance.concordance import concordances, concordances_by_fold
+from skrisk._inference.performance.weighted import WeightedOutcome
+from skrisk._outcomes.binary import RISK_PERFORMANCE
+from skrisk._typing import Floats, Ints
 
-FIGURES = ["auc", "brier", "slope", "intercept"]
+#: From scores, rows of how often each row is drawn, and whether the scores are risks: a row of
+#: figures for each resample, without variances.
+Resampled: TypeAlias = Callable[[WeightedOutcome, Floats, Floats, bool], Floats]
 
 
-def figures(truth: Truth, score: Floats, counts: Floats, are_risks: bool) -> Floats:
-    """``FIGURES`` for each row of ``counts``, which says how often each row is drawn; else NaN."""
-    table, ranks = np.full((len(counts), len(FIGURES)), np.nan), dense_ranks(score)
+def risk_figures(actual: WeightedOutcome, score: Floats, counts: Floats, are_risks: bool) -> Floats:
+    """The AUC, the Brier score, and the calibration slope and intercept; NaN where undefined."""
+    table, ranks = np.full((len(counts), 4), np.nan), dense_ranks(score)
     for row, times in zip(table, counts, strict=True):
-        if not (times.any() and (drawn := truth.repeated(times)).reaches_horizon):
+        if not (times.any() and (drawn := actual.repeated(times)).reaches_horizon):
             continue
         row[0] = auc(drawn.is_case, ranks, drawn.counts)
         if are_risks:
@@ -22,3 +30,21 @@ def figures(truth: Truth, score: Floats, counts: Floats, are_risks: bool) -> Flo
         if are_risks and not np.isnan(row[0]):
             row[[3, 2]] = fitted_line(drawn.is_case, score, drawn.counts)[0]
     return table
+
+
+def _concordances(
+    actual: WeightedOutcome, score: Floats, counts: Floats, are_risks: bool
+) -> Floats:
+    return concordances(actual.outcome, score, counts * actual.weights.values)[:, None]
+
+
+#: A function that stands under several names gives them all at once, in this order.
+RESAMPLED: dict[str, Resampled] = {
+    **dict.fromkeys(RISK_PERFORMANCE, risk_figures),
+    "concordance": _concordances,
+}
+#: From columns of scores and the rows' folds: their estimates, and their values by fold.
+DISCRIMINATION: dict[str, Callable[[WeightedOutcome, Floats, Ints], tuple[Estimates, Floats]]] = {
+    "auc": aucs,
+    "concordance": concordances_by_fold,
+}

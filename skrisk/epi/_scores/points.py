@@ -13,7 +13,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import Table, column_position
 from skrisk._inference import require_followed
 from skrisk._inference.performance import auc, concordance, dense_ranks
-from skrisk._outcomes import TimeToEvent, event_position, predicted_class, read_moment
+from skrisk._outcomes import event_position, predicted_class, read_moment
 from skrisk._pipelines import FlatModel, flatten
 from skrisk._sampling import read_weights
 from skrisk._terms import Values
@@ -284,10 +284,9 @@ def _expected_discrimination(risk: Floats, weights: Floats, *scores: Floats | In
 
 def _discrimination(cohort: Cohort, *scores: Floats | Ints) -> pd.Series:
     outcome, weights, floats = cohort.outcome, cohort.weights.values, np.array(scores, dtype=float)
-    if isinstance(outcome, TimeToEvent):
-        name, strata = "concordance", cohort.strata.codes if cohort.strata else None
+    if (name := outcome.performance()[0]) == "concordance":
+        strata = cohort.strata.codes if cohort.strata else None
         model, points = (concordance(outcome, x, weights, strata=strata).value for x in floats)
     else:
-        name = "auc"
-        model, points = (auc(outcome.is_case, dense_ranks(x), weights) for x in floats)
+        model, points = (auc(outcome.events > 0, dense_ranks(x), weights) for x in floats)
     return pd.Series({"model": model, "points": points, "lost": model - points}, name=name)

@@ -9,8 +9,8 @@ import numpy as np
 from skrisk._cohort import Cohort
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.life_table import LifeTable
-from skrisk._inference.performance.censoring import Censoring, read_horizon, refuse_delayed_entry
-from skrisk._outcomes import Binary, TimeToEvent
+from skrisk._inference.performance.censoring import Censoring, refuse_delayed_entry
+from skrisk._outcomes import Outcome, TimeToEvent
 from skrisk._sampling import Sampling, Weights
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
@@ -25,38 +25,34 @@ class Measure:
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class WeightedOutcome:
     """Who is a case, and how much each row counts.
 
     With follow-up, a case has the event by the horizon. Rows censored before it count for
     nothing, and all others, competing events included, are controls.
     """
 
-    outcome: Binary | TimeToEvent
+    outcome: Outcome
     sampling: Sampling
     censoring: Censoring | None = None
 
     @classmethod
-    def of(cls, cohort: Cohort, horizon: float | None = None) -> "Truth":
-        outcome, censoring = cohort.outcome, None
-        if isinstance(outcome, TimeToEvent):
-            if horizon is None:
-                raise InputError(
-                    "y is followed over time, so who counts as a case depends on when. Give the "
-                    "time by which risks are judged as horizon=, or use metrics.concordance."
-                )
-            refuse_delayed_entry(outcome)
-            life = LifeTable.of(outcome, cohort.weights.values)
-            censoring = Censoring(life, read_horizon(horizon, outcome))
-        elif horizon is not None:
-            raise InputError(
-                "horizon needs times, but y is a yes/no outcome. Pass "
-                "skrisk.follow_up(time, status) as y, or leave horizon out."
-            )
-        truth = cls(outcome, cohort.sampling, censoring)
-        if censoring is not None and not truth.counts[~truth.is_case].any():
+    def of(cls, cohort: Cohort, horizon: float | None = None) -> "WeightedOutcome":
+        """For judging risks, which needs to know who is a case."""
+        cohort.outcome.require_risks(horizon)
+        return cls.at(cohort, horizon)
+
+    @classmethod
+    def at(cls, cohort: Cohort, horizon: float | None = None) -> "WeightedOutcome":
+        if horizon is None:
+            return cls(cohort.outcome, cohort.sampling)
+        outcome = cohort.outcome.require(TimeToEvent, "horizon")
+        refuse_delayed_entry(outcome)
+        life = LifeTable.of(outcome, cohort.weights.values)
+        actual = cls(outcome, cohort.sampling, Censoring(life, outcome.read_horizon(horizon)))
+        if not actual.counts[~actual.is_case].any():
             raise InputError(f"Nobody is event-free at horizon={horizon}. Choose an earlier one.")
-        return truth
+        return actual
 
     @property
     def weights(self) -> Weights:
@@ -64,7 +60,7 @@ class Truth:
 
     @cached_property
     def is_case(self) -> Bools:
-        return (self.censoring or self.outcome).is_case
+        return self.outcome.events > 0 if self.censoring is None else self.censoring.is_case
 
     @cached_property
     def counts(self) -> Floats:
@@ -95,19 +91,20 @@ class Truth:
         """Likewise the independent units: clusters, if there are any."""
         return self.sampling.count_units(rows & (self.counts > 0))
 
-    def take(self, rows: Ints | Bools) -> "Truth":
+    def take(self, rows: Ints | Bools) -> "WeightedOutcome":
         """Some rows, with weights for their own censoring."""
         outcome, sampling, censoring = self.outcome.take(rows), self.sampling.take(rows), None
-        if self.censoring is not None and isinstance(outcome, TimeToEvent):
-            censoring = replace(self.censoring, life=LifeTable.of(outcome, sampling.weights.values))
-        return Truth(outcome, sampling, censoring)
+        if self.censoring is not None:
+            life = LifeTable.of(outcome.require(TimeToEvent, "horizon"), sampling.weights.values)
+            censoring = replace(self.censoring, life=life)
+        return WeightedOutcome(outcome, sampling, censoring)
 
-    def repeated(self, times: Floats | Ints) -> "Truth":
+    def repeated(self, times: Floats | Ints) -> "WeightedOutcome":
         """A resample in which each row is drawn so many ``times``."""
         weights, censoring = self.weights.values * times, None
         if self.censoring is not None:
             censoring = replace(self.censoring, life=self.censoring.life.weighted(weights))
-        return Truth(self.outcome, self.sampling.with_weights(weights), censoring)
+        return WeightedOutcome(self.outcome, self.sampling.with_weights(weights), censoring)
 
     def measure(self, value: float, terms: Floats) -> Measure:
         """A figure that moves as the sum of ``terms``, which are in proportion to ``counts``."""
