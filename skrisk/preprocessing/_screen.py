@@ -15,7 +15,7 @@ from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import FrameSelectorMixin, all_or_nothing, read_features
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.exceptions import MissingCodeWarning
-from skrisk.preprocessing._similarity import Similarities
+from skrisk.preprocessing._similarity import Similarities, share_only_a_code
 
 _PAIRS_AT_ONCE = 1 << 20
 
@@ -135,10 +135,12 @@ class FeatureScreen(FrameSelectorMixin, BaseEstimator):
             for rank, row in zip(block, similarities.between(block, others), strict=True):
                 with_kept = row * is_kept[others]
                 nearest = int(with_kept.argmax())
-                is_kept[rank] = with_kept[nearest] <= self.max_correlation
+                pair = columns[order[rank]], columns[order[others[nearest]]]
+                is_kept[rank] = with_kept[nearest] <= self.max_correlation or share_only_a_code(
+                    *pair, self.max_correlation
+                )
                 if not is_kept[rank]:
-                    name = columns[order[others[nearest]]].name
-                    duplicates[int(order[rank])] = name, float(with_kept[nearest])
+                    duplicates[int(order[rank])] = pair[1].name, float(with_kept[nearest])
         return duplicates
 
     def _get_support_mask(self) -> Bools:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from skrisk._data import Column, Factor
+from skrisk._data import Column, Factor, Numeric
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._typing import Floats, Ints
 
@@ -95,6 +95,26 @@ class _Block:
     def where_present(self, amounts: Floats) -> Floats:
         """Add up each row of ``amounts`` over the cells where each column is present."""
         return np.asarray((amounts @ self.present.T)[:, self.pattern])
+
+
+def share_only_a_code(first: Column, second: Column, least: float) -> bool:
+    """Whether two variables are alike only by an extreme value that they have in the same rows.
+
+    Such a value says that neither question was asked, or that neither applies.
+    """
+    if not (isinstance(first, Numeric) and isinstance(second, Numeric)):
+        return False
+    pair = np.array([first.values, second.values])[:, ~(first.missing | second.missing)]
+    for ends in pair.min(axis=1), pair.max(axis=1):
+        is_end = pair == ends[:, None]
+        rest = pair[:, ~is_end.any(axis=0)]
+        is_code = is_end.all(axis=0).sum() >= max(0.98 * is_end.any(axis=0).sum(), len(pair.T) / 20)
+        if is_code and len(rest.T) > _FEWEST_ROWS and np.ptp(rest, axis=1).all():
+            scaled = [Scaled.of(values) for values in rest]
+            # Squared, since fewer rows of a narrower range correlate somewhat less in any case.
+            if abs(correlations(scaled[:1], scaled[1:])[0].item()) <= least**2:
+                return True
+    return False
 
 
 class Similarities:
