@@ -1,4 +1,4 @@
-"""The first estimate that adaptive penalties and Yuan-Lin degrees of freedom are measured by."""
+"""Unpenalised fits on a path's basis: the pilot of adaptive penalties, and the final refit."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,8 +11,9 @@ from skrisk._solvers.path import Basis, Penalty, Problem
 from skrisk._solvers.quasi_newton import layout_of, quasi_newton
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
-from skrisk._solvers.warm_start import WarmStart
+from skrisk._solvers.warm_start import LOW_PRECISION, WarmStart
 from skrisk._typing import Bools, Floats, Ints, Matrix
+from skrisk.exceptions import InputError
 
 # Beyond this, one Hessian and its factor cost more than the whole path: where the cases are few
 # for the coordinates, and where they are not, so that a dense table is large.
@@ -85,6 +86,27 @@ def fit_pilot(
     return Pilot(theta, kind, found)
 
 
+def refit(
+    basis: Basis, groups: Bools, start: Floats, sample_size: float, *, low_precision: bool
+) -> tuple[Floats, str] | None:
+    """The unpenalised model of some groups, and "mle" or "firth"; None if there is neither."""
+    coordinates = np.flatnonzero(np.repeat(groups, basis.sizes))
+    theta, places = np.zeros(len(start)), np.append(0, coordinates + 1)
+    is_large = not _is_small(basis, coordinates)
+    error = LOW_PRECISION if low_precision else 1e-8
+    if is_large and (found := quasi_newton(basis, coordinates, error=error)):
+        theta[places] = found.coef
+        return theta, "mle"
+    try:
+        fit = _fit_small(basis, coordinates, sample_size, "auto", WarmStart(start[places]))
+    except InputError:
+        # Firth's estimates have a limit on the terms, and those of a Cox model need the rows.
+        return None
+    theta[places] = fit.model
+    is_finite = fit.converged and (fit.firth or not fit.separated)
+    return (theta, "firth" if fit.firth else "mle") if is_finite else None
+
+
 def lacks_mle(basis: Basis, groups: Bools) -> bool:
     """Whether these groups alone separate the outcome or, if they are many, may do so."""
     coordinates = np.flatnonzero(np.repeat(groups, basis.sizes))
@@ -99,7 +121,11 @@ def _is_small(basis: Basis, coordinates: Ints) -> bool:
 
 
 def _fit_small(
-    basis: Basis, coordinates: Ints, sample_size: float, firth: bool | Literal["auto"]
+    basis: Basis,
+    coordinates: Ints,
+    sample_size: float,
+    firth: bool | Literal["auto"],
+    start: WarmStart | None = None,
 ) -> Maximum:
     family = basis.family.reweighted(basis.shares * sample_size)
     terms, transform = basis.terms_of(coordinates)
@@ -108,8 +134,10 @@ def _fit_small(
         parts = basis.source.partitions.mapped(
             lambda x: DenseSource(_Coordinates(x, *layout)[:], len(x))
         )
-        return maximize(PartitionedSource(parts, len(coordinates)), family, firth=firth)
-    return maximize(_Coordinates(basis.source, *layout), family, firth=firth)
+        return maximize(
+            PartitionedSource(parts, len(coordinates)), family, firth=firth, start=start
+        )
+    return maximize(_Coordinates(basis.source, *layout), family, firth=firth, start=start)
 
 
 class _Coordinates:

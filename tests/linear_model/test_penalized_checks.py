@@ -37,7 +37,9 @@ def simulate(model=None, n_rows=400):
 
 # Many checks fit noise, where selecting nothing is right.
 @pytest.mark.filterwarnings("ignore:No features were selected")
-@parametrize_with_checks(LOGISTIC, expected_failed_checks=faulty_checks)
+@parametrize_with_checks(
+    [*LOGISTIC, GroupLassoLogistic(criterion="bic")], expected_failed_checks=faulty_checks
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -13,7 +13,16 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
 
 from benchmarks.optimality import worst_violation
 from benchmarks.simulations.selection import DESIGNS, factors, protective, rates, snps, zou
-from skrisk import AdaptiveLassoLogistic, ElasticNetLogistic, GroupLassoLogistic, Logistic
+from skrisk import (
+    AdaptiveLassoCox,
+    AdaptiveLassoLogistic,
+    Cox,
+    ElasticNetLogistic,
+    GroupLassoCox,
+    GroupLassoLogistic,
+    Logistic,
+    follow_up,
+)
 from skrisk.datasets import make_biobank
 from skrisk.exceptions import InputError, SeparationWarning, UnseenLevelWarning
 
@@ -177,7 +186,8 @@ def test_own_alphas_give_the_same_path(model, cohort):
     again = clone(model.fit(*cohort)).set_params(alphas=model.alphas_).fit(*cohort)
     np.testing.assert_array_equal(again.coef_path_, model.coef_path_)
     fixed = clone(model).set_params(alpha=model.alpha_).fit(*cohort)
-    np.testing.assert_allclose(fixed.coef_, model.coef_, atol=1e-7)
+    (on_path,) = model.coef_path_[model.alphas_ == model.alpha_]
+    np.testing.assert_allclose(fixed.coef_[0], on_path, atol=1e-7)
 
 
 def test_a_huge_penalty_leaves_the_prevalence_and_forced_columns(model, cohort):
@@ -368,3 +378,36 @@ def test_max_features_counts_columns_and_ties_give_fewer(cohort):
 def test_bad_options_name_the_remedy(estimator, message, cohort):
     with pytest.raises(InputError, match=message):
         estimator.fit(*cohort)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "lasso",
+    [
+        GroupLassoLogistic(),
+        AdaptiveLassoLogistic(),
+        ElasticNetLogistic(criterion="auto"),
+        GroupLassoCox(),
+        AdaptiveLassoCox(),
+    ],
+    ids=repr,
+)
+def test_auto_returns_the_refit_that_it_scored(lasso, weighted, cohort):
+    (X, y), rng, plain = cohort, np.random.default_rng(1), Logistic()
+    X, weights = X.drop(columns="site"), rng.uniform(0.5, 2, len(y)) if weighted else None
+    if hasattr(lasso, "ties"):
+        y, plain = follow_up(rng.uniform(1, 2, len(y)), y), Cox()
+    lasso = clone(lasso).fit(X, y, weights)
+    assert (lasso.refit_, list(lasso.selected_features_)) == ("mle", ["age", "bmi"])
+    refit = plain.fit(X[["age", "bmi"]], y, weights)
+    np.testing.assert_allclose(lasso.coef_.ravel(), [*refit.coef_.ravel(), 0, 0], atol=1e-6)
+    (on_path,) = lasso.coef_path_[lasso.alphas_ == lasso.alpha_]
+    assert np.abs(on_path).sum() < np.abs(lasso.coef_).sum()
+
+
+def test_the_refit_is_firths_under_separation(cohort):
+    X, y = cohort[0][["age", "noise"]], cohort[0]["age"] > 0.5
+    lasso = GroupLassoLogistic().fit(X, y)
+    assert lasso.refit_ == "firth"
+    expected = Logistic(firth=True).fit(X[["age"]], y).predict_proba(X[["age"]])
+    np.testing.assert_allclose(lasso.predict_proba(X), expected, atol=1e-5)

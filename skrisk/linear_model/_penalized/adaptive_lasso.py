@@ -115,7 +115,7 @@ class AdaptiveLasso(PenalizedModel):
             return whole.solver.knots
         return super()._grid(whole)
 
-    def _store_extras(self, training: Training, choice: Choice) -> None:
+    def _store_extras(self, choice: Choice, theta: Floats) -> None:
         self.method_, self.pilot_ = _method_of(choice.whole), choice.whole.pilot_kind
 
 

@@ -11,7 +11,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import gathered
 from skrisk._estimator import FrameSelectorMixin, all_or_nothing
 from skrisk._outcomes import TimeToEvent
-from skrisk._solvers.pilot import lacks_mle
+from skrisk._solvers.pilot import lacks_mle, refit
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.rows.sources import source_of
 from skrisk._solvers.threads import serial_blas
@@ -20,6 +20,7 @@ from skrisk._terms import FitTerms
 from skrisk._text import listing, warn
 from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import SeparationWarning
+from skrisk.linear_model._penalized.criteria import MOST_REFITTED
 from skrisk.linear_model._penalized.grouping import Grouping
 from skrisk.linear_model._penalized.search import Choice, PathSearch
 from skrisk.linear_model._penalized.training import Training
@@ -104,20 +105,22 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
             choice = self._choose(training)
             pilots = {0: choice.whole.pilot}
             coefs = np.zeros((training.n_causes, family.has_intercept + self.design_.n_coefs))
-            coefs[0] = self._finish(training, choice)
-            self._store_path(training, choice, coefs[0])
+            theta, self.refit_ = self._finish(training, choice)
+            coefs[0] = _in_input_units(training, choice, theta)
+            self._store_path(training, choice)
             for cause, other in enumerate(competing, 2):
                 if other.n_cases:
                     own = replace(training, cohort=_for_cause(cohort, cause), family=other)
                     own = replace(own, is_competing=True, start=given.get(cause - 1))
-                    coefs[cause - 1] = self._finish(own, chosen := self._choose(own))
+                    chosen = self._choose(own)
+                    coefs[cause - 1] = _in_input_units(own, chosen, self._finish(own, chosen)[0])
                     pilots[cause - 1] = chosen.whole.pilot
             self._store_fit(cohort, coefs, choice.whole.basis.sd, means=choice.whole.basis.centre)
-            self._store_extras(training, choice)
+            self._store_extras(choice, theta)
         return {cause: x.warm_start.named(names) for cause, x in pilots.items() if x}
 
-    def _finish(self, training: Training, choice: Choice) -> Floats:
-        """Warn of what went wrong, and return the chosen coefficients."""
+    def _finish(self, training: Training, choice: Choice) -> tuple[Floats, str | None]:
+        """Warn of what went wrong; return the model that was scored, and its kind of refit."""
         whole, penalty = choice.whole, choice.whole.solver.penalty
         self._warn_if_unconverged(choice.path)
         is_penalized = choice.path.alphas[choice.index] > 0 or whole.pilot_kind == "mle"
@@ -126,30 +129,36 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
             terms = self.term_names_[np.isin(training.grouping.labels, whole.basis.labels[free])]
             warn(
                 f"The unpenalised terms {listing(terms)} predict some rows perfectly or are too "
-                "many to estimate, so some coefficients are not finite. Pool sparse levels, or "
+                "many to estimate, so the path has no finite solution. Pool sparse levels, or "
                 "give them a small penalty in place of 0.",
                 SeparationWarning,
             )
-        theta = whole.for_prediction(choice.theta[None])
-        return np.asarray(training.in_input_units(*whole.basis.to_input(theta))[0])
+        theta = whole.for_prediction(choice.theta[None])[0]
+        kept = (whole.basis.norms(theta[1:]) > 0) | penalty.is_free
+        if not (choice.scores_refits and 0 < whole.basis.sizes[kept].sum() <= MOST_REFITTED):
+            return theta, None
+        size = training.cohort.weights.sample_size
+        found = refit(whole.basis, kept, theta, size, low_precision=training.low_precision)
+        return found or (theta, None)
 
-    def _store_path(self, training: Training, choice: Choice, chosen: Floats) -> None:
+    def _store_path(self, training: Training, choice: Choice) -> None:
         whole, path, design = choice.whole, choice.path, self.design_
         intercepts, self.coef_path_ = training.terms.unshifted(*whole.basis.to_input(path.thetas))
-        if has_intercept := training.family.has_intercept:
+        if training.family.has_intercept:
             self.intercept_path_ = intercepts
         self.alphas_, self.alpha_ = path.alphas, float(path.alphas[choice.index])
         self.criterion_ = self._criterion
         self.criterion_path_, self.criterion_se_path_ = choice.values, choice.errors
         self.df_path_ = whole.group_df(path)[1].sum(axis=1) + whole.fixed_df
         self.term_scales_, self.n_iter_ = whole.basis.sd, max(1, int(path.iterations.max()))
-        is_kept = (chosen[has_intercept:] != 0) | (training.factors[training.grouping.labels] == 0)
+        chosen = self.coef_path_[choice.index]
+        is_kept = (chosen != 0) | (training.factors[training.grouping.labels] == 0)
         terms = np.bincount(design.term_of_coef[is_kept], minlength=len(design.names)) > 0
         self.support_ = terms[: len(design.names)]
         self._strata_positions = list(training.cohort.strata_positions)
 
-    def _store_extras(self, training: Training, choice: Choice) -> None:
-        """Set the attributes that only one of the penalties has."""
+    def _store_extras(self, choice: Choice, theta: Floats) -> None:
+        """Set the attributes that only one of the penalties has; ``theta`` is the final model."""
 
     @property
     def selected_features_(self) -> NDArray[Any]:
@@ -169,6 +178,10 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _in_input_units(training: Training, choice: Choice, theta: Floats) -> Floats:
+    return np.asarray(training.in_input_units(*choice.whole.basis.to_input(theta[None]))[0])
 
 
 def _for_cause(cohort: Cohort, cause: int) -> Cohort:

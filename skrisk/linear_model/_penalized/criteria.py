@@ -17,7 +17,7 @@ _REFITS_AT_ONCE = 8
 # The error of a refitted deviance, and that in low precision.
 _DEVIANCE_TOL, _LOW_DEVIANCE_TOL = 1e-4, 1e-2
 # Beyond this many coordinates a Hessian costs more than the path, so a model is scored as it is.
-_MOST_REFITTED = 3_000
+MOST_REFITTED = 3_000
 # Near half the candidates the number of models stops rising, and further terms would come too
 # cheaply. So the prior odds of one more group are never taken as better than 1 to 2.
 _LEAST_EXTENSION = 2 * np.log(2)
@@ -165,7 +165,7 @@ class Criterion:
             could_pay = 2 * (upper[best] - shrunk.min()) > prices - prices[best]
             is_open &= could_pay | (sizes <= sizes[best] + _LEAP)
             is_open[best], is_open[best + _PATIENCE + 1 :] = True, False
-            waiting = np.flatnonzero(is_open & ~is_known & (sizes <= _MOST_REFITTED))
+            waiting = np.flatnonzero(is_open & ~is_known & (sizes <= MOST_REFITTED))
             if not waiting.size:
                 return upper
             batch = waiting[::-1][:: -(-len(waiting) // _REFITS_AT_ONCE)]

@@ -9,9 +9,9 @@ PATH = """
         The number of penalties on the path, or the penalties themselves.
     criterion : {"auto", "bic", "aic", "ebic", "cv"}
         How the model is chosen from the path. "auto" is an extended BIC of each model's
-        unpenalised refit, whose n is the number of cases. The other information criteria are
-        as published, and "cv" is cross-validation. The default is "cv" for the elastic net, and
-        "auto" for the others.
+        unpenalised refit, whose n is the number of cases, and it returns that refit. The other
+        information criteria are as published, and "cv" is cross-validation. The default is "cv"
+        for the elastic net, and "auto" for the others.
     splines : "auto", list or dict, optional
         The continuous variables that may be splines: all that have enough distinct values, those
         listed, or those with their knots, as in ``Logistic``. Each term of a spline is penalised
@@ -25,7 +25,8 @@ PATH = """
     cv : int, splitter or list of splits, optional
         The folds of ``criterion="cv"``, by default 5. A number gives stratified folds,
         shuffled the same way each time. A splitter such as ``GroupKFold`` is given ``cluster``.
-        With a list of splits "auto" cross-validates too; otherwise it refuses this option.
+        Other criteria refuse this option, unless it is a list of splits: "auto" then
+        cross-validates, and the others need none.
     scoring : str or callable, optional
         A scikit-learn scorer for ``criterion="cv"``. The default is the model's own loss.
     one_se : bool, default=False
@@ -52,6 +53,9 @@ PATH = """
         The path's penalties, decreasing. Under "auto" the default path ends early once many
         groups have entered in vain.
     coef_path_ : ndarray of shape (n_alphas, n_terms)
+        The penalised coefficients at each penalty.
+    refit_ : {"mle", "firth"} or None
+        How the selected terms were refitted under "auto"; None if ``coef_`` lies on the path.
     df_path_ : ndarray of shape (n_alphas,)
     criterion_ : str
         What ``criterion_path_`` holds.

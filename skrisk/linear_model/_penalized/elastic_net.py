@@ -97,7 +97,7 @@ class ElasticNet(PenalizedModel):
         path = limit.cut(path)
         return Choice(whole, path, len(path) - 1, limit.counts(path).astype(float))
 
-    def _store_extras(self, training: Training, choice: Choice) -> None:
+    def _store_extras(self, choice: Choice, theta: Floats) -> None:
         if self.max_features is not None:
             self.criterion_ = "max_features"
 

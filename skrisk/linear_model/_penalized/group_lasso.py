@@ -122,10 +122,10 @@ class GroupLasso(PenalizedModel):
         problem = self._problem(training, basis, penalty)
         return Formulation(problem, sample_size, group_df, pilot)
 
-    def _store_extras(self, training: Training, choice: Choice) -> None:
+    def _store_extras(self, choice: Choice, theta: Floats) -> None:
         self.pilot_, self.selected_interactions_ = choice.whole.pilot_kind, list[tuple[str, str]]()
         if self.design_.interactions:
-            self._store_interactions(choice.whole.basis, choice.theta)
+            self._store_interactions(choice.whole.basis, theta)
         labels = read_groups(self.groups, self.design_.names)
         self.selected_groups_ = list(dict.fromkeys(compress(labels, self.support_)))
 

@@ -35,13 +35,17 @@ _LOW_PRECISION_CELLS = 5_000_000
 
 @dataclass(frozen=True)
 class Choice:
-    """A path, the ``index`` of its polished best model, and the criterion along it."""
+    """A path, the ``index`` of its polished best model, and the criterion along it.
+
+    ``scores_refits`` says that the criterion judged each model by its unpenalised refit.
+    """
 
     whole: Formulation
     path: Solutions
     index: int
     values: Floats
     errors: Floats | None = None
+    scores_refits: bool = False
 
     @property
     def theta(self) -> Floats:
@@ -113,7 +117,8 @@ class PathSearch(LinearModel):
             self._refuse_fold_options(f"criterion={self.criterion!r}", "set criterion='cv'")
 
     def _refuse_fold_options(self, chooser: str, remedy: str) -> None:
-        given = {"cv": self.cv is not None, "scoring": self.scoring is not None}
+        # A list of splits describes the rows, and scikit-learn hands one to any model with a cv.
+        given = {"cv": not isinstance(self.cv, list | None), "scoring": self.scoring is not None}
         for option, is_given in (given | {"one_se": self.one_se}).items():
             if is_given:
                 raise InputError(
@@ -147,7 +152,8 @@ class PathSearch(LinearModel):
         if len(path) < len(grid) and criterion.is_near_end(path, index):
             path = self._trace(whole, grid)
             index, values = criterion.choose(path, self.tol)
-        return Choice(whole, path, index, values)
+        scores_refits = criterion.name == "auto"
+        return Choice(whole, path, index, values, scores_refits=scores_refits)
 
     def _whole(self, training: Training, basis: Basis, scales: Floats | float = 1.0) -> Formulation:
         factors = training.factors[basis.labels] * scales
@@ -188,7 +194,8 @@ class PathSearch(LinearModel):
         if (near := candidates & whole.first_to_enter(path, choice.index)).any():
             theta = whole.for_prediction(choice.theta[None])[0]
             criterion.effects[near] = design_effects(basis, cohort, near, theta) / typical
-        return Choice(whole, path, *criterion.choose(path, self.tol))
+        index, values = criterion.choose(path, self.tol)
+        return replace(choice, index=index, values=values)
 
     def _grid(self, whole: Formulation) -> Floats:
         if self.alpha is not None:

@@ -126,7 +126,8 @@ def equation(results: StudyResults, words: Words) -> Iterator[Block]:
     names = dict(zip(design.coef_names, own, strict=True))
     cells = pd.DataFrame({"Coefficient": terms["coef"].map(_coefficient)}).rename(names)
     notes = [
-        "The coefficients are the lasso's, shrunk towards zero: use them to predict, not to "
+        "The coefficients are for the terms that the lasso selected"
+        f"{', refitted without a penalty' if model.refit_ else ''}: use them to predict, not to "
         "describe associations. The score is the sum of each coefficient times its term, in the "
         "table's own units; a level is 1 if it applies and 0 otherwise.",
         _from_score_to_risk(results, words),
