@@ -19,6 +19,8 @@ class Candidates:
         How many participants each row stands for.
     is_case : array or None
         None without an outcome that has cases.
+    options : collection of str
+        Those options that only some outcomes take, such as "time", and this one does.
     named : collection of str
         The columns that the user named as variables, which answers whether they are any.
     groups : sequence of Column
@@ -30,7 +32,7 @@ class Candidates:
     columns: Sequence[Column]
     frequencies: Floats
     is_case: Bools | None = None
-    is_timed: bool = False
+    options: Collection[str] = ("matched",)
     is_clustered: bool = False
     named: Collection[str] = ()
     groups: Sequence[Column] = ()

@@ -33,7 +33,7 @@ def leaks(candidates: Candidates) -> Iterator[Question]:
         cases, others = (column.values[rows & ~column.missing] for rows in (is_case, ~is_case))
         if min(len(cases), len(others)) < _LEAST_ROWS:
             continue
-        if not candidates.is_timed and _is_follow_up(column.name, cases, others):
+        if "time" not in candidates.options and _is_follow_up(column.name, cases, others):
             seen = "looks like the follow-up time, which the event cuts short"
             yield Question(column.name, "leak", seen, (Answer("it is", "time", column.name),), keep)
         elif _lie_below(cases, others) or _lie_below(others, cases):

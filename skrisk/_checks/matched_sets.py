@@ -22,6 +22,7 @@ def matched_sets(candidates: Candidates) -> Iterator[Question]:
     # No answer would help a model that is refused for its size.
     if is_case is None or sum(len(x.levels) - 1 for x in factors) > MAX_SQUARE_TERMS:
         return
+    option = next((x for x in ("matched", "strata") if x in candidates.options), "cluster")
     for column in (factor for factor in factors if len(factor.levels) >= _FEWEST_SETS):
         sizes, n_cases = column.counts(frequencies), column.counts(frequencies * is_case)
         if len(sizes := sizes[sizes > 0]) < _FEWEST_SETS:
@@ -30,19 +31,19 @@ def matched_sets(candidates: Candidates) -> Iterator[Question]:
         size, by_n_cases = sizes @ sizes / sizes.sum(), np.unique_counts(n_cases[n_cases > 0])
         is_matched = size <= _LARGEST_SET and by_n_cases.counts.max(initial=0) >= 0.8 * len(sizes)
         is_tiny = size <= _LARGEST_TINY_SET and len(sizes) >= _FEWEST_TINY_SETS
-        if is_tiny or (is_matched and not candidates.is_timed):
+        if is_tiny or (is_matched and option == "matched"):
             yield Question(
                 column.name,
                 "sets",
                 f"looks like matched sets: {len(sizes):,} levels of about {size:.0f} rows. As a "
                 "factor it exaggerates every ratio",
-                (Answer("it is", "strata" if candidates.is_timed else "matched", column.name),),
+                (Answer("it is", option, column.name),),
                 "Remove it from the features.",
             )
 
 
 def warn_of_sets(candidates: Candidates) -> None:
     """For unpenalised estimators, which fit what they are asked to."""
-    advice = "" if candidates.is_timed else "epi.odds_ratio_table fits matched sets."
+    advice = "epi.odds_ratio_table fits matched sets." if "matched" in candidates.options else ""
     questions = (replace(question, advice=advice) for question in matched_sets(candidates))
     warn_of(questions, "It is fitted as a factor.", UserWarning)

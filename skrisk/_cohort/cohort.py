@@ -4,20 +4,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 
 from skrisk._checks import Candidates, Check, refuse
-from skrisk._cohort.roles import Columns, Roles, crossed, is_complete, read_strata
+from skrisk._cohort.roles import ColumnRoles, Columns, crossed, is_complete, read_strata
 from skrisk._data.columns import Column, Factor, refuse_missing
 from skrisk._data.readers import require_aligned
 from skrisk._data.table import MissingCodes, References, Table
 from skrisk._data.table_views import ColumnTable, take_table
-from skrisk._outcomes.binary import Binary, is_follow_up
-from skrisk._outcomes.time_to_event import TimeToEvent
+from skrisk._outcomes import Binary, Outcome, declared_kind, kind_of, refuse_misplaced
 from skrisk._sampling import Sampling, read_clusters
 from skrisk._sampling.weights import Weights, read_weights, settle_undeclared
+from skrisk._solvers.families import Family
 from skrisk._text import listing
 from skrisk._typing import Bools, ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -49,7 +49,7 @@ class Cohort:
     ----------
     table : Table
         The features. Their kinds and levels are those of the whole table, whichever rows are taken.
-    outcome : Binary or TimeToEvent
+    outcome : Outcome
         No row is a case if the analysis has no outcome.
     sampling : Sampling
         The weights, clusters and survey strata.
@@ -67,7 +67,7 @@ class Cohort:
     """
 
     table: Table
-    outcome: Binary | TimeToEvent
+    outcome: Outcome
     sampling: Sampling
     rows: Ints
     groups: Mapping[str, tuple[Factor, ...]] = field(default_factory=dict)
@@ -84,7 +84,7 @@ class Cohort:
         *,
         event: object = None,
         directed: bool = False,
-        outcomes: str = "binary",
+        outcomes: type[Outcome] | Literal["any"] = Binary,
         sample_weight: VectorLike | None = None,
         weight_kind: str | None = None,
         cluster: VectorLike | None = None,
@@ -95,19 +95,16 @@ class Cohort:
     ) -> "Cohort":
         """Read an estimator's input. Unless ``directed``, the second class counts as the event.
 
-        ``outcomes`` says which kind is taken: "binary", "follow-up" or "any".
+        ``outcomes`` is the kind that is taken; "any" is whichever ``y`` is.
         """
         table = ColumnTable([], len(y)) if X is None else X if isinstance(X, Table) else Table(X)
         n_rows, source = table.n_rows, None if X is None else table.source
         require_aligned(X=source, y=y, sample_weight=sample_weight, **{cluster_name: cluster})
         weights = read_weights(sample_weight, n_rows, weight_kind)
-        outcome: Binary | TimeToEvent
-        if outcomes == "follow-up" or (outcomes == "any" and is_follow_up(y)):
-            outcome = _with_events(TimeToEvent.read(y, n_rows), weights, event)
-        else:
-            outcome = Binary.read(y, n_rows, weights.values, event, directed=directed)
+        kind = kind_of(y) if isinstance(outcomes, str) else outcomes
+        outcome = kind.from_y(y, weights.values, event, directed=directed)
         if weight_kind is None:
-            weights = settle_undeclared(weights, table, outcome.y)
+            weights = settle_undeclared(weights, table, 1.0 * outcome.is_high)
         clusters = None if cluster is None else read_clusters(cluster, n_rows, cluster_name)
         cohort = cls(table, outcome, Sampling.of(weights, clusters), np.arange(n_rows))
         if not weights.values.all():
@@ -145,16 +142,27 @@ class Cohort:
         categorical_features: Columns | None = None,
         reference: References | None = None,
         checks: Iterable[Check] = (),
+        kind: type[Outcome] | None = None,
+        measure: str | None = None,
     ) -> "Cohort":
         """Read named columns of one table. ``features=None`` takes all that have no other role.
 
-        The questions on the cells, and those of ``checks``, are refused in one message.
+        The questions on the cells, and those of ``checks``, are refused in one message. The
+        ``kind`` of outcome is by default the one that the options declare.
         """
-        roles = Roles(Table(data, "data").declaring(categorical_features, reference, missing_codes))
-        n_rows, response = roles.table.n_rows, roles.outcome(outcome, event, time, entry, censored)
+        kind = kind or declared_kind({"time": time, "measure": measure})
+        refuse_misplaced(kind, {"entry": entry, "censored": censored})
+        table = Table(data, "data").declaring(categorical_features, reference, missing_codes)
+        roles, n_rows = ColumnRoles(table, outcome=outcome, time=time, entry=entry), table.n_rows
+        response = (
+            Binary(np.zeros(n_rows))
+            if outcome is None
+            else kind.from_columns(roles, event, censored).with_measure(measure)
+        )
         grouping = {role: roles.groups(columns, role) for role, columns in (groups or {}).items()}
         weighting = roles.weights(weights, counts)
         sampling = roles.sampling(weighting, cluster, survey_strata)
+        sampling = sampling.with_sandwich() if response.measure.needs_sandwich else sampling
         sets = roles.strata(strata, matched)
         columns = [] if features is ... else roles.features(features, indicators=indicators)
         table = ColumnTable(columns, n_rows)
@@ -178,8 +186,8 @@ class Cohort:
         return Candidates(
             columns,
             self.weights.people,
-            self.outcome.is_case,
-            is_timed=isinstance(self.outcome, TimeToEvent),
+            self.outcome.needed_rows().get("cases"),
+            self.outcome.options,
             is_clustered=self.sampling.is_clustered,
             named=named,
             groups=[factor for factors in self.groups.values() for factor in factors],
@@ -192,7 +200,7 @@ class Cohort:
     @property
     def n_cases(self) -> int:
         """The number of rows that are cases."""
-        return int(np.count_nonzero(self.outcome.is_case))
+        return int(np.count_nonzero(self.outcome.events))
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -217,7 +225,7 @@ class Cohort:
 
     def _count(self, rows: Bools) -> tuple[int, int]:
         people = self.weights.people * rows
-        return round(float(people.sum())), round(float(people @ self.outcome.y))
+        return round(float(people.sum())), round(float(people @ self.outcome.events))
 
     def grouping(self, role: str) -> Factor:
         """The combinations of that role's columns; without any, the one group "all"."""
@@ -273,23 +281,20 @@ class Cohort:
         columns = (x.settled() if isinstance(x, Factor) else x for x in self.columns)
         return replace(self, table=ColumnTable(columns, self.n_rows), groups=groups)
 
-    def require_cases(self, *, controls: bool = True) -> None:
-        """Refuse rows without a case or, for a binary outcome, without ``controls``."""
-        needs_controls = controls and isinstance(self.outcome, Binary)
-        if not self.n_cases or (needs_controls and self.n_cases == self.n_rows):
+    def family(self, ties: str = "efron", *, are_counts: bool = False) -> Family:
+        """The likelihood of the outcome, under these weights and strata."""
+        strata = None if self.strata is None else self.strata.codes
+        return self.outcome.family(self.weights.counts, strata, ties=ties, are_counts=are_counts)
+
+    def competing(self) -> dict[str, "Cohort"]:
+        """By their labels, the same rows with each competing cause as the event."""
+        return {label: replace(self, outcome=x) for label, x in self.outcome.competing().items()}
+
+    def require_cases(self) -> None:
+        """Refuse rows that lack some of those that the outcome needs, such as controls."""
+        if lacking := self.outcome.lacking():
             raise InputError(
-                f"The outcome {self.outcome.name!r} has only one class: there are no "
-                f"{'controls' if self.n_cases else 'cases'} among the {self.n_rows:,} complete "
-                "rows. Check event=, the filter and the missing values."
+                f"The outcome {self.outcome.name!r} has only one class: there are no {lacking} "
+                f"among the {self.n_rows:,} complete rows. Check event=, the filter and the "
+                "missing values."
             )
-
-
-def _with_events(outcome: TimeToEvent, weights: Weights, event: object) -> TimeToEvent:
-    if event is not None:
-        raise InputError("y is a follow-up outcome, so name its event in follow_up(event=...).")
-    if not weights.values @ outcome.y:
-        raise InputError(
-            f"y has no events in {len(outcome.y):,} sample(s) of positive weight. Check event= in "
-            "follow_up, and the filter."
-        )
-    return outcome

@@ -6,13 +6,11 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from skrisk._checks import Question, code_questions, read_or_ask, refuse, time_questions
+from skrisk._checks import Question, code_questions, read_or_ask, refuse
 from skrisk._data.columns import Column, Factor, NotAVariableError, Numeric
 from skrisk._data.limits import MAX_LEVELS, MAX_UNDECLARED_GROUPS
 from skrisk._data.substitution import native_column
 from skrisk._data.table import References, Table
-from skrisk._outcomes.binary import Binary, event_indicator
-from skrisk._outcomes.time_to_event import TimeToEvent
 from skrisk._sampling import Sampling, read_clusters
 from skrisk._sampling.weights import Weights, read_weights
 from skrisk._text import listing
@@ -22,11 +20,11 @@ from skrisk.exceptions import InputError
 Columns: TypeAlias = Iterable[ColumnKey] | ColumnKey
 
 
-class Roles:
+class ColumnRoles:
     """No column may have two roles. The features are read last, as they may be "all others"."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, table: Table, **of_outcome: ColumnKey | None) -> None:
+        self.table, self._of_outcome = table, of_outcome
         self._roles: dict[int, str] = {}
         #: The columns without which a row cannot be used.
         self.required: list[Column] = []
@@ -42,39 +40,21 @@ class Roles:
             )
         return position
 
-    def outcome(
-        self,
-        column: ColumnKey | None,
-        event: object,
-        time: ColumnKey | None,
-        entry: ColumnKey | None,
-        censored: object,
-    ) -> Binary | TimeToEvent:
-        """The outcome; where it is missing, a row counts as no case."""
-        if time is None and (entry is not None or censored is not None):
-            raise InputError("entry and censored describe follow-up, so they need time= too.")
-        if column is None:
-            return Binary(np.zeros(self.table.n_rows))
-        times = None if time is None else self._required(time, "time", "days")
-        status = self._required(column, "outcome", "factor")
-        assert isinstance(status, Factor)
-        if times is not None:
-            if len(status.levels) > 2:
-                # A code would be taken for a competing cause.
-                refuse(code_questions(self.table, [self.table.position(column, "outcome")]))
-            entries = None if entry is None else self._required(entry, "entry", "days")
-            outcome = TimeToEvent.of(times, status, entries, event, censored)
-            is_censored = (outcome.cause == 0) & ~status.missing
-            self.questions += time_questions(cast(Numeric, times), outcome.is_case, is_censored)
-            return outcome
-        is_case = event_indicator(status, event) == 1
-        label = status.levels[status.codes[is_case.argmax()]] if is_case.any() else ""
-        return Binary(is_case.astype(float), name=status.name, event_label=label)
+    def has(self, role: str) -> bool:
+        return self._of_outcome.get(role) is not None
 
-    def _required(self, column: ColumnKey, role: str, kind: str) -> Column:
-        position = self.claim(column, role)
+    def refuse_codes(self, role: str) -> None:
+        refuse(
+            code_questions(
+                self.table, [self.table.position(cast(ColumnKey, self._of_outcome[role]), role)]
+            )
+        )
+
+    def read(self, role: str, kind: str) -> Column:
+        """A column of the outcome. A row that lacks it is left out."""
+        position = self.claim(cast(ColumnKey, self._of_outcome[role]), role)
         self.required.append(read := self.table.read(position, kind))
-        if kind == "days" and self.table.stores_numbers()[position]:
+        if kind != "factor" and self.table.stores_numbers()[position]:
             self.questions += (asked := code_questions(self.table, [position]))
             # A negative code is no valid time, so nothing more can be read.
             refuse(self.questions if asked and (cast(Numeric, read).values < 0).any() else ())

@@ -31,8 +31,8 @@ def fit_baseline(
     cohort: Cohort, families: Sequence[Family], eta: Floats, fits: Sequence[Fit] = ()
 ) -> Baseline:
     """From each cause's family and linear predictors; with their ``fits``, also for intervals."""
-    outcome, strata, people = cohort.outcome, cohort.strata, cohort.weights.people
-    assert isinstance(outcome, TimeToEvent)
+    outcome = cohort.outcome.require(TimeToEvent, "A baseline hazard")
+    strata, people = cohort.strata, cohort.weights.people
     centres = eta @ cohort.weights.shares
     labels = ("all",) if strata is None else strata.levels
     codes = np.zeros(cohort.n_rows, int) if strata is None else strata.codes.astype(int)

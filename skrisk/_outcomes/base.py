@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, Type
 import numpy as np
 from numpy.typing import NDArray
 
+from skrisk._checks import Question
 from skrisk._data.columns import Column, Factor
 from skrisk._sampling import Weights
 from skrisk._solvers.families import Family
@@ -23,9 +24,14 @@ _Kind = TypeVar("_Kind", bound="Outcome")
 class RoleReader(Protocol):
     """A table whose columns have been given roles, such as "outcome" and "time"."""
 
+    #: What the columns leave open, to be refused in one message.
+    questions: list[Question]
+
     def has(self, role: str) -> bool: ...
 
     def read(self, role: str, kind: str) -> Column: ...
+
+    def refuse_codes(self, role: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -82,8 +88,6 @@ class Wording:
     unknown: str = "outcome"
     #: The rows that inform a fit, without strata and with them.
     informative: tuple[str, str] = ("rows", "rows")
-    #: What to do about a factor with very many small levels: in a table, and for an estimator.
-    sets_option: tuple[str, str] = ("cluster", "cluster")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,16 +125,23 @@ class Outcome(ABC):
         """The ``y`` and ``event`` that ``from_y`` takes, from those that a metric was given."""
         return y, event
 
+    @classmethod
+    def sampling_classes(
+        cls, y: VectorLike, n_rows: int
+    ) -> tuple[NDArray[Any], Ints, list[Column]]:
+        """For an undersampler: the classes, each row's position in them, and the rest of ``y``."""
+        raise InputError(f"y is {cls.words.kind}, which has no classes to undersample.")
+
     def take(self, rows: Ints | Bools) -> Self:
         fields: dict[str, Any] = {name: getattr(self, name) for name in self.per_row}
         return replace(self, **{name: x[rows] for name, x in fields.items() if x is not None})
 
-    def require(self, kind: type[_Kind], subject: str) -> _Kind:
+    def require(self, kind: type[_Kind], subject: str, otherwise: str = "") -> _Kind:
         """This outcome, for a ``subject`` that has a meaning for one kind only."""
         if not isinstance(self, kind):
             raise InputError(
                 f"{subject} needs {kind.words.kind}, but {self.name!r} is {self.words.kind}. "
-                f"{kind.words.remedy}".strip()
+                f"{kind.words.remedy} {otherwise}".strip()
             )
         return self
 

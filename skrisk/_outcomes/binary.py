@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skrisk._data.columns import SAS_ZERO, Factor, label_of, quote_levels
+from skrisk._data.columns import SAS_ZERO, Column, Factor, label_of, quote_levels
 from skrisk._data.readers import is_dask, read_vector
 from skrisk._data.states import evident_states, plain_state
 from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
@@ -41,7 +41,6 @@ class Binary(Outcome):
         had_event="were cases",
         groups=("Controls", "Cases"),
         informative=("rows", "rows in mixed sets"),
-        sets_option=("matched", "epi.odds_ratio_table with matched"),
     )
 
     y: Floats
@@ -54,10 +53,6 @@ class Binary(Outcome):
         classes, second = binary_labels(y, len(weights), weights)
         at = event_position(classes, event) if directed else 1
         return cls(second if at else 1 - second, classes, at, label_of(classes[at]))
-
-    @classmethod
-    def read(cls, y: VectorLike, n_rows: int, weights: Floats, event: object, **how: bool) -> Self:
-        return cls.from_y(y, weights, event, **how)
 
     @classmethod
     def from_columns(cls, columns: RoleReader, event: object, censored: object) -> Self:
@@ -78,6 +73,12 @@ class Binary(Outcome):
                 "cases and controls are needed."
             )
         return indicator == 1, None
+
+    @classmethod
+    def sampling_classes(
+        cls, y: VectorLike, n_rows: int
+    ) -> tuple[NDArray[Any], Ints, list[Column]]:
+        return *class_labels(y, n_rows), []
 
     @property
     def is_case(self) -> Bools:

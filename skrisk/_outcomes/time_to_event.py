@@ -1,12 +1,13 @@
 """An outcome that is followed over time, and may be censored."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skrisk._checks import time_questions
 from skrisk._data import read_numbers
 from skrisk._data.columns import Column, Factor, Numeric, label_of, quote_levels
 from skrisk._data.partitioned import gathered
@@ -44,7 +45,7 @@ class TimeToEvent(Outcome):
     """
 
     measures = (HAZARD_RATIO,)
-    options = ("entry", "censored", "strata", "ties")
+    options = ("time", "entry", "censored", "strata", "ties")
     per_row = ("time", "cause", "entry")
     words = Wording(
         "a follow-up outcome",
@@ -54,7 +55,6 @@ class TimeToEvent(Outcome):
         groups=("Others", "Cases"),
         unknown="outcome or follow-up",
         informative=("rows at risk", "rows at risk"),
-        sets_option=("strata", "strata"),
     )
 
     time: Floats
@@ -83,8 +83,14 @@ class TimeToEvent(Outcome):
     @classmethod
     def from_columns(cls, columns: RoleReader, event: object, censored: object) -> Self:
         time, status = columns.read("time", "days"), columns.read("outcome", "factor")
+        if len(cast(Factor, status).levels) > 2:
+            # A code would be taken for a competing cause.
+            columns.refuse_codes("outcome")
         entry = columns.read("entry", "days") if columns.has("entry") else None
-        return cls.of(time, status, entry, event, censored)
+        outcome = cls.of(time, status, entry, event, censored)
+        is_censored = (outcome.cause == 0) & ~status.missing
+        columns.questions += time_questions(cast(Numeric, time), outcome.is_case, is_censored)
+        return outcome
 
     @classmethod
     def from_y(cls, y: VectorLike, weights: Floats, event: object, *, directed: bool) -> Self:
@@ -154,6 +160,18 @@ class TimeToEvent(Outcome):
         for name, values in fields.items():
             array[name] = values
         return array
+
+    @classmethod
+    def sampling_classes(
+        cls, y: VectorLike, n_rows: int
+    ) -> tuple[NDArray[Any], Ints, list[Column]]:
+        outcome = cls.read(y, n_rows)
+        others: list[Column] = [Numeric("(time)", outcome.time)]
+        if outcome.entry is not None:
+            others.append(Numeric("(entry)", outcome.entry))
+        if outcome.has_competing:
+            others.append(Factor("(cause)", outcome.cause, ("censored", *outcome.causes)))
+        return *np.unique(outcome.is_case.astype(int), return_inverse=True), others
 
     def columns(self) -> dict[str, NDArray[Any]]:
         known = {"outcome": self.is_case.astype(int), "time": self.time, "cause": self.cause}

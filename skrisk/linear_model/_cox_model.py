@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Table, is_dask, read_numbers, row_labels
-from skrisk._inference import Fit, Hazards, Predictor, family_of, fit_baseline, require_followed
+from skrisk._inference import Fit, Hazards, Predictor, fit_baseline, require_followed
 from skrisk._inference.performance import concordance
 from skrisk._outcomes import TimeToEvent, read_moment
 from skrisk._solvers.families import Family
@@ -56,12 +56,10 @@ class CoxModel(LinearModel):
     def _read_outcome(self, table: Table, y: VectorLike, **options: Any) -> Cohort:
         if self.ties not in ("efron", "breslow"):
             raise InputError(f"ties must be 'efron' or 'breslow', not {self.ties!r}.")
-        return Cohort.read(table, y, outcomes="follow-up", strata=self.strata, **options)
+        return Cohort.read(table, y, outcomes=TimeToEvent, strata=self.strata, **options)
 
     def _families(self, cohort: Cohort) -> list[Family]:
-        assert isinstance(cohort.outcome, TimeToEvent)
-        causes = range(1, int(cohort.outcome.cause.max()) + 1)
-        return [family_of(cohort, ties=self.ties, cause=cause) for cause in causes]
+        return [x.family(self.ties) for x in (cohort, *cohort.competing().values())]
 
     def _predictor(self, cohort: Cohort, coefs: Floats, fits: Sequence[Fit] = ()) -> Predictor:
         families = [fit.family for fit in fits] or self._families(cohort)
@@ -186,12 +184,11 @@ class CoxModel(LinearModel):
         cohort = Cohort.read(
             table,
             y,
-            outcomes="follow-up",
+            outcomes=TimeToEvent,
             sample_weight=sample_weight,
             weight_kind="sampling",
             strata=self.predictor_.strata_positions or None,
         )
-        assert isinstance(cohort.outcome, TimeToEvent)
         eta = self.predictor_.linear_predictor(table)[cohort.rows]
         strata = None if cohort.strata is None else cohort.strata.codes
         return concordance(cohort.outcome, eta, cohort.weights.values, strata=strata).value

@@ -34,8 +34,8 @@ class LogisticModel(Classifier, LinearModel):
 
     def _read_outcome(self, table: Table, y: VectorLike, **options: Any) -> Cohort:
         cohort = Cohort.read(table, y, **options)
-        assert isinstance(cohort.outcome, Binary)
-        self.classes_, is_second = cohort.outcome.classes, cohort.outcome.y.astype(int)
+        outcome = cohort.outcome.require(Binary, type(self).__name__)
+        self.classes_, is_second = outcome.classes, outcome.y.astype(int)
         if self.class_weight is None:
             return cohort
         shares = np.bincount(is_second, cohort.weights.shares).astype(float)

@@ -169,7 +169,10 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
             weight_kind=self._weight_kind() if sample_weight is not None else None,
             cluster=cluster,
         )
-        self.classes_, is_weighted = cast(Binary, cohort.outcome).classes, sample_weight is not None
+        self.classes_, is_weighted = (
+            cohort.outcome.require(Binary, "A classifier").classes,
+            sample_weight is not None,
+        )
         self._set_threshold(float(cohort.weights.shares @ cohort.outcome.y))
         self.sampler_, sample = self._drawn(cohort, is_weighted)
         self.n_kept_ = len(sample.y)

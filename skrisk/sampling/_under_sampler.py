@@ -11,10 +11,10 @@ from imblearn.utils import check_sampling_strategy, check_target_type
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_random_state
 
-from skrisk._data import Column, Factor, Numeric, Table, require_aligned
+from skrisk._data import Column, Numeric, Table, require_aligned
 from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import all_or_nothing, read_features
-from skrisk._outcomes import TimeToEvent, class_labels, is_follow_up
+from skrisk._outcomes import kind_of
 from skrisk._sampling import read_clusters, read_weights
 from skrisk._solvers.threads import serial_blas
 from skrisk._text import listing
@@ -164,16 +164,20 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         require_aligned(X=table.source, y=y, sample_weight=sample_weight, cluster=cluster)
         weights = read_weights(sample_weight, table.n_rows).values
         clusters = None if cluster is None else read_clusters(cluster, table.n_rows, "cluster")
-        classes, codes, extras = _read_outcome(y, table.n_rows)
+        classes, codes, extras = kind_of(y).sampling_classes(_as_labels(y), table.n_rows)
         if np.ptp(weights[rows := np.flatnonzero(weights)]):
             extras.append(Numeric("(weight)", weights))
         if len(rows) < table.n_rows:
             present, codes = np.unique(codes[rows], return_inverse=True)
             classes, extras = classes[present], [column.take(rows) for column in extras]
             table = Table(table.take_rows(rows), may_be_empty=True)
-        scored, is_followed = self._scored(table, extras), is_follow_up(y)
-        self.sampling_strategy_ = _asked_counts(self.sampling_strategy, classes, codes, is_followed)
-        allocation = self._allocate(scored, classes, codes, is_followed)
+        # Where weights must undo the sampling, only the rows without an event are thinned.
+        keeps_events = not kind_of(y).measures[0].survives_undersampling
+        scored = self._scored(table, extras)
+        self.sampling_strategy_ = _asked_counts(
+            self.sampling_strategy, classes, codes, keeps_events
+        )
+        allocation = self._allocate(scored, classes, codes, keeps_events)
         allocation.warn_of_shortage(classes.tolist())
         with serial_blas():
             fractions, self._balance = self._sample(scored, classes, allocation)
@@ -231,14 +235,14 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         )
 
     def _allocate(
-        self, scored: Scored, classes: NDArray[Any], codes: Ints, is_followed: bool
+        self, scored: Scored, classes: NDArray[Any], codes: Ints, keeps_events: bool
     ) -> Allocation:
         """Set ``strata_`` to the finest strata that have enough rows, or else the coarsest."""
         counts, sizes = self.sampling_strategy_, np.bincount(codes)
         asked = {code: counts[label] for code, label in enumerate(classes) if label in counts}
         cases = (
             1
-            if is_followed
+            if keeps_events
             else min(range(len(classes)), key=lambda code: (sizes[code], code in asked))
         )
         table = scored.table
@@ -247,7 +251,7 @@ class RepresentativeUnderSampler(BaseUnderSampler):
             self.strata_ = strata
             of_rows = np.zeros_like(codes) if strata is None else strata.of(table)
             # Weights can stand for a stratum without events only if some row of it is kept.
-            allocation = Allocation(codes, of_rows, cases, asked, fewest=int(is_followed))
+            allocation = Allocation(codes, of_rows, cases, asked, fewest=int(keeps_events))
             if allocation.is_complete:
                 break
         return allocation
@@ -289,19 +293,6 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         return tags
 
 
-def _read_outcome(y: VectorLike, n_rows: int) -> tuple[NDArray[Any], Ints, list[Column]]:
-    """The classes, each row's position among them, and what else of the outcome is scored."""
-    if not is_follow_up(y):
-        return *class_labels(_as_labels(y), n_rows), []
-    outcome = TimeToEvent.read(y, n_rows)
-    extras: list[Column] = [Numeric("(time)", outcome.time)]
-    if outcome.entry is not None:
-        extras.append(Numeric("(entry)", outcome.entry))
-    if outcome.has_competing:
-        extras.append(Factor("(cause)", outcome.cause, ("censored", *outcome.causes)))
-    return *np.unique(outcome.is_case.astype(int), return_inverse=True), extras
-
-
 def _as_labels(y: VectorLike) -> VectorLike:
     """Read a column vector or one-hot columns, as imbalanced-learn does."""
     try:
@@ -314,7 +305,7 @@ def _as_labels(y: VectorLike) -> VectorLike:
 
 
 def _asked_counts(
-    strategy: Any, classes: NDArray[Any], codes: Ints, is_followed: bool
+    strategy: Any, classes: NDArray[Any], codes: Ints, keeps_events: bool
 ) -> dict[Any, int]:
     if len(classes) < 2:
         raise InputError(
@@ -322,7 +313,7 @@ def _asked_counts(
             "needed."
         )
     sizes = np.bincount(codes)
-    if is_followed and not (isinstance(strategy, dict) or callable(strategy)):
+    if keeps_events and not (isinstance(strategy, dict) or callable(strategy)):
         # Where the events are the majority, there is nothing to leave out.
         if sizes[1] >= sizes[0] * (1 if isinstance(strategy, str) else strategy):
             return {0: int(sizes[0])}
@@ -333,6 +324,6 @@ def _asked_counts(
         raise InputError(f"sampling_strategy={strategy!r} cannot be used. {error}") from None
     if not all(float(count).is_integer() for count in counts.values()):
         raise InputError(f"sampling_strategy must give whole numbers of rows, not {dict(counts)}.")
-    if is_followed and counts.get(1, sizes[1]) < sizes[1]:
+    if keeps_events and counts.get(1, sizes[1]) < sizes[1]:
         raise InputError("With follow-up every event is kept. Give sampling_strategy for 0 alone.")
     return {label: int(count) for label, count in counts.items()}

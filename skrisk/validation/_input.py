@@ -6,14 +6,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.model_selection import PredefinedSplit
 
 from skrisk._checks import warn_of_codes
 from skrisk._cohort import Cohort
-from skrisk._inference.performance import read_horizon
-from skrisk._outcomes import Binary, TimeToEvent
-from skrisk._pipelines import gives_risks, own_params, parts
+from skrisk._outcomes import TimeToEvent
+from skrisk._pipelines import own_params, parts
 from skrisk._sampling import Weights
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -70,12 +68,6 @@ def _with_codes(cohort: Cohort, estimator: Any) -> Cohort:
     return cohort
 
 
-def plain_outcome(cohort: Cohort) -> NDArray[Any]:
-    """The outcome as the metrics take it without ``event``: 1 for a case, or follow-up."""
-    outcome = cohort.outcome
-    return outcome.labels if isinstance(outcome, TimeToEvent) else outcome.is_case.astype(int)
-
-
 def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
     """The horizon and the cohort's weights and clusters, as the metrics take them."""
     weights = cohort.weights
@@ -87,42 +79,23 @@ def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
     }
 
 
-def checked_horizon(cohort: Cohort, horizon: float | None) -> float | None:
-    if horizon is None:
-        return None
-    if not isinstance(cohort.outcome, TimeToEvent):
-        raise InputError(
-            "horizon needs times, but y is a yes/no outcome. Pass skrisk.follow_up(time, status) "
-            "as y, or leave horizon out."
-        )
-    return read_horizon(horizon, cohort.outcome)
-
-
 def followed_to(cohort: Cohort, horizon: float | None) -> Cohort:
     """The cohort with its follow-up censored at ``horizon``, if there is one."""
-    if (end := checked_horizon(cohort, horizon)) is None:
+    if (end := cohort.outcome.read_horizon(horizon)) is None:
         return cohort
-    outcome = cohort.outcome
-    assert isinstance(outcome, TimeToEvent)
-    cause = np.where(outcome.time <= end, outcome.cause, 0)
-    cohort = replace(cohort, outcome=replace(outcome, time=outcome.time.clip(max=end), cause=cause))
+    outcome = cohort.outcome.require(TimeToEvent, "horizon").until(end)
+    cohort = replace(cohort, outcome=outcome)
     return cohort if outcome.entry is None else cohort.take(outcome.entry < end)
 
 
 def require_each_class(cohort: Cohort, least: int, method: str) -> None:
-    outcome, unit = cohort.outcome, "group" if cohort.sampling.is_clustered else "row"
-    is_binary = isinstance(outcome, Binary)
-    for rows in (outcome.is_case, ~outcome.is_case)[: 1 + is_binary]:
-        if (count := np.count_nonzero(np.bincount(cohort.sampling.units[rows]))) >= least:
-            continue
-        found = f"the event, but there are {count}"
-        if is_binary:
-            found = (
-                f"each class of y, but class {outcome.labels[rows][:1].tolist()[0]!r} has {count}"
+    unit = "group" if cohort.sampling.is_clustered else "row"
+    for name, rows in cohort.outcome.needed_rows().items():
+        if (count := np.count_nonzero(np.bincount(cohort.sampling.units[rows]))) < least:
+            raise InputError(
+                f"{method} needs at least {least} {unit}s with {name} in y, but there are {count}. "
+                "Use a larger cohort."
             )
-        raise InputError(
-            f"{method} needs at least {least} {unit}s with {found}. Use a larger cohort."
-        )
 
 
 def require_refittable(estimator: Any, argument: str = "estimator") -> None:
@@ -142,20 +115,6 @@ def require_refittable(estimator: Any, argument: str = "estimator") -> None:
                 f"The cv of {type(part).__name__} lists row positions, which mean other rows in "
                 "each resample. Give it a number of folds or a splitter."
             )
-
-
-def require_predictions(estimator: Any, cohort: Cohort, argument: str = "estimator") -> None:
-    if isinstance(cohort.outcome, TimeToEvent):
-        if gives_risks(estimator) or not hasattr(estimator, "predict"):
-            raise InputError(
-                f"y is followed over time, so {argument} must be a model of follow-up, such as "
-                "Cox(), or a pipeline that ends in one."
-            )
-    elif not (gives_risks(estimator) or hasattr(estimator, "decision_function")):
-        raise InputError(
-            f"{argument} has neither predict_proba nor decision_function. Pass a classifier or, "
-            "for a model of follow-up, skrisk.follow_up(time, status) as y."
-        )
 
 
 def require_count(value: object, name: str, least: int) -> None:

@@ -10,6 +10,7 @@ import pytest
 from skrisk import AdaptiveLassoLogistic, Cox, Logistic, follow_up
 from skrisk._cohort import Cohort
 from skrisk._data import Table, read_vector
+from skrisk._outcomes import TimeToEvent
 from skrisk._terms import ModelTerms
 from skrisk._text import replacing
 from skrisk.exceptions import InputError
@@ -71,9 +72,9 @@ def test_each_kind_of_outcome_is_refused_where_the_other_is_needed():
     with pytest.raises(InputError, match="Cox"):
         Cohort.read(X, follow_up(TIMES, [0, 1, 0]))
     with pytest.raises(InputError, match="follow_up"):
-        Cohort.read(X, [0, 1, 0], outcomes="follow-up")
+        Cohort.read(X, [0, 1, 0], outcomes=TimeToEvent)
     with pytest.raises(InputError, match="no events"):
-        Cohort.read(X, follow_up(TIMES, [0, 0, 0]), outcomes="follow-up")
+        Cohort.read(X, follow_up(TIMES, [0, 0, 0]), outcomes=TimeToEvent)
 
 
 def test_undeclared_weights_never_count_for_more_than_the_rows():

@@ -25,11 +25,12 @@ def concordance(
 
     A competing event ends a row's time at risk. Uno's weights are taken as known.
     """
-    rows = np.flatnonzero(weights > 0)
-    outcome, influence = (
-        outcome.require(TimeToEvent, "concordance").take(rows),
-        np.zeros(len(weights)),
+    instead = "For a yes/no outcome it equals the AUC, so use auc_interval."
+    outcome, rows = (
+        outcome.require(TimeToEvent, "concordance", instead),
+        np.flatnonzero(weights > 0),
     )
+    outcome, influence = outcome.take(rows), np.zeros(len(weights))
     case_weights = weights = weights[rows] / weights.max()
     if method == "uno":
         refuse_delayed_entry(outcome)

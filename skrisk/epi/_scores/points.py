@@ -13,7 +13,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import Table, column_position
 from skrisk._inference import require_followed
 from skrisk._inference.performance import auc, concordance, dense_ranks
-from skrisk._outcomes import event_position, predicted_class, read_moment
+from skrisk._outcomes import Binary, TimeToEvent, event_position, predicted_class, read_moment
 from skrisk._pipelines import FlatModel, flatten
 from skrisk._sampling import read_weights
 from skrisk._terms import Values
@@ -204,7 +204,7 @@ def _rows(
     cohort = Cohort.read(
         table,
         y,
-        outcomes="follow-up" if flat.classes is None else "binary",
+        outcomes=TimeToEvent if flat.classes is None else Binary,
         event=event,
         directed=flat.classes is not None,
         sample_weight=sample_weight,
