@@ -9,8 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from skrisk._data.text import may_quote
 from skrisk._solvers.kernels.group_sums import count_codes, weigh_codes
 from skrisk._text import listing
+from skrisk._text.questions import OpenQuestionsError, Question
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -20,7 +22,7 @@ _SHORT_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 SAS_ZERO = 5.397605346934028e-79
 
 
-class NotAVariableError(InputError):
+class NotAVariableError(OpenQuestionsError):
     """The column holds IDs, dates or nested values. Samplers carry such columns unscored."""
 
 
@@ -147,15 +149,13 @@ def recode(codes: Ints, labels: Sequence[str], levels: Sequence[str]) -> Ints:
 
 
 def quote_levels(levels: Sequence[object]) -> str:
-    """List a factor's levels. Many values may be IDs or measurements, so they are only counted."""
-    return listing(levels, 10) if len(levels) <= 20 else f"its {len(levels):,} values"
+    """List a factor's levels. Values that may be labels of people are only counted."""
+    return listing(levels, 10) if may_quote(levels) else f"its {len(levels):,} values"
 
 
 def infinity_error(name: str, count: int) -> InputError:
-    return InputError(
-        f"Column {name!r} holds infinity in {count:,} row(s). Replace those values, or drop the "
-        "rows."
-    )
+    seen, advice = f"holds infinity in {count:,} row(s)", "Replace those values, or drop the rows."
+    return OpenQuestionsError.of(Question(name, "cells", seen, advice=advice))
 
 
 def refuse_missing(columns: Iterable[Column]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skrisk._data.columns import Column, Factor
+from skrisk._data.text import may_quote
 from skrisk._solvers.rows.sources import Codes
 from skrisk._terms.kinds.base import MainTerm, Values
 from skrisk._text import listing, warn
@@ -54,7 +55,7 @@ class FactorTerm(MainTerm):
         column = column.used().spelt_as(self.levels)
         position = {level: at for at, level in enumerate(self.levels)}
         if unseen := [level for level in column.levels if level not in position]:
-            named = listing(unseen) if len(unseen) <= 20 else f"{len(unseen):,} of them"
+            named = listing(unseen) if may_quote(column.levels) else f"{len(unseen):,} of them"
             warn(
                 f"Column {self.name!r} has levels that the training rows did not: "
                 f"{named}. Those rows get the column's average training effect.",
