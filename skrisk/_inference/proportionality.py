@@ -1,10 +1,12 @@
 """Grambsch and Therneau's (1994) test of proportional hazards, in its exact form."""
 
+from typing import cast
+
 import numpy as np
 
 from skrisk._inference.estimates import Estimates
 from skrisk._sampling import Sampling
-from skrisk._solvers.families import CoxEvaluation, CoxFamily, RiskSets
+from skrisk._solvers.families import CoxFamily, RiskSets
 from skrisk._solvers.kernels.group_sums import group_totals
 from skrisk._solvers.newton.maximum import Maximum
 from skrisk._text import listing
@@ -50,10 +52,8 @@ def drift(fit: Maximum, transform: str, sampling: Sampling | None) -> Estimates:
 
     Without ``sampling`` that covariance is the model's.
     """
-    family, terms = fit.likelihood.family, fit.likelihood.terms
-    at = fit.likelihood.at(fit.point.coef)
-    assert isinstance(family, CoxFamily)
-    assert isinstance(at, CoxEvaluation)
+    family, terms = cast(CoxFamily, fit.likelihood.family), fit.likelihood.terms
+    at = family.at(fit.likelihood.eta(fit.point.coef))
     sets, cases, by_row = at.sets, family.y * family.weights, clock(family, transform)
     if not cases.any() or not np.ptp(by_row[cases > 0]):
         return Estimates(np.full(terms.n_columns, np.nan), np.eye(terms.n_columns))
@@ -85,10 +85,8 @@ def drift(fit: Maximum, transform: str, sampling: Sampling | None) -> Estimates:
 
 def schoenfeld_residuals(fit: Maximum) -> tuple[Ints, Floats]:
     """The rows with an event in order of time, and their terms less their risk sets' means."""
-    family, terms = fit.likelihood.family, fit.likelihood.terms
-    at = fit.likelihood.at(fit.point.coef)
-    assert isinstance(family, CoxFamily)
-    assert isinstance(at, CoxEvaluation)
+    family, terms = cast(CoxFamily, fit.likelihood.family), fit.likelihood.terms
+    at = family.at(fit.likelihood.eta(fit.point.coef))
     sets, is_case = at.sets, family.y > 0
     means = group_totals(at.means(terms.blocks), sets.slot, len(sets.time))
     means /= np.diff(sets.step_edges)[:, None]

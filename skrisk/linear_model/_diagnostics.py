@@ -1,5 +1,7 @@
 """Checks of a fit: influential rows, collinearity, and the straightness of effects."""
 
+from typing import cast
+
 import numpy as np
 from scipy.special import expit, log_expit, xlogy
 
@@ -108,8 +110,7 @@ def hazard_diagnostics(fit: Fit) -> dict[str, Floats]:
 
 def schoenfeld(fit: Fit, *, scaled: bool) -> tuple[Floats, Floats]:
     """The event times, and the residuals (n_events, n_coefs)."""
-    family, terms = fit.family, fit.likelihood.terms
-    assert isinstance(family, CoxFamily)
+    family, terms = cast(CoxFamily, fit.family), fit.likelihood.terms
     rows, residuals = schoenfeld_residuals(fit)
     if scaled:
         residuals = fit.point.coef + (family.weights @ family.y) * residuals @ fit.point.covariance
@@ -120,8 +121,7 @@ def schoenfeld(fit: Fit, *, scaled: bool) -> tuple[Floats, Floats]:
 
 def smoothed_schoenfeld(fit: Fit, transform: str) -> tuple[Floats, Floats]:
     """Some event times, and the curves there with their limits, shape (3, n_coefs, n_times)."""
-    family, (times, residuals) = fit.family, schoenfeld(fit, scaled=True)
-    assert isinstance(family, CoxFamily)
+    family, (times, residuals) = cast(CoxFamily, fit.family), schoenfeld(fit, scaled=True)
     rows = np.flatnonzero(family.y)[np.argsort(family.time[family.y > 0], kind="stable")]
     position, weights = clock(family, transform)[rows], family.weights[rows]
     position = (position - position.mean()) / (position.std() or 1)
