@@ -82,9 +82,8 @@ class Fit(Maximum):
 
     def _lacks_cases(self, people: Floats) -> bool:
         """Whether Firth's tests would keep their level better than maximum likelihood's."""
-        n_cases, n_terms = people @ self.family.y, len(self.point.coef) - 1
-        if self.family.has_intercept:
-            n_cases = min(n_cases, people.sum() - n_cases)
+        family, n_terms = self.family, len(self.point.coef) - 1
+        n_cases = np.inf if family.has_dispersion else family.reweighted(people).n_cases
         if n_terms < _FEW_TERMS or n_cases >= _CASES_PER_TERM * n_terms:
             return False
         can_profile = not self.is_robust and self._most_profiles > n_terms
@@ -105,9 +104,8 @@ class Fit(Maximum):
         """Fit a matrix without intercept column; ``start`` is a similar fit's, or its ``coef``."""
         if isinstance(start, np.ndarray):
             start = WarmStart(start if family.has_intercept else np.append(0, start))
-        found = maximize(
-            X, family, firth=firth, offset=offset, start=start, low_precision=low_precision
-        )
+        family = family if offset is None else replace(family, offset=offset)
+        found = maximize(X, family, firth=firth, start=start, low_precision=low_precision)
         return cls(**vars(found), sampling=sampling or Sampling(Weights(family.weights, True)))
 
     @classmethod
@@ -118,7 +116,7 @@ class Fit(Maximum):
         return cls.of_arrays(source, LogisticFamily(1.0 * y, 1.0 * counts[level, y]), firth=firth)
 
     @property
-    def _dispersion(self) -> float:
+    def _variance_factor(self) -> float:
         """With few events, Firth's Cox estimates still vary more than the information says.
 
         In simulation the excess is the number of terms over the effective number at risk.
@@ -150,7 +148,7 @@ class Fit(Maximum):
 
     @property
     def linear_predictor(self) -> Floats:
-        """By row; up to a constant if the family has no intercept."""
+        """By row, without the offset; up to a constant if the family has no intercept."""
         return self.likelihood.eta(self.point.coef)
 
     @property
@@ -168,15 +166,16 @@ class Fit(Maximum):
 
     @property
     def has_likelihood_ratios(self) -> bool:
-        """They need a maximum, and a true likelihood, which a survey does not give."""
-        return not (self.is_robust or self.is_infinite)
+        """They need a maximum, and a true likelihood, which a survey does not give.
+
+        With an estimated dispersion, Wald's t and F tests take their place.
+        """
+        return not (self.is_robust or self.is_infinite or self.family.has_dispersion)
 
     @property
     def complete_df(self) -> float:
         """The degrees of freedom that Rubin's rules take for one complete data set."""
-        family, size = self.family, self.likelihood.terms.size - self._own.start
-        n = family.weights.sum() if family.has_intercept else family.weights @ family.y
-        return float(self.sampling.df if self.sampling.is_complex else max(n - size, 1))
+        return float(self.sampling.df if self.sampling.is_complex else max(self.residual_df, 1))
 
     @cached_property
     def _separation(self) -> Separation | None:
@@ -184,7 +183,7 @@ class Fit(Maximum):
         if not (self.separated and is_searchable(terms, self.family)):
             return None
         with terms.threads():
-            return explain_separation(terms.X, self.family.y, terms.weights, terms.columns)
+            return explain_separation(terms.X, self.family.unbounded, terms.weights, terms.columns)
 
     @property
     def separating(self) -> Bools:
@@ -216,8 +215,9 @@ class Fit(Maximum):
         coef = np.where(self.has_estimate, self.coef, np.nan)
         if not self.is_robust:
             covariance = self.model_covariance
-            covariance *= self._dispersion
-            return Estimates(coef, covariance)
+            df = self.residual_df if self.family.has_dispersion else np.inf
+            covariance *= self._variance_factor if df > 0 else np.nan
+            return Estimates(coef, covariance, df if df > 0 else np.inf)
         sampling, first = self.sampling, int(self.family.has_intercept)
         with self.likelihood.terms.threads():
             at = self.evaluation
@@ -226,7 +226,7 @@ class Fit(Maximum):
                 is_lonely = rests_on_one_cluster(self, at, clusters, covariance.diagonal()[first:])
                 blank = np.flatnonzero(is_lonely) + first
                 covariance[blank] = covariance[:, blank] = np.nan
-        covariance *= self._dispersion
+        covariance *= self._variance_factor
         return Estimates(coef, covariance, sampling.df)
 
     @property
@@ -253,12 +253,10 @@ class Fit(Maximum):
         nothing = np.zeros_like(self.has_estimate)
         if not (self.firth and self.converged and self.has_likelihood_ratios):
             return nothing
-        if not self.family.has_intercept and self.family.weights @ self.family.y < len(
-            self.point.coef
-        ):
+        if not self.family.has_intercept and self.residual_df < 1:
             # With more terms than events, refits run into overflow.
             return nothing
-        if len(self.point.coef) <= self._most_profiles and self._dispersion == 1:
+        if len(self.point.coef) <= self._most_profiles and self._variance_factor == 1:
             return self.has_estimate
         separating = np.append(False, self.separating)[self._own] & self.has_estimate
         return separating if separating.sum() <= self._most_profiles else nothing
@@ -295,7 +293,8 @@ class Fit(Maximum):
     def tests(self, groups: Iterable[Positions]) -> list[ChiSquare]:
         """Test each group by the likelihood ratio, unless that is invalid or, if Firth's, slow."""
         listed, is_profiled = list(groups), self._profiled[int(self.family.has_intercept) :]
-        by_ratio = [is_profiled[x].any() if self.firth else not self.is_robust for x in listed]
+        is_valid = not (self.is_robust or self.family.has_dispersion)
+        by_ratio = [is_profiled[x].any() if self.firth else is_valid for x in listed]
         ratios = iter(self.ratio_tests(compress(listed, by_ratio)))
         return [
             next(ratios) if is_ratio else self.wald_test(columns)
@@ -345,8 +344,8 @@ class Fit(Maximum):
                 f"There are fewer than {_CASES_PER_TERM} cases for each of the model's terms, "
                 "where maximum likelihood exaggerates, so the estimates are Firth's."
             )
-        if (dispersion := self._dispersion) > 1:
-            notes.add(f"For the same reason, the variances are multiplied by {dispersion:.2f}.")
+        if (factor := self._variance_factor) > 1:
+            notes.add(f"For the same reason, the variances are multiplied by {factor:.2f}.")
         if len(lonely := np.flatnonzero(np.isnan(self.slopes.se) & ~np.isnan(self.slopes.coef))):
             notes.add(
                 f"No standard error for {listing([design.coef_names[at] for at in lonely], 10)}: "

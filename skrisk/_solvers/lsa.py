@@ -5,6 +5,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from skrisk._solvers.path import Basis, Penalty, Solutions, StopRule, never
 from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.path.refits import refit
 from skrisk._typing import Floats
 
 # The largest error of the approximate score, in standard errors, that still earns trust.
@@ -25,6 +26,8 @@ class LeastSquaresApproximation:
         self._loss = Loss(basis, coordinates, np.float64, keep=True)
         self._mle = mle[self._places]
         self._hessian = self._loss.hessian(self._mle)
+        # Only a dispersion needs to know how well the maximum fits.
+        self._least = basis.family.has_dispersion and self._loss.evaluate(self._mle[None])[0][0]
         weights = np.concatenate([[0], penalty.l1[coordinates]])
         self.knots, self._corners = _homotopy(self._hessian, self._mle, weights)
         self.alpha_max = float(self.knots[0])
@@ -38,7 +41,7 @@ class LeastSquaresApproximation:
         path = Solutions.empty(alphas, len(self.penalty.l1) + 1)
         path.thetas[:, self._places], path.converged[:] = thetas, True
         gaps = thetas - self._mle
-        path.losses[:] = np.sum((gaps @ self._hessian) * gaps, axis=1) / 2
+        path.losses[:] = self._least + np.sum((gaps @ self._hessian) * gaps, axis=1) / 2
         return path
 
     def is_trusted(self, alpha: float, sample_size: float) -> bool:
@@ -49,27 +52,17 @@ class LeastSquaresApproximation:
         along = self._hessian[0] / self._hessian[0, 0]
         error -= along * error[0]
         information = self._hessian.diagonal() - along * self._hessian[0]
-        return bool(np.all(sample_size * error[1:] ** 2 <= _TRUSTED_ERROR**2 * information[1:]))
+        variances = information[1:] * self.basis.family.null_dispersion / sample_size
+        return bool(np.all(error[1:] ** 2 <= _TRUSTED_ERROR**2 * variances))
 
     def recalibrated(self, thetas: Floats) -> Floats:
-        """Refit the intercepts with the slopes fixed, so that mean risk equals prevalence."""
-        models = thetas[:, self._places]
-        if not self._loss.has_intercept:
+        """Refit the intercepts with the slopes fixed, so that predictions are right on average."""
+        loss, family = self._loss, self.basis.family
+        if not loss.has_intercept:
             return thetas
-
-        def gap() -> Floats:
-            return self.basis.family.intercept_excess(self._loss.evaluate(models)[1][:, 0])
-
-        # Secant steps; the gap rises with the intercept, at a slope of at most one.
-        current, slope = gap(), np.ones(len(models))
-        for _ in range(50):
-            moving = np.abs(current) > 1e-11
-            if not moving.any():
-                break
-            step = -np.clip(current / slope, -3, 3) * moving
-            models[:, 0] += step
-            previous, current = current, gap()
-            slope[moving] = np.clip((current - previous)[moving] / step[moving], 1e-3, 1)
+        tol = (1e-11 * (1 + 1e-3 * family.off_centre) * loss.scale) ** 2 * loss.variance
+        owns = [np.zeros(1, int)] * len(thetas)
+        models = refit(loss, thetas[:, self._places], owns, self._hessian, tol)[0]
         return np.column_stack([models[:, 0], thetas[:, 1:]])
 
 

@@ -39,7 +39,8 @@ def quasi_newton(
 
     Near its ``start``, a fit in ``low_precision`` stops once it has the digits that are scored.
     """
-    terms, tol = basis.terms_of(coordinates)[0], error**2 * basis.variance
+    terms, unit = basis.terms_of(coordinates)[0], basis.unit_gradient * basis.family.scale
+    tol = max(error, 1e-14 * basis.family.off_centre) ** 2 * unit
     if not ridge and len(terms) == len(coordinates) and basis.is_one_sided(terms):
         return None
     top = None
@@ -51,7 +52,7 @@ def quasi_newton(
         is_rounded = low_precision and basis.source.is_by_column and basis.suits_float32
         loss = Loss(basis, coordinates, np.float32 if is_rounded else float, keep=True)
         # Only each coordinate's own error is scored, and they share the linear predictor's.
-        scored = LAST_STEP_ERROR**2 * basis.variance * max(1, len(coordinates) / 100)
+        scored = LAST_STEP_ERROR**2 * unit * max(1, len(coordinates) / 100)
         # Under a ridge, no move is on its way to infinity.
         largest_move = None if ridge else loss.largest_predictor
         objective = partial(_at, loss, ridge, root)
@@ -74,7 +75,8 @@ def _afresh(basis: Basis, coordinates: Ints, ridge: float, tol: float) -> Point 
         return None
     point = _at(loss, ridge, root, theta)
     for count in range(_ROUNDS):
-        point = steps(point, (_FIRST_ERROR * 0.03**count) ** 2 * basis.variance, _STEPS_A_ROUND)[0]
+        error = _FIRST_ERROR * 0.03**count * loss.scale
+        point = steps(point, error**2 * basis.variance, _STEPS_A_ROUND)[0]
         if (root := factors.at(point.coef, only_steers=ridge > 0)) is None:
             return None
         point = Point(point.coef, point.value, point.gradient, root)

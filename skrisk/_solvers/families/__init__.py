@@ -3,8 +3,8 @@
 from skrisk._solvers.families.base import (
     Evaluation,
     Family,
-    Outcomes,
     RowBlocks,
+    RowLosses,
     SharedBlocks,
     Stream,
     add_up,

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky
 from skrisk._solvers.rows.partitions import refuse_gathering
-from skrisk._typing import Floats, Ints, Matrix
+from skrisk._typing import Bools, Floats, Ints, Matrix
 
 #: Each call makes one pass: it yields slices of rows and their terms, dense or in compressed rows.
 RowBlocks: TypeAlias = Callable[[], Iterable[tuple[slice, Matrix]]]
@@ -55,6 +56,12 @@ class Evaluation:
     residuals: Floats
     curvature: Floats
 
+    @property
+    def pearson(self) -> float:
+        """Pearson's chi-square, of independent rows."""
+        counted = self.curvature > 0
+        return float(np.sum(self.residuals[counted] ** 2 / self.curvature[counted]))
+
     def information(self, blocks: RowBlocks) -> Floats:
         """Minus the Hessian in the blocks' coefficients, in one pass."""
         return np.asarray(
@@ -90,7 +97,7 @@ def _score_sums(rule: Callable[..., Floats], stream: Stream) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes(ABC):
+class RowLosses(ABC):
     """A family's rows as the path solver takes them: a block at a time, for many models at once.
 
     ``values`` are the rows' linear predictors less ``intercepts``, with one model in each lane.
@@ -101,7 +108,6 @@ class Outcomes(ABC):
 
     unit: float
     weights: Floats
-    y: Floats
 
     def __getitem__(self, rows: slice | Ints) -> Self:
         unit, *per_row = vars(self).values()
@@ -125,44 +131,143 @@ class Outcomes(ABC):
         raise NotImplementedError
 
 
+@dataclass(frozen=True, eq=False)
+class _OneByOne(RowLosses):
+    """Independent rows, from their family's NumPy definition: one model at a time, in float64."""
+
+    family: "Family"
+
+    def _at(self, eta: Floats) -> Evaluation:
+        # A row of weight 0 must not overflow.
+        return self.family.at(np.where(self.weights > 0, eta, np.float64(0)))
+
+    def to_residuals(
+        self, values: Floats, intercepts: Floats, table: Floats, losses: Floats
+    ) -> None:
+        for lane, intercept in enumerate(intercepts.astype(float)):
+            at = self._at(values[:, lane].astype(float) + intercept)
+            losses[lane] -= at.loglik * self.unit
+            with np.errstate(over="ignore"):
+                values[:, lane] = at.residuals * -self.unit
+
+    def curvature(self, eta: Floats, table: Floats) -> Floats:
+        return self._at(eta).curvature * self.unit
+
+
 @dataclass(frozen=True)
 class Family(ABC):
-    """Outcomes ``y``, 1 for a case and else 0, and weights. A row of weight 0 is as if absent."""
+    """Outcomes ``y`` and their weights. A row of weight 0 is as if absent.
+
+    A family of independent rows needs only ``evaluate``, and ``has_dispersion`` if it has one.
+    The rest is worked out from those, and is overridden for speed or where rows are dependent.
+
+    Attributes
+    ----------
+    offset : array or None
+        Added to every linear predictor, such as the logarithm of person-time.
+    dispersion : float
+        The log-likelihood is divided by it. Newton's method estimates it if ``has_dispersion``.
+    """
 
     y: Floats
     weights: Floats
+    offset: Floats | None = field(default=None, kw_only=True)
+    dispersion: float = field(default=1.0, kw_only=True)
 
-    has_intercept: ClassVar[bool] = False
+    #: Rows that depend on one another are compared within sets, which cancels an intercept.
+    has_intercept: ClassVar[bool] = True
+    #: If so, the log-likelihood is minus half the deviance: 0 for a perfect fit.
+    has_dispersion: ClassVar[bool] = False
 
     @abstractmethod
+    def evaluate(self, eta: Floats) -> Evaluation:
+        """The log-likelihood at a dispersion of 1. Here ``eta`` includes the offset."""
+
     def at(self, eta: Floats) -> Evaluation:
-        """The log-likelihood and its derivatives at these linear predictors."""
+        """The log-likelihood and its derivatives at these linear predictors, plus the offset."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            at = self.evaluate(eta if self.offset is None else eta + self.offset)
+        if (phi := self.dispersion) == 1:
+            return at
+        return Evaluation(at.loglik / phi, at.residuals / phi, at.curvature / phi)
 
-    @property
-    def null_intercept(self) -> float:
-        """The linear predictor of the model without terms."""
-        return 0.0
-
-    def at_null(self) -> Evaluation:
-        return self.at(np.full(len(self.y), self.null_intercept))
-
-    @property
-    def n_cases(self) -> float:
-        """The weight of the rows that limit what can be estimated."""
-        return float(self.weights @ self.y)
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        """Some rows, if they are independent."""
+        own = {x.name: getattr(self, x.name) for x in fields(self)}
+        return replace(self, **{name: x[rows] for name, x in own.items() if np.ndim(x)})
 
     def reweighted(self, weights: Floats) -> Self:
         """The same outcomes under other weights, such as a fold's or a resample's."""
         return replace(self, weights=weights)
 
+    @cached_property
+    def null_intercept(self) -> float:
+        """The linear predictor of the model without terms."""
+        if not self.has_intercept:
+            return 0.0
+
+        def point(coef: Floats) -> Point:
+            at = self.at(np.full(len(self.y), coef[0]))
+            gradient, curvature = np.array([[at.residuals.sum()], [at.curvature.sum()]])
+            return Point(coef, at.loglik, gradient, cholesky(curvature[None]))
+
+        shift = 0.0 if self.offset is None else np.average(self.offset, weights=self.weights)
+        start = point(np.array([-shift]))
+        tol = 1e-20 * abs(start.value)
+        return float(ascend(point, start, tol=tol, max_iter=200, last_step=True)[0].coef[0])
+
+    def at_null(self) -> Evaluation:
+        return self.at(np.full(len(self.y), self.null_intercept))
+
+    @cached_property
+    def null_curvature(self) -> float:
+        """That model's curvature for each unit of weight."""
+        return float(self.at_null().curvature.sum() / self.weights.sum())
+
+    @cached_property
+    def scale(self) -> float:
+        """The unit in which linear predictors are near or far: for a continuous outcome, its SD."""
+        if not self.has_dispersion:
+            return 1.0
+        at = self.at_null()
+        return float(np.sqrt(at.pearson / at.curvature.sum())) or 1.0
+
+    @property
+    def null_dispersion(self) -> float:
+        """By how much the variance of that model's scores exceeds its curvature."""
+        return self.null_curvature * self.scale**2 if self.has_dispersion else 1.0
+
+    @property
+    def off_centre(self) -> float:
+        """How many times ``scale`` a continuous outcome lies from zero, which costs digits."""
+        return abs(self.null_intercept) / self.scale if self.has_dispersion else 0.0
+
+    @cached_property
+    def unbounded(self) -> Floats:
+        """Per row, 1 or -1 if its likelihood rises for ever that way, as separation needs, or 0."""
+        up, down = (self.at(np.full(len(self.y), end)).residuals for end in (np.inf, -np.inf))
+        return np.asarray(1.0 * (up >= 0) - (down <= 0))
+
+    @cached_property
+    def is_case(self) -> Bools:
+        """The rows that keep linear predictors from falling for ever: events, or else all rows."""
+        return np.asarray(self.unbounded >= 0 if self.has_intercept else self.y > 0)
+
+    @property
+    def n_cases(self) -> float:
+        """The weight of the rows that limit what can be estimated."""
+        return float(self.weights @ self.is_case)
+
     # Only the path solver and LSA need the rest.
 
-    def outcomes(self) -> Outcomes:
-        raise NotImplementedError
+    def row_losses(self) -> RowLosses:
+        if not self.has_intercept:
+            raise NotImplementedError(f"{type(self).__name__} has no penalised path.")
+        return _OneByOne(1 / float(self.weights.sum()), self.weights, self)
 
     @property
     def n_cells(self) -> int:
-        """The length of the table that ``Outcomes.tally`` fills; 0 if rows are independent."""
+        """The length of the table that ``RowLosses.tally`` fills; 0 if rows are independent."""
         return 0
 
     def settle(self, table: Floats, precision: DTypeLike) -> Floats:
@@ -171,8 +276,4 @@ class Family(ABC):
 
     def shared_curvature(self, table: Floats) -> Floats:
         """By how much the Hessian falls short of the terms' square under the rows' curvature."""
-        raise NotImplementedError
-
-    def intercept_excess(self, slopes: Floats) -> Floats:
-        """From the mean losses' slopes in the intercept, a gap that is about its excess."""
         raise NotImplementedError

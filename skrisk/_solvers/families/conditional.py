@@ -60,6 +60,7 @@ class ConditionalEvaluation(Evaluation):
 class ConditionalFamily(Family):
     """Conditional logistic regression. ``strata`` are codes from 0; a set's rows share a weight."""
 
+    has_intercept = False
     strata: Ints
 
     @cached_property
@@ -71,7 +72,7 @@ class ConditionalFamily(Family):
         rows = rows[np.argsort(self.strata[rows], kind="stable")]
         return MatchedSets(rows, np.cumsum([0, *sizes[is_informative]]), n_cases[is_informative])
 
-    def at(self, eta: Floats) -> ConditionalEvaluation:
+    def evaluate(self, eta: Floats) -> ConditionalEvaluation:
         sets = self.sets
         own, weights, y = sets.centred(eta), self.weights[sets.rows], self.y[sets.rows]
         chances, log_sums = _chances_and_sums(own, sets.starts, sets.n_cases)

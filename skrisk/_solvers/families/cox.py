@@ -13,13 +13,13 @@ from scipy import sparse
 from skrisk._solvers.families.base import (
     Evaluation,
     Family,
-    Outcomes,
     RowBlocks,
+    RowLosses,
     Stream,
     add_up,
     applied,
 )
-from skrisk._solvers.families.cox_outcomes import CoxOutcomes, settle
+from skrisk._solvers.families.cox_losses import CoxLosses, settle
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._solvers.kernels.squares import Square, weighted_square
@@ -182,6 +182,7 @@ class CoxFamily(Family):
     unless the weights ``are_counts``: then they equal repeated rows.
     """
 
+    has_intercept = False
     time: Floats
     entry: Floats | None = None
     strata: Ints | None = None
@@ -208,6 +209,9 @@ class CoxFamily(Family):
         return self._null
 
     def at(self, eta: Floats) -> CoxEvaluation:
+        return self.evaluate(eta if self.offset is None else eta + self.offset)
+
+    def evaluate(self, eta: Floats) -> CoxEvaluation:
         sets, (cases, counted) = self.sets, self._rows
         shift = float(eta.max(where=counted, initial=-np.inf)) if np.any(counted) else 0.0
         risks = np.exp(lowered := eta - shift, where=counted, out=np.zeros(len(eta)))
@@ -222,10 +226,12 @@ class CoxFamily(Family):
         expected *= risks
         return CoxEvaluation(loglik, cases - expected, expected, sets, shift, risks, totals)
 
-    def outcomes(self) -> Outcomes:
-        weights, y = (np.require(values, float, ["C", "W"]) for values in (self.weights, self.y))
+    def row_losses(self) -> RowLosses:
+        if self.offset is not None:
+            return super().row_losses()
+        weights = np.require(self.weights, float, ["C", "W"])
         exits = self.sets.exit_cell * (weights > 0)
-        return CoxOutcomes(self._unit, weights, y, exits, self.sets.entry_cell * (exits > 0))
+        return CoxLosses(self._unit, weights, exits, self.sets.entry_cell * (exits > 0))
 
     @cached_property
     def _unit(self) -> float:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
 
-from skrisk._solvers.families.base import Evaluation, Family, Outcomes
+from skrisk._solvers.families.base import Evaluation, Family, RowLosses
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._solvers.kernels.vectors import length, load, store, where_positive, zeros
-from skrisk._typing import Floats
+from skrisk._typing import Bools, Floats
 
 # A floor on the curvature lets a step return from log odds so wrong that the variance vanishes.
 _LEAST_VARIANCE = 1e-14
@@ -24,9 +23,7 @@ _RUN = 64
 class LogisticFamily(Family):
     """Independent yes-or-no outcomes; the linear predictor is the log odds."""
 
-    has_intercept = True
-
-    def at(self, eta: Floats) -> Evaluation:
+    def evaluate(self, eta: Floats) -> Evaluation:
         sign = 2.0 * self.y - 1
         margin = sign * eta
         odds = np.exp(-np.abs(margin))
@@ -37,10 +34,20 @@ class LogisticFamily(Family):
         variance = np.maximum(smaller * larger, _LEAST_VARIANCE * miss)
         return Evaluation(loglik, self.weights * miss * sign, self.weights * variance)
 
-    @property
+    @cached_property
     def null_intercept(self) -> float:
         cases, controls = self._by_class
-        return float(np.log(cases / controls)) if cases and controls else 0.0
+        if not (cases and controls):
+            return 0.0
+        return math.log(cases / controls) if self.offset is None else super().null_intercept
+
+    @cached_property
+    def unbounded(self) -> Floats:
+        return 2.0 * self.y - 1
+
+    @cached_property
+    def is_case(self) -> Bools:
+        return self.y > 0
 
     @property
     def n_cases(self) -> float:
@@ -53,7 +60,7 @@ class LogisticFamily(Family):
 
     def at_null(self) -> Evaluation:
         cases, controls = self._by_class
-        if not (cases and controls):
+        if self.offset is not None or not (cases and controls):
             return super().at_null()
         risk, rest = cases / (cases + controls), controls / (cases + controls)
         residuals = np.where(self.y, rest, -risk)
@@ -61,16 +68,17 @@ class LogisticFamily(Family):
         loglik = cases * math.log(risk) + controls * math.log(rest)
         return Evaluation(loglik, residuals, self.weights * (risk * rest))
 
-    def outcomes(self) -> Outcomes:
+    def row_losses(self) -> RowLosses:
+        if self.offset is not None:
+            return super().row_losses()
         weights, y = (np.require(values, float, ["C", "W"]) for values in (self.weights, self.y))
-        return _Outcomes(1 / float(weights.sum()), weights, y)
-
-    def intercept_excess(self, slopes: Floats) -> Floats:
-        risks = self._by_class[0] / sum(self._by_class) + slopes
-        return np.asarray(logit(np.clip(risks, 1e-15, 1 - 1e-15)) - self.null_intercept)
+        return _LogisticLosses(1 / float(weights.sum()), weights, y)
 
 
-class _Outcomes(Outcomes):
+@dataclass(frozen=True, eq=False)
+class _LogisticLosses(RowLosses):
+    y: Floats
+
     def to_residuals(
         self, values: Floats, intercepts: Floats, table: Floats, losses: Floats
     ) -> None:

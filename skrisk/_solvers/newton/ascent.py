@@ -1,10 +1,10 @@
-"""Maximise a smooth function by Newton or quasi-Newton steps with backtracking."""
+"""The one Newton and quasi-Newton loop, for a single function or for many that share passes."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -34,6 +34,8 @@ class Point:
 
 
 Objective: TypeAlias = Callable[[Floats], Point]
+#: A search yields each position to be evaluated, and is sent the point there.
+_Search: TypeAlias = Generator[Floats, Point, tuple[Point, bool]]
 #: From a position and a step, the share of that step that may be tried.
 StepLimit: TypeAlias = Callable[[Floats, Floats], float]
 
@@ -70,8 +72,32 @@ def inverse(root: Floats) -> Floats:
     return np.asarray(half.T)
 
 
-def ascend(
-    objective: Objective,
+def ascend(objective: Objective, point: Point, **options: Any) -> tuple[Point, bool]:
+    """Maximise from ``point``, and say whether that converged. ``options`` are ``_search``'s."""
+    return ascend_together(lambda _, coefs: map(objective, coefs), [point], **options)[0]
+
+
+def ascend_together(
+    objectives: Callable[[list[int], list[Floats]], Iterable[Point]],
+    points: Sequence[Point],
+    **options: Any,
+) -> list[tuple[Point, bool]]:
+    """``ascend`` for many functions. Each call gets the numbers and positions of the open ones."""
+    searches = [_search(point, **options) for point in points]
+    ends, reached = {}, dict[int, Any].fromkeys(range(len(points)))
+    while True:
+        trials = {}
+        for number, point in reached.items():
+            try:
+                trials[number] = searches[number].send(point)
+            except StopIteration as end:
+                ends[number] = end.value
+        if not trials:
+            return [ends[number] for number in range(len(points))]
+        reached = dict(zip(trials, objectives(list(trials), list(trials.values())), strict=True))
+
+
+def _search(
     point: Point,
     *,
     tol: float,
@@ -79,21 +105,14 @@ def ascend(
     memory: int = 0,
     limit: StepLimit | None = None,
     last_step: bool = False,
-) -> tuple[Point, bool]:
-    """Climb until the Newton decrement is at most ``tol``; also say whether it got there.
+) -> _Search:
+    """Take steps, with backtracking, until the Newton decrement is at most ``tol``.
 
     Where ``Point.root`` is only approximate, ``memory`` past steps correct it as in L-BFGS. With
     ``last_step``, the step that is too small to matter is added to ``coef``, but not evaluated.
     """
     history: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
     lowest, overflows = (np.inf, 0), 0
-
-    def counted(coef: Floats) -> Point:
-        nonlocal overflows
-        trial = objective(coef)
-        overflows += not np.isfinite(trial.value)
-        return trial
-
     for iteration in range(max_iter + 1):
         step = _direction(point, history)
         decrement = float(step @ point.gradient)
@@ -101,47 +120,38 @@ def ascend(
         has_stalled = iteration - lowest[1] >= _PATIENCE
         if 0 <= decrement <= (max(tol, _NEGLIGIBLE_DECREMENT) if has_stalled else tol):
             return replace(point, coef=point.coef + step) if last_step else point, True
-        if not np.isfinite(decrement):
+        if not np.isfinite(decrement) or iteration == max_iter or overflows > _MOST_OVERFLOWS:
             break
         if limit is not None:
             step = step * limit(point.coef, step)
-        if iteration == max_iter or overflows > _MOST_OVERFLOWS:
+        for _ in range(_MAX_BACKTRACKS):
+            if not tol / 100 < (promised := float(step @ point.gradient)) < np.inf:
+                return point, False
+            trial = yield point.coef + step
+            overflows += not np.isfinite(gain := trial.value - point.value)
+            if abs(gain) < 1e-7 + 1e-11 * abs(point.value):
+                # Close to the top, the slopes at both ends measure the gain better than the values.
+                gain = (promised + float(step @ trial.gradient)) / 2
+            if gain >= 0.1 * promised:
+                break
+            step = step * (0.5 if gain > -10 * promised and gain > -abs(point.value) else 0.1)
+        else:
             break
-        if (better := _backtrack(counted, point, step)) is None:
-            break
-        moved, bent = better.coef - point.coef, point.gradient - better.gradient
-        if memory and moved @ bent > 0:
-            history.append((moved, bent))
+        moved, change = trial.coef - point.coef, point.gradient - trial.gradient
+        if memory and moved @ change > 0:
+            history.append((moved, change))
         else:
             history.clear()
-        point = better
+        point = trial
     return point, False
 
 
 def _direction(point: Point, history: deque[tuple[Floats, Floats]]) -> Floats:
     gradient, shares = point.gradient, []
-    for moved, bent in reversed(history):
-        shares.append(moved @ gradient / (moved @ bent))
-        gradient = gradient - shares[-1] * bent
+    for moved, change in reversed(history):
+        shares.append(moved @ gradient / (moved @ change))
+        gradient = gradient - shares[-1] * change
     step = solve(point.root, gradient)
-    for moved, bent in history:
-        step = step + (shares.pop() - bent @ step / (moved @ bent)) * moved
+    for moved, change in history:
+        step = step + (shares.pop() - change @ step / (moved @ change)) * moved
     return step
-
-
-def _backtrack(objective: Objective, point: Point, step: Floats) -> Point | None:
-    promised = float(step @ point.gradient)
-    if not 0 < promised < np.inf:
-        return None
-    rounding = 1e-7 + 1e-11 * abs(point.value)
-    for _ in range(_MAX_BACKTRACKS):
-        trial = objective(point.coef + step)
-        gain = trial.value - point.value
-        if abs(gain) < rounding:
-            # Close to the top, the slopes at both ends measure the gain better than the values.
-            gain = (promised + float(step @ trial.gradient)) / 2
-        if gain >= 0.1 * promised:
-            return trial
-        shrink = 0.5 if gain > -10 * promised and gain > -abs(point.value) else 0.1
-        step, promised = shrink * step, shrink * promised
-    return None

@@ -41,10 +41,17 @@ def firth_penalty(
     """
     penalty = float(np.log(np.abs(root.diagonal())).sum())
     if isinstance(family, LogisticFamily):
-        leverage, risk = at.curvature * terms.squares(root), expit(eta)
+        leverage, risk = (
+            at.curvature * terms.squares(root),
+            expit(eta if family.offset is None else eta + family.offset),
+        )
         return Evaluation(penalty, leverage * (0.5 - risk), leverage * risk * (1 - risk))
     if isinstance(at, CoxEvaluation):
         return Evaluation(penalty, _cox_pull(terms, at, root), np.zeros(len(eta)))
+    if type(at) is Evaluation:
+        step = _MOVE * family.scale
+        slopes = (family.at(eta + step).curvature - family.at(eta - step).curvature) / (2 * step)
+        return Evaluation(penalty, terms.squares(root) * slopes / 2, np.zeros(len(eta)))
     pull = np.zeros(len(eta))
     for direction in inverse_root(root)[int(not family.has_intercept) :]:
         step, back, forth = _either_side(family, eta, terms.times(direction))

@@ -18,24 +18,28 @@ _LONGEST_MOVE = 5.0
 
 @dataclass(frozen=True)
 class Likelihood:
-    """A family's outcomes given terms and an offset.
+    """A family's outcomes given terms.
 
     Every model has a first place for the intercept, which a family without one leaves at zero.
     """
 
     terms: CentredTerms
     family: Family
-    offset: Floats | None = None
 
     @property
     def tol(self) -> float:
         """The Newton decrement at which the linear predictors are right to about 1e-10."""
-        return 1e-21 * self.terms.total
+        error = 1e-21 + (1e-15 * self.family.off_centre) ** 2
+        return error * self.terms.total * self.curvature * self.family.scale**2
+
+    @property
+    def curvature(self) -> float:
+        """A row's usual curvature, but no less than at a unit of variance: 1 for yes or no."""
+        return max(self.family.null_curvature, self.family.scale**-2)
 
     def eta(self, coef: Floats) -> Floats:
-        """The linear predictors of one model, or of one in each column."""
-        eta = self.terms.times(coef)
-        return eta if self.offset is None else (eta.T + self.offset).T
+        """The linear predictors, without the offset, of one model or of one in each column."""
+        return self.terms.times(coef)
 
     def at(self, coef: Floats) -> Evaluation:
         return self.family.at(self.eta(coef))
@@ -69,10 +73,11 @@ class Likelihood:
 
     def plain(self, coef: Floats, root: Floats | None = None) -> Point:
         """The log-likelihood; a given ``root`` stands in for that of the information."""
-        if self.terms.is_partitioned and not self.family.n_cells and self.offset is None:
+        if self.terms.is_partitioned and self.family.has_intercept:
             # Independent rows are evaluated where they lie, so nothing per row has to travel.
-            task = partial(_evaluated, type(self.family), coef, root is None)
-            sums = self.terms.add_up(task, self.family.y, self.family.weights)
+            sums = self.terms.add_up(partial(_evaluated, coef, root is None), self.family)
+            if not np.isfinite(sums[0, 0]):
+                return _nowhere(coef)
             return Point(coef, sums[0, 0], sums[1], cholesky(sums[2:]) if root is None else root)
         at = self.at(coef)
         if not np.isfinite(at.loglik):
@@ -108,7 +113,8 @@ class Likelihood:
         A full step can throw a rare exposure so far that rounding erases its information, and
         with it the way back.
         """
-        excess = np.abs(self.terms.times(step)) / (_LONGEST_MOVE + np.abs(self.eta(coef)))
+        longest = _LONGEST_MOVE * self.family.scale
+        excess = np.abs(self.terms.times(step)) / (longest + np.abs(self.eta(coef)))
         return 1 / float(excess.max(initial=1, where=self.terms.weights > 0))
 
 
@@ -121,10 +127,8 @@ def _derivatives(block: Matrix, residuals: Floats, curvature: Floats) -> tuple[F
     return block.T @ residuals, weighted_square(block, curvature)
 
 
-def _evaluated(
-    kind: type[Family], coef: Floats, needs_information: bool, block: Floats, *outcomes: Floats
-) -> Floats:
-    at = kind(*outcomes).at(block @ coef)
+def _evaluated(coef: Floats, needs_information: bool, block: Floats, family: Family) -> Floats:
+    at = family.at(block @ coef)
     information = [weighted_square(block, at.curvature)] if needs_information else []
     return np.vstack([np.full(len(coef), at.loglik), at.residuals @ block, *information])
 

@@ -75,6 +75,12 @@ class Maximum:
         return bool(self.diverges.any())
 
     @property
+    def residual_df(self) -> float:
+        """The weight of the rows, or without an intercept of the events, less the coefficients."""
+        terms, family = self.likelihood.terms, self.likelihood.family
+        return terms.total - terms.size if family.has_intercept else family.n_cases - terms.size + 1
+
+    @property
     def warm_start(self) -> WarmStart | None:
         """For a fit of the same columns on much the same rows; None without a maximum."""
         if self.separated:
@@ -92,7 +98,7 @@ class Maximum:
         """Rough ones where squares take seconds, and a score test would keep four digits."""
         terms = self.likelihood.terms
         is_slow = terms.n_rows * terms.size**2 > _SLOW_SQUARE
-        is_clear = is_slow and _inflation(terms, self.point).max() < _FLOAT32_VARIANCE
+        is_clear = is_slow and _inflation(self.likelihood, self.point).max() < _FLOAT32_VARIANCE
         return terms.rough() if is_clear else terms
 
 
@@ -104,7 +110,6 @@ def maximize(
     family: Family,
     *,
     firth: Firth = False,
-    offset: Floats | None = None,
     start: WarmStart | None = None,
     low_precision: bool = False,
 ) -> Maximum:
@@ -120,11 +125,13 @@ def maximize(
             weights = weights * (family.at_null().curvature > 0)
     terms = CentredTerms(X, weights if weights.any() else family.weights)
     with terms.threads():
+        if family.has_dispersion:
+            family = replace(family, dispersion=family.dispersion * family.null_dispersion)
         is_quick = firth == "auto" and _is_wide(terms)
         diverges = _one_sided(terms, family) if is_quick else np.zeros(1, dtype=bool)
         if firth is True or diverges.any():
             _require_firth_fits(terms)
-        likelihood = Likelihood(terms, family, offset)
+        likelihood = Likelihood(terms, family)
         if diverges.any():
             likelihood, null = _null_model(likelihood)
             found = Maximum(
@@ -136,7 +143,22 @@ def maximize(
         found = _resumed(likelihood, start, low_precision) or climb_from(
             *_first_model(likelihood, start)
         )
+        if family.has_dispersion and not found.is_low_precision:
+            found = _with_own_dispersion(found)
         return penalized(found) if (found.separated if firth == "auto" else firth) else found
+
+
+def _with_own_dispersion(found: Maximum) -> Maximum:
+    """Estimate the dispersion by Pearson's chi-square, so that variances and tests allow for it."""
+    likelihood, point, family = found.likelihood, found.point, found.likelihood.family
+    # What a perfect fit leaves is rounding.
+    least = (np.finfo(float).eps * (1 + family.off_centre)) ** 2
+    factor = max(likelihood.at(point.coef).pearson / max(found.residual_df, 1e-9), least)
+    likelihood = replace(likelihood, family=replace(family, dispersion=family.dispersion * factor))
+    point = Point(
+        point.coef, point.value / factor, point.gradient / factor, point.root / factor**0.5
+    )
+    return replace(found, likelihood=likelihood, point=point)
 
 
 def penalized(plain: _Fitted) -> _Fitted:
@@ -159,7 +181,7 @@ def _is_wide(terms: CentredTerms) -> bool:
 
 def _units(likelihood: Likelihood) -> Floats:
     """By row of the information's Cholesky factor, its scale."""
-    curvature = likelihood.family.at_null().curvature.sum()
+    curvature = likelihood.family.null_curvature * likelihood.terms.total
     return np.asarray(np.append(1, likelihood.terms.column_sd)[:, None] * np.sqrt(curvature))
 
 
@@ -184,7 +206,7 @@ def _resumed(
         climbed = replace(likelihood, terms=terms.rough())
         tol = LAST_STEP_ERROR**2 * likelihood.family.n_cases
     objective = partial(climbed.plain, root=root)
-    top = resume(objective, coef, tol, climbed.terms.largest_predictor)
+    top = resume(objective, coef, tol, lambda x: climbed.terms.largest_predictor(x) / family.scale)
     if top is None:
         return None
     if low_precision:
@@ -192,7 +214,7 @@ def _resumed(
         return Maximum(likelihood, top, True, steady, is_low_precision=True)
     exact = likelihood.plain(top.coef)
     # An aliased column has next to no information, and is found by starting afresh.
-    is_regular = _inflation(terms, exact).sum() < _LOST_INFORMATION
+    is_regular = _inflation(likelihood, exact).sum() < _LOST_INFORMATION
     return _concluded(likelihood, exact) if is_regular else None
 
 
@@ -201,7 +223,7 @@ def _one_sided(terms: CentredTerms, family: Family) -> Bools:
 
     Such is the indicator of a level without cases. Two passes find it, where Newton takes a dozen.
     """
-    cases = family.y * terms.weights
+    cases = family.is_case * terms.weights
     if not (found := terms.sums(cases) == 0).any():
         return np.asarray(found)
     low, high = terms.extremes(terms.weights)
@@ -218,9 +240,7 @@ def _require_firth_fits(terms: CentredTerms) -> None:
 
 
 def _null_coef(likelihood: Likelihood) -> Floats:
-    terms, family, offset = likelihood.terms, likelihood.family, likelihood.offset
-    shift = 0 if offset is None else family.has_intercept * (terms.weights @ offset) / terms.total
-    return np.append(family.null_intercept - shift, np.zeros(terms.size - 1))
+    return np.append(likelihood.family.null_intercept, np.zeros(likelihood.terms.size - 1))
 
 
 def _first_model(likelihood: Likelihood, start: WarmStart | None) -> tuple[Likelihood, Point]:
@@ -235,7 +255,7 @@ def _first_model(likelihood: Likelihood, start: WarmStart | None) -> tuple[Likel
 
 def _null_model(likelihood: Likelihood) -> tuple[Likelihood, Point]:
     """Drop the aliased columns, and start from the model without terms."""
-    terms, family, offset = likelihood.terms, likelihood.family, likelihood.offset
+    terms, family = likelihood.terms, likelihood.family
     at = family.at_null()
     variance = float(at.curvature.sum()) / terms.total
     if family.has_intercept:
@@ -247,7 +267,11 @@ def _null_model(likelihood: Likelihood) -> tuple[Likelihood, Point]:
         keep = terms.independent(square / max(100 * variance, 1e-6))
     likelihood = replace(likelihood, terms=terms.subset(keep))
     coef = _null_coef(likelihood)
-    if offset is not None:
+    if (
+        family.has_intercept
+        and np.abs(at.curvature - variance * terms.weights).sum() > 1e-9 * variance * terms.total
+    ):
+        # As under an offset, the rows differ in their curvature.
         return likelihood, likelihood.plain(coef)
     root = cholesky(square if keep.all() else square[np.ix_(keep, keep)])
     return likelihood, Point(coef, at.loglik, likelihood.gradient(at.residuals), root)
@@ -266,14 +290,14 @@ def _concluded(likelihood: Likelihood, point: Point) -> Maximum:
     steady = np.zeros(terms.n_columns + 1, dtype=bool)
     point, converged = ascend(likelihood.plain, point, tol=tol, max_iter=_STEPS_BEFORE_SUSPICION)
     step = _newton_step(point)
-    separated = not _proves_overlap(terms, point, step) and is_separated(
+    separated = not _proves_overlap(likelihood, point, step) and is_separated(
         terms, likelihood.family, [point.coef, step]
     )
     if separated is None:
         # Independent rows keep enough digits to climb past an outlier, which levels off too.
         level = tol if likelihood.family.has_intercept else _LEVEL_DECREMENT
         point = climb(likelihood.plain, point, level, likelihood.safe_share, firth=False)[0]
-    if separated is not False and (diverges := _diverging(terms, point)).any():
+    if separated is not False and (diverges := _diverging(likelihood, point)).any():
         return Maximum(likelihood, point, False, diverges)
     if separated:
         return Maximum(likelihood, point, False, ~steady)
@@ -287,7 +311,7 @@ def _climbed_cheaply(likelihood: Likelihood, point: Point) -> Floats:
     cheap, terms = partial(likelihood.plain, root=point.root), likelihood.terms
     steps = 100 if terms.is_sparse else 30
     move = ascend(cheap, point, tol=likelihood.tol, max_iter=steps, memory=30)[0].coef - point.coef
-    reach = terms.largest_predictor(move)
+    reach = terms.largest_predictor(move) / likelihood.family.scale
     # Far along a separating direction, rounding leaves no information to recognise it by.
     return np.asarray(point.coef + move * (1 if reach < _FAR else _FAR / 2 / reach))
 
@@ -297,17 +321,21 @@ def _newton_step(point: Point) -> Floats:
     return np.clip(np.nan_to_num(solve(point.root, point.gradient), nan=1e100), -1e100, 1e100)
 
 
-def _inflation(terms: CentredTerms, point: Point) -> Floats:
-    return np.asarray(point.covariance.diagonal() * terms.moments[1] * terms.total)
+def _inflation(likelihood: Likelihood, point: Point) -> Floats:
+    information = likelihood.terms.moments[1] * (likelihood.terms.total * likelihood.curvature)
+    return np.asarray(point.covariance.diagonal() * information)
 
 
-def _proves_overlap(terms: CentredTerms, point: Point, step: Floats) -> bool:
+def _proves_overlap(likelihood: Likelihood, point: Point, step: Floats) -> bool:
     """Under separation every Newton step moves some rows' linear predictors apart by 1 or more.
 
     A smaller step thus rules it out, unless rounding has erased the separated rows, which
     shows as a direction with next to no information.
     """
-    if not _inflation(terms, point).sum() < _LOST_INFORMATION:
+    terms, family = likelihood.terms, likelihood.family
+    if family.has_intercept and not family.unbounded.any():
+        return True
+    if not _inflation(likelihood, point).sum() < _LOST_INFORMATION:
         return False
     # The root mean square of the change bounds that of the lightest row.
     lightest = terms.weights.min(where=terms.weights > 0, initial=np.inf)
@@ -316,13 +344,14 @@ def _proves_overlap(terms: CentredTerms, point: Point, step: Floats) -> bool:
     return terms.largest_predictor(step) < 0.25
 
 
-def _diverging(terms: CentredTerms, point: Point) -> Bools:
+def _diverging(likelihood: Likelihood, point: Point) -> Bools:
     """Where the likelihood only levels off, Newton's step stays long however small the gain."""
+    terms = likelihood.terms
     step = terms.coef_to_input(_newton_step(point))
     reach = np.abs(terms.extremes(1.0 * (terms.weights > 0))).max(axis=0)
     is_steady = np.abs(step[terms.columns + 1]) * reach[1:] <= 0.01
     # A long step can also overshoot until no information is left.
-    slopes = ~(is_steady & (_inflation(terms, point)[1:] < 1e3 * _LOST_INFORMATION))
+    slopes = ~(is_steady & (_inflation(likelihood, point)[1:] < 1e3 * _LOST_INFORMATION))
     diverges = np.zeros(len(step), dtype=bool)
     diverges[0], diverges[terms.columns + 1] = slopes.any() and abs(step[0]) > 0.01, slopes
     return diverges

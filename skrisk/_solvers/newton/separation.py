@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linprog
 
-from skrisk._solvers.families import Family, LogisticFamily
+from skrisk._solvers.families import Family
 from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._typing import Bools, Floats, Ints
 
@@ -83,10 +83,14 @@ class _Cone:
             rows = np.append(rows, violated[np.argsort(margins[violated])[:batch]])
 
 
+def _is_binary(family: Family) -> bool:
+    return family.has_intercept and bool(family.unbounded.all(where=family.weights > 0))
+
+
 def is_searchable(terms: CentredTerms, family: Family) -> bool:
     """Whether the linear programme applies, and is quick."""
     is_at_hand = not (terms.is_sparse or terms.is_partitioned)
-    return isinstance(family, LogisticFamily) and terms.size <= _MOST_TERMS and is_at_hand
+    return _is_binary(family) and terms.size <= _MOST_TERMS and is_at_hand
 
 
 def is_separated(terms: CentredTerms, family: Family, guesses: list[Floats]) -> bool | None:
@@ -94,9 +98,9 @@ def is_separated(terms: CentredTerms, family: Family, guesses: list[Floats]) -> 
 
     A right guess saves the linear programme.
     """
-    if not isinstance(family, LogisticFamily):
+    if not _is_binary(family):
         return None
-    sign = (2.0 * family.y - 1) * (terms.weights > 0)
+    sign = family.unbounded * (terms.weights > 0)
     for guess in (x / np.abs(x).max() for x in guesses if np.isfinite(x).all() and x.any()):
         # Along indicators, the true direction is in whole numbers.
         for direction in guess, guess.round(2):
@@ -111,20 +115,20 @@ def is_separated(terms: CentredTerms, family: Family, guesses: list[Floats]) -> 
         return None
 
 
-def explain_separation(X: Any, y: Floats, weights: Floats, columns: Ints) -> Separation | None:
+def explain_separation(X: Any, sign: Floats, weights: Floats, columns: Ints) -> Separation | None:
     """Find, among ``columns``, few that account for every perfectly predicted row.
 
     Under complete separation any column can be added to a separating direction, so the
     columns of one such direction would say little.
     """
     try:
-        return _explain(X, y, weights, columns)
+        return _explain(X, sign, weights, columns)
     except _UndecidedError:
         return None
 
 
-def _explain(X: Any, y: Floats, weights: Floats, columns: Ints) -> Separation:
-    sign, remaining = 2.0 * y - 1, 1.0 * (weights > 0)
+def _explain(X: Any, sign: Floats, weights: Floats, columns: Ints) -> Separation:
+    remaining = 1.0 * (weights > 0)
     found = np.zeros(X.shape[1], dtype=bool)
 
     def cone_of(chosen: Ints) -> _Cone:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._solvers.families import Family, Outcomes, RowBlocks, SharedBlocks, Stream
+from skrisk._solvers.families import Family, RowBlocks, RowLosses, SharedBlocks, Stream
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.passes import Passes
 from skrisk._solvers.path.standardization import moments, orthonormal_groups
@@ -17,6 +17,8 @@ from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A sparse product costs about twenty times as much for each cell that is filled.
 _DENSE_TRANSFORM = 0.05
+# Beyond this, squared gradients near the ends of float32.
+_FLOAT32_UNIT = 1e9
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Basis:
 
     source: Source
     family: Family
-    outcomes: Outcomes
+    row_losses: RowLosses
     variance: float
     null_loss: float
     centre: Floats
@@ -60,16 +62,16 @@ class Basis:
     ) -> "Basis":
         """Group terms by label; make each label in ``parents`` orthogonal to those terms."""
         source = source.smallest if isinstance(source, DenseSource) else source
-        outcomes, null = family.outcomes(), family.at_null()
-        at_null = float(null.curvature.sum() * outcomes.unit), -null.loglik * outcomes.unit
-        centre, sd, projections = moments(source, outcomes, null.residuals)
+        row_losses, null = family.row_losses(), family.at_null()
+        at_null = float(null.curvature.sum() * row_losses.unit), -null.loglik * row_losses.unit
+        centre, sd, projections = moments(source, row_losses, null.residuals, family.is_case)
         scale = np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)
         projections *= scale
-        groups = orthonormal_groups(source, outcomes, centre, scale, term_labels, parents)
+        groups = orthonormal_groups(source, row_losses, centre, scale, term_labels, parents)
         return cls(
             source,
             family,
-            outcomes,
+            row_losses,
             *at_null,
             centre,
             sd,
@@ -77,13 +79,13 @@ class Basis:
             *groups,
             projections[2:],
             projections[0],
-            projections[1] / (outcomes.weights @ outcomes.y * outcomes.unit or 1),
+            projections[1] / (row_losses.weights @ family.is_case * row_losses.unit or 1),
         )
 
     @property
     def shares(self) -> Floats:
         """The rows' weights, summing to one."""
-        return self.outcomes.weights * self.outcomes.unit
+        return self.row_losses.weights * self.row_losses.unit
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -126,9 +128,19 @@ class Basis:
         return float(np.abs(self.transform.data).max(initial=1))
 
     @property
+    def unit_gradient(self) -> float:
+        """The gradient that a standardised coefficient has when it is off by the family's scale."""
+        return self.variance * self.family.scale
+
+    @property
+    def _magnitude(self) -> float:
+        """What the rounding errors of gradients are in proportion to."""
+        return self.unit_gradient * self.stretch * (1 + self.family.off_centre)
+
+    @property
     def resolution(self) -> float:
         """The smallest gradient that float64 resolves."""
-        return 3e-14 * self.variance * self.stretch
+        return 3e-14 * self._magnitude
 
     @property
     def float32_error(self) -> float:
@@ -136,14 +148,16 @@ class Basis:
 
         Rare indicators are the worst case. Part of the error averages out over blocks of rows.
         """
-        return (
-            (1e-6 + 3e-6 * min(1, (2000 / len(self.source)) ** 0.5)) * self.variance * self.stretch
-        )
+        if not 1 / _FLOAT32_UNIT < self.unit_gradient < _FLOAT32_UNIT:
+            return np.inf
+        return float(1e-6 + 3e-6 * min(1, (2000 / len(self.source)) ** 0.5)) * self._magnitude
 
     @property
     def suits_float32(self) -> bool:
         """Whether float32 gives a refit the digits that are scored."""
-        return bool(self.float32_error * np.sqrt(self.starts[-1]) < LAST_STEP_ERROR * self.variance)
+        return bool(
+            self.float32_error * np.sqrt(self.starts[-1]) < LAST_STEP_ERROR * self.unit_gradient
+        )
 
     def norms(self, slopes: Floats, groups: Bools | None = None) -> Floats:
         """The norm of each group, or of the marked ones, along the last axis."""
@@ -186,8 +200,8 @@ class Basis:
             self._in_blocks(intercepts, coefs),
             self.family.reweighted(weights),
         )
-        outcomes = family.outcomes()
-        return Passes(blocks, family, outcomes).losses(models) / outcomes.unit
+        row_losses = family.row_losses()
+        return Passes(blocks, family, row_losses).losses(models) / row_losses.unit
 
     def blocks(self, coordinates: Ints) -> RowBlocks:
         """The values of some coordinates, dense, without a column for the intercept."""

@@ -29,8 +29,9 @@ class Loss:
         #: The relative error of a sum over the rows.
         self.rounding = 30 * float(np.finfo(dtype).eps)
         self.is_dense, self.has_intercept = not basis.source.is_sparse, basis.family.has_intercept
-        self._passes = Passes(self.blocks, basis.family, basis.outcomes)
-        self._variance = basis.variance
+        self._passes = Passes(self.blocks, basis.family, basis.row_losses)
+        #: The mean curvature, and the unit of linear predictors.
+        self.variance, self.scale = basis.variance, basis.family.scale
         #: The rows of the table of risk-set sums that the exact Hessian needs, if it needs one.
         self.n_cells = basis.family.n_cells
 
@@ -70,7 +71,7 @@ class Loss:
             if share is not None:
                 square -= np.outer(square[0], square[0] / square[0, 0])
             square[0] = square[:, 0] = 0
-            square[0, 0] = self._variance
+            square[0, 0] = self.variance
         return np.ascontiguousarray(square, self.dtype)
 
     def curvature(self, theta: Floats, eta: Floats) -> Floats:
@@ -81,7 +82,7 @@ class Loss:
         """The Hessian in the rows' linear predictors, for a table with few rows."""
         at = self._passes.family.at(eta.astype(float))
         return (
-            at.information(lambda: [(slice(None), np.eye(len(eta)))]) * self._passes.outcomes.unit
+            at.information(lambda: [(slice(None), np.eye(len(eta)))]) * self._passes.row_losses.unit
         )
 
     def linear_predictor(self, theta: Floats) -> Floats:
@@ -91,9 +92,10 @@ class Loss:
         )
 
     def largest_predictor(self, theta: Floats) -> float:
-        """The largest size of a linear predictor, among the rows that have weight."""
+        """The largest size of a linear predictor, among rows with weight, over ``scale``."""
         task = partial(_largest, self._to_blocks(theta[None])[0].astype(self.dtype))
-        return float(np.max(list(self.blocks.for_vectors().each(task, self._passes.outcomes))))
+        sizes = self.blocks.for_vectors().each(task, self._passes.row_losses)
+        return float(np.max(list(sizes))) / self.scale
 
     def columns(self) -> tuple[Matrix, Floats]:
         """The intercept and coordinates as compressed columns, and how far each is off centre."""

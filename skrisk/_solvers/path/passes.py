@@ -6,7 +6,7 @@ from itertools import starmap
 
 import numpy as np
 
-from skrisk._solvers.families import Family, Outcomes, Stream
+from skrisk._solvers.families import Family, RowLosses, Stream
 from skrisk._solvers.kernels.products import add_times, add_transposed
 from skrisk._solvers.kernels.squares import Square
 from skrisk._solvers.kernels.vectors import aligned_zeros, in_lanes, lanes_of
@@ -64,7 +64,7 @@ class Passes:
 
     blocks: Blocks
     family: Family
-    outcomes: Outcomes
+    row_losses: RowLosses
 
     def _batches(self, models: Floats) -> list[Floats]:
         step = lanes_of(self.blocks.dtype)
@@ -84,7 +84,7 @@ class Passes:
             return _NO_TABLE, lanes.zeros(1)[0]
         blocks, lanes = self._narrowed(lanes)
         task = partial(_tally, lanes, n_cells)
-        table = blocks.total(task, self.outcomes, size=n_cells * len(lanes.intercepts))
+        table = blocks.total(task, self.row_losses, size=n_cells * len(lanes.intercepts))
         with np.errstate(all="ignore"):
             return table, self.family.settle(table, blocks.dtype)
 
@@ -94,7 +94,7 @@ class Passes:
             lanes = _Lanes.of(batch, self.blocks)
             table, losses = self._tally(lanes)
             if not table.size:
-                losses = self.blocks.total(partial(_losses, lanes), self.outcomes)
+                losses = self.blocks.total(partial(_losses, lanes), self.row_losses)
             found.append(losses[: len(batch)])
         return np.concatenate(found)
 
@@ -122,15 +122,17 @@ class Passes:
         is_twice = self.family.n_cells and width > n_lanes * (1 if is_short else _COLUMNS_A_LANE)
         if not (by_strips or (is_twice and not source.is_partitioned)):
             table, losses = self._tally(lanes)
-            sums = blocks.total(partial(_gradients, lanes, width, table), self.outcomes, size=size)
+            sums = blocks.total(
+                partial(_gradients, lanes, width, table), self.row_losses, size=size
+            )
             sums[0] += losses
             return sums
         values, table, losses = self._predictors(lanes)
         if by_strips:
-            self.outcomes.to_residuals(values, lanes.intercepts, table, losses)
+            self.row_losses.to_residuals(values, lanes.intercepts, table, losses)
             return np.vstack([losses, self._by_strips(lanes, values)])
         task = partial(_gradients, lanes, width, table, are_predicted=True)
-        sums = blocks.total(task, values, self.outcomes, size=size)
+        sums = blocks.total(task, values, self.row_losses, size=size)
         sums[0] += losses
         return sums
 
@@ -141,7 +143,7 @@ class Passes:
         list(blocks.each(partial(_predict, lanes), values))
         if not (n_cells := self.family.n_cells):
             return values, _NO_TABLE, lanes.zeros(1)[0]
-        self.outcomes.tally(values, lanes.intercepts, table := lanes.zeros(n_cells))
+        self.row_losses.tally(values, lanes.intercepts, table := lanes.zeros(n_cells))
         with np.errstate(all="ignore"):
             return values, table, self.family.settle(table, blocks.dtype)
 
@@ -168,7 +170,7 @@ class Passes:
     def curvature(self, model: Floats, eta: Floats) -> Floats:
         """Each row's curvature under one model, whose linear predictors are ``eta``."""
         with np.errstate(all="ignore"):
-            return self.outcomes.curvature(eta, self._table_at(model))
+            return self.row_losses.curvature(eta, self._table_at(model))
 
     def square(self, model: Floats, share: float, *, is_exact: bool) -> Floats:
         """The columns' square under the rows' curvature; if ``is_exact``, the Hessian."""
@@ -176,7 +178,7 @@ class Passes:
         coef = model.astype(self.blocks.dtype)
         task = partial(_square, coef, self._table_at(model), share, n_cells)
         size = int(width * (width / share / 4 + n_cells))
-        found = self.blocks.total(task, self.outcomes, size=size)
+        found = self.blocks.total(task, self.row_losses, size=size)
         if not n_cells:
             return found
         with np.errstate(all="ignore"):
@@ -185,8 +187,8 @@ class Passes:
 
 def _tally(lanes: _Lanes, n_cells: int, stream: Stream) -> Floats:
     table = lanes.zeros(n_cells)
-    for _, values, outcomes in lanes.values(stream):
-        outcomes.tally(values, lanes.intercepts, table)
+    for _, values, row_losses in lanes.values(stream):
+        row_losses.tally(values, lanes.intercepts, table)
     return table
 
 
@@ -197,34 +199,34 @@ def _predict(lanes: _Lanes, stream: Stream) -> None:
 
 def _losses(lanes: _Lanes, stream: Stream) -> Floats:
     losses = lanes.zeros(1)[0]
-    for _, values, outcomes in lanes.values(starmap(_counted, stream)):
-        outcomes.to_residuals(values, lanes.intercepts, _NO_TABLE, losses)
+    for _, values, row_losses in lanes.values(starmap(_counted, stream)):
+        row_losses.to_residuals(values, lanes.intercepts, _NO_TABLE, losses)
     return np.asarray(losses)
 
 
-def _counted(block: Matrix, outcomes: Outcomes) -> tuple[Matrix, Outcomes]:
+def _counted(block: Matrix, row_losses: RowLosses) -> tuple[Matrix, RowLosses]:
     """Without the rows of weight zero, where they are most: as in a fold's test rows."""
-    rows = np.flatnonzero(outcomes.weights)
+    rows = np.flatnonzero(row_losses.weights)
     if isinstance(block, np.ndarray) and 2 * len(rows) < len(block):
-        return np.ascontiguousarray(block[rows]), outcomes[rows]
-    return block, outcomes
+        return np.ascontiguousarray(block[rows]), row_losses[rows]
+    return block, row_losses
 
 
 def _gradients(
     lanes: _Lanes, width: int, table: Floats, stream: Stream, *, are_predicted: bool = False
 ) -> Floats:
     sums = lanes.zeros(1 + width)
-    for block, values, outcomes in stream if are_predicted else lanes.values(stream):
-        outcomes.to_residuals(values, lanes.intercepts, table, sums[0])
+    for block, values, row_losses in stream if are_predicted else lanes.values(stream):
+        row_losses.to_residuals(values, lanes.intercepts, table, sums[0])
         add_transposed(block, values, sums[1:], lanes.is_single)
     return sums
 
 
 def _square(coef: Floats, table: Floats, share: float, n_cells: int, stream: Stream) -> Floats:
     square, terms = Square(len(coef), coef.dtype, share), np.zeros((n_cells, len(coef)))
-    for block, outcomes in stream:
+    for block, row_losses in stream:
         eta = block @ coef
-        square.add(block, outcomes.curvature(eta, table))
+        square.add(block, row_losses.curvature(eta, table))
         if n_cells:
-            outcomes.tally_terms(block, eta, terms)
+            row_losses.tally_terms(block, eta, terms)
     return np.vstack([square.total(), terms]) if n_cells else square.total()

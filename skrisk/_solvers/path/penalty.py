@@ -10,7 +10,10 @@ from skrisk._typing import Bools, Floats
 
 @dataclass(frozen=True)
 class Penalty:
-    """``alpha * sum(l1 * norm + l2 * norm ** 2 / 2)``; an infinite ``l1`` leaves a group out."""
+    """``alpha * sum(l1 * norm + l2 * norm ** 2 / (2 * scale))``, with the family's ``scale``.
+
+    An infinite ``l1`` leaves a group out.
+    """
 
     l1: Floats
     l2: Floats

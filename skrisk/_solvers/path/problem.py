@@ -73,6 +73,8 @@ class Problem:
         self.basis, self.penalty, self.max_iter = basis, penalty, max_iter
         self.low_precision = low_precision
         self._weights = penalty.kernel_weights()
+        # A ridge is measured in the family's scale, so that the outcome's units change nothing.
+        self._weights[1] /= basis.family.scale
         self._may_round = True
         self._is_large = len(basis.source) * basis.starts[-1] > _FLOAT32_CELLS
         self._whole_losses: dict[type, Loss] = {}
@@ -100,7 +102,7 @@ class Problem:
         """The smallest penalty that keeps every penalised group at zero."""
         penalised = ~self.penalty.is_free
         gradient_norms = np.asarray(self._gradient_norms(self._null[1]))[penalised]
-        gradient_norms[gradient_norms < 1e-12 * self.basis.variance] = 0
+        gradient_norms[gradient_norms < 1e-12 * self.basis.unit_gradient] = 0
         return float(np.max(gradient_norms / self.penalty.entry_weights[penalised], initial=0))
 
     def path(self, alphas: Floats, tol: float, is_enough: StopRule = never) -> Solutions:
@@ -127,9 +129,9 @@ class Problem:
 
     def _targets(self, alphas: Floats, tol: float) -> Floats:
         """Violations to reach, with room for rounding. A huge penalty excuses no large one."""
-        variance = self.basis.variance
-        targets = np.where(alphas > 0, 0.9 * tol * np.minimum(alphas, variance), 1e-11 * variance)
-        return np.maximum(targets, self.low_precision * _LOW_ERROR * variance)
+        unit = self.basis.unit_gradient
+        targets = np.where(alphas > 0, 0.9 * tol * np.minimum(alphas, unit), 1e-11 * unit)
+        return np.maximum(targets, self.low_precision * _LOW_ERROR * unit)
 
     def _fill(self, path: Solutions, targets: Floats, start: _Start, is_enough: StopRule) -> int:
         """Solve stretch after stretch of ``path``, keeping what passes the full check."""

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skrisk._solvers.families import Outcomes, Stream
+from skrisk._solvers.families import RowLosses, Stream
 from skrisk._solvers.kernels.squares import Square
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
 from skrisk._solvers.rows.unwritten import block_moments
 from skrisk._solvers.threads import in_order
-from skrisk._typing import Floats, Ints, Matrix
+from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A direction of a group with less variance than this is rounding error of collinear terms.
 _RANK_TOL = 1e-10
@@ -33,22 +33,24 @@ class NotFiniteError(ArithmeticError):
         self.term = term
 
 
-def moments(source: Source, outcomes: Outcomes, residuals: Floats) -> tuple[Floats, Floats, Floats]:
-    """Means, standard deviations, and covariances with residuals, outcome and two noises.
+def moments(
+    source: Source, row_losses: RowLosses, residuals: Floats, is_case: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """Means, standard deviations, and covariances with residuals, cases and two noises.
 
     Sums run over differences from a typical value, so a constant gives exactly zero and a large
     mean costs no digits.
     """
     size, rows = source.shape[1], range(len(source))
     if isinstance(source, SparseSource):
-        shift, probes = source.shift, _probes(outcomes, residuals, rows)
+        shift, probes = source.shift, _probes(row_losses, residuals, is_case, rows)
         with np.errstate(all="ignore"):
             sums = np.vstack([probes @ source.columns, probes[0] @ source.columns.power(2)])
         means = probes.sum(axis=1)
     else:
-        shift = source.typical(outcomes.weights)
+        shift = source.typical(row_losses.weights)
         blocks = Blocks(source, np.arange(size), shift, np.ones(size), float).for_vectors()
-        sums = blocks.total(partial(_sums, size + 1), outcomes, residuals, rows)
+        sums = blocks.total(partial(_sums, size + 1), row_losses, residuals, is_case, rows)
         means, sums = sums[:-1, 0], sums[:, 1:]
     if (broken := np.flatnonzero(~np.isfinite(sums[-1]))).size:
         raise NotFiniteError(int(broken[0]))
@@ -58,11 +60,11 @@ def moments(source: Source, outcomes: Outcomes, residuals: Floats) -> tuple[Floa
     return centre, np.where(sd > 1e-15 * np.abs(centre), sd, 0), covariances
 
 
-def _probes(outcomes: Outcomes, residuals: Floats, rows: range) -> Floats:
+def _probes(row_losses: RowLosses, residuals: Floats, is_case: Bools, rows: range) -> Floats:
     probes = np.empty((5, len(rows)))
-    probes[0], probes[1], probes[2] = outcomes.weights, residuals, outcomes.weights * outcomes.y
+    probes[0], probes[1], probes[2] = row_losses.weights, residuals, row_losses.weights * is_case
     probes[3:] = (np.random.default_rng(rows.start).random((2, len(rows))) - 0.5) * probes[0]
-    return probes * outcomes.unit
+    return probes * row_losses.unit
 
 
 def _sums(width: int, stream: Stream) -> Floats:
@@ -74,7 +76,7 @@ def _sums(width: int, stream: Stream) -> Floats:
 
 def orthonormal_groups(
     source: Source,
-    outcomes: Outcomes,
+    row_losses: RowLosses,
     centre: Floats,
     scale: Floats,
     term_labels: Ints,
@@ -92,7 +94,7 @@ def orthonormal_groups(
         members[group] = np.concatenate([own, others[is_varying[others]]])
     # Groups of one shape, by their own terms and all their terms, are solved together.
     shapes: dict[tuple[int, int], dict[int, Floats]] = defaultdict(dict)
-    for group, correlation in _correlations(source, members, centre, scale, outcomes):
+    for group, correlation in _correlations(source, members, centre, scale, row_losses):
         shapes[counts[group], len(correlation)][group] = correlation
     singles = np.flatnonzero(is_single)
     cells: list[tuple[Any, ...]] = [
@@ -124,7 +126,11 @@ def _cells(
 
 
 def _correlations(
-    source: Source, members: Mapping[int, Ints], centre: Floats, scale: Floats, outcomes: Outcomes
+    source: Source,
+    members: Mapping[int, Ints],
+    centre: Floats,
+    scale: Floats,
+    row_losses: RowLosses,
 ) -> Iterator[tuple[int, Floats]]:
     """Each group with the correlations of its terms."""
     is_apart = isinstance(source, DenseSource) and source.is_by_column
@@ -135,11 +141,11 @@ def _correlations(
             np.cumsum([0, *map(len, small.values())]),
         )
         blocks = Blocks(source, terms, centre, scale, float).unwritten()
-        halves = np.split(blocks.total(partial(_group_squares, edges), outcomes), edges[1:-1])
+        halves = np.split(blocks.total(partial(_group_squares, edges), row_losses), edges[1:-1])
         for group, half in zip(small, halves, strict=True):
             yield group, half[:, : len(half)] + np.tril(half[:, : len(half)], -1).T
     batches = list(_batches({at: own for at, own in members.items() if at not in small}))
-    grams = _grams(source, [terms for _, terms in batches], centre, scale, outcomes)
+    grams = _grams(source, [terms for _, terms in batches], centre, scale, row_losses)
     for (batch, terms), gram in zip(batches, grams, strict=True):
         correlation = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:])
         for group in batch:
@@ -164,22 +170,22 @@ def _batches(members: Mapping[int, Ints]) -> Iterator[tuple[list[int], Ints]]:
 
 
 def _grams(
-    source: Source, batches: list[Ints], centre: Floats, scale: Floats, outcomes: Outcomes
+    source: Source, batches: list[Ints], centre: Floats, scale: Floats, row_losses: RowLosses
 ) -> Iterable[Floats]:
     """The weighted square of each batch of standardised terms, with ones first."""
 
-    def squares(part: Source, outcomes: Outcomes) -> Iterator[Floats]:
+    def squares(part: Source, row_losses: RowLosses) -> Iterator[Floats]:
         def of_batch(terms: Ints) -> Floats:
             blocks = Blocks(part, terms, centre, scale, float)
-            return blocks.total(partial(_gram, blocks.width), outcomes, size=blocks.width**2)
+            return blocks.total(partial(_gram, blocks.width), row_losses, size=blocks.width**2)
 
         return in_order(of_batch, batches)
 
     if not (isinstance(source, PartitionedSource) and batches):
-        return squares(source, outcomes)
+        return squares(source, row_losses)
     # Partitions may have to be read from disk, so all batches share one pass.
     flat = source.partitions.total(
-        lambda *part: np.concatenate(list(squares(*part)), None), outcomes
+        lambda *part: np.concatenate(list(squares(*part)), None), row_losses
     )
     widths = np.array([len(terms) + 1 for terms in batches])
     return map(
@@ -189,8 +195,8 @@ def _grams(
 
 def _gram(width: int, stream: Stream) -> Floats:
     square = Square(width, float)
-    for block, outcomes in stream:
-        square.add(block, outcomes.weights * outcomes.unit)
+    for block, row_losses in stream:
+        square.add(block, row_losses.weights * row_losses.unit)
     return square.total()
 
 

@@ -107,7 +107,8 @@ class Wavefront:
         )
         rise, relief = losses - path.losses[lanes], self.penalties[lanes] - penalties
         # Rounding hides a small change of the loss, but not the gradients at both ends.
-        is_hidden = np.abs(rise - relief) < max(1e-9, 10 * self.loss.rounding) * losses
+        sizes = np.maximum(np.abs(losses), self.loss.variance * self.loss.scale**2)
+        is_hidden = np.abs(rise - relief) < max(1e-9, 10 * self.loss.rounding) * sizes
         rise[is_hidden] = np.sum((gradients + reached) * (trials - thetas), axis=1)[is_hidden] / 2
         # A model whose loss overflowed has NaN here, and is never better.
         is_better = (rise - relief <= 1e-14 * penalties) | (after == 0)
@@ -134,7 +135,7 @@ class Wavefront:
         limits = 0.3 * self.groups.limits(self.targets[lanes])
         limits = np.maximum(limits, self.inner_share * self.violations[lanes, None])
         trials = model.minimise(starts, gradients, path.alphas[lanes], limits)
-        longest = _LONGEST_STEP + np.abs(thetas).max(axis=1)
+        longest = _LONGEST_STEP * self.loss.scale + np.abs(thetas).max(axis=1)
         lengths = longest / np.maximum(longest, np.abs(trials - thetas).max(axis=1))
         lengths = (lengths * self.damping[lanes])[:, None]
         return np.where(lengths < 1, thetas + lengths * (trials - thetas), trials)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit, log_expit, ndtr
 
-from skrisk._solvers.families import Evaluation, Family, RowBlocks
+from skrisk._solvers.families import Evaluation, LogisticFamily, RowBlocks
 from skrisk._solvers.newton.ascent import ascend
 from skrisk._solvers.newton.maximum import Maximum
 from skrisk._typing import Floats
@@ -25,13 +25,12 @@ class _Evaluation(Evaluation):
 
 
 @dataclass(frozen=True)
-class _BiancoYohai(Family):
+class _BiancoYohai(LogisticFamily):
     """Minus the loss, in place of a log-likelihood."""
 
-    has_intercept = True
     c: float
 
-    def at(self, eta: Floats) -> Evaluation:
+    def evaluate(self, eta: Floats) -> Evaluation:
         sign, weights = 2 * self.y - 1, self.weights
         loss, pull, curvature = weights * np.array(_row_loss(sign * eta, self.c))
         return _Evaluation(-float(loss.sum()), sign * pull, curvature, pull * expit(sign * eta))

@@ -43,9 +43,17 @@ class Formulation:
             weights = (penalty.l1 + penalty.l2)[penalty.is_allowed & ~penalty.is_free]
             if weights.size and self.sample_size > self.basis.starts[-1]:
                 # In a large cohort, criteria choose far below 1% of a strong factor's entry.
-                noise = np.sqrt(self.basis.variance / self.sample_size) / np.median(weights)
+                variance = self.basis.variance * self.basis.family.null_dispersion
+                noise = np.sqrt(variance / self.sample_size) / np.median(weights)
                 min_ratio = float(np.clip(0.5 * noise / top, 1e-20, min_ratio))
         return np.asarray(top * np.geomspace(1, min_ratio, count))
+
+    def deviances(self, losses: Floats) -> Floats:
+        """From mean losses, up to a constant. Each model is given the dispersion that suits it."""
+        if not self.basis.family.has_dispersion:
+            return 2 * self.sample_size * losses
+        # Below this share, what is left of the loss may be rounding.
+        return self.sample_size * np.log(np.maximum(losses / (self.basis.null_loss or 1), 1e-12))
 
     @property
     def fixed_df(self) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skrisk._solvers.families.base import Outcomes
+from skrisk._solvers.families.base import RowLosses
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._solvers.kernels.vectors import EXPONENT_LIMITS, length, load, store, zeros
@@ -17,7 +17,7 @@ _CASES = 1
 
 
 @dataclass(frozen=True, eq=False)
-class CoxOutcomes(Outcomes):
+class CoxLosses(RowLosses):
     """The cells are those of ``RiskSets``, and 0 for a row that is never at risk."""
 
     exits: Ints

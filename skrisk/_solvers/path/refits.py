@@ -1,0 +1,59 @@
+"""Unpenalised fits of several sets of coordinates, found together in a few passes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skrisk._solvers.newton.ascent import Point, ascend_together, cholesky
+from skrisk._solvers.path.basis import Basis
+from skrisk._solvers.path.loss import Loss
+from skrisk._typing import Bools, Floats, Ints
+
+# Under separation the loss never stops falling, but by then it is all but zero.
+_MOST_STEPS = 60
+# The Hessian only sets first directions, which this many rows a coordinate do well enough.
+_ROWS_PER_COORDINATE = 200
+# Coordinates are standardised, so this is a large change in a linear predictor.
+_LONGEST_STEP = 3.0
+
+
+def refit_losses(
+    basis: Basis, supports: Bools, starts: Floats, tol: float, dtype: type = float
+) -> Floats:
+    """Each row of ``supports`` marks groups; return their least mean loss, to about ``tol``."""
+    is_free = np.insert(np.repeat(supports, basis.sizes, axis=1), 0, True, axis=1)
+    places = np.flatnonzero(is_free.any(axis=0))
+    loss = Loss(basis, places[1:] - 1, dtype, keep=True)
+    thetas, owns = starts[:, places], [np.flatnonzero(row[places]) for row in is_free]
+    share = min(1.0, _ROWS_PER_COORDINATE * loss.size / len(basis.source))
+    hessian = loss.hessian(thetas[len(thetas) // 2], share).astype(float)
+    hessian += max(1e-9, loss.rounding) * basis.variance * np.eye(loss.size)
+    return refit(loss, thetas, owns, hessian, tol)[1]
+
+
+def refit(
+    loss: Loss, thetas: Floats, owns: Sequence[Ints], hessian: Floats, tol: float
+) -> tuple[Floats, Floats]:
+    """Minimise each model over its ``owns`` places; return the models and their losses.
+
+    All start from one ``hessian``, which each corrects for itself.
+    """
+    thetas, roots = thetas.copy(), [cholesky(hessian[np.ix_(own, own)]) for own in owns]
+
+    def points(models: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
+        for at, coef in zip(models, coefs, strict=True):
+            thetas[at, owns[at]] = coef
+        found = zip(models, coefs, *loss.evaluate(thetas[list(models)]), strict=True)
+        return [
+            Point(coef, -value, -slope[owns[at]], roots[at]) for at, coef, value, slope in found
+        ]
+
+    def limit(_: Floats, step: Floats) -> float:
+        return min(1.0, _LONGEST_STEP * loss.scale / float(np.abs(step).max()))
+
+    starts = points(range(len(owns)), [x[own] for x, own in zip(thetas, owns, strict=True)])
+    options = {"tol": tol, "max_iter": _MOST_STEPS, "memory": _MOST_STEPS, "limit": limit}
+    ends = [end for end, _ in ascend_together(points, starts, **options)]
+    for theta, own, end in zip(thetas, owns, ends, strict=True):
+        theta[own] = end.coef
+    return thetas, -np.array([end.value for end in ends])
