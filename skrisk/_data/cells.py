@@ -70,16 +70,12 @@ class Cells:
     order: tuple[str, ...] | None = None
 
 
-class _NoVariableError(NotAVariableError, OpenQuestionsError):
-    pass
-
-
 def date_error(name: str) -> InputError:
     advice = (
         "Convert it to a number, such as age or days since entry, or drop it. Follow-up is the "
         "last date minus the first."
     )
-    return _NoVariableError.of(Question(name, "date", "holds dates or times", advice=advice))
+    return NotAVariableError.of(Question(name, "date", "holds dates or times", advice=advice))
 
 
 def unreadable(name: str, seen: str, advice: str, *answers: Answer) -> InputError:
@@ -87,7 +83,7 @@ def unreadable(name: str, seen: str, advice: str, *answers: Answer) -> InputErro
 
 
 def no_variable(name: str, seen: str, advice: str) -> InputError:
-    return _NoVariableError.of(Question(name, "cells", seen, advice=advice))
+    return NotAVariableError.of(Question(name, "cells", seen, advice=advice))
 
 
 def as_numeric(name: str, values: Floats) -> Numeric:
@@ -269,7 +265,7 @@ def _id_error(name: str, count: int, n_rows: int) -> InputError:
         Answer("it is a factor", "categorical_features", [name]),
     )
     advice = f"Drop it or make it the index.{separator_hint([name])}"
-    return _NoVariableError.of(Question(name, "id", seen, answers, advice))
+    return NotAVariableError.of(Question(name, "id", seen, answers, advice))
 
 
 def _too_many_levels_error(name: str, count: int) -> InputError:
