@@ -14,6 +14,7 @@ from skrisk._options.tables import (
     ExposureOptions,
     FollowUpOptions,
     HazardRatioOptions,
+    ImputationOptions,
     MatchedOptions,
     MissingOptions,
     OddsRatioOptions,

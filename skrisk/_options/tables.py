@@ -139,11 +139,18 @@ class MatchedOptions(TypedDict, total=False):
     ]
 
 
-class CoxOptions(FollowUpOptions, total=False):
+class StrataOptions(FollowUpOptions, total=False):
     strata: Annotated[
         Columns | None,
         Option("str, int or list", "Columns whose levels each have their own baseline hazard."),
     ]
+
+
+class ImputationOptions(StrataOptions, MatchedOptions, total=False):
+    pass
+
+
+class CoxOptions(StrataOptions, total=False):
     ties: Annotated[
         str, Option('{"efron", "breslow"}', "How tied event times are handled.", "efron")
     ]

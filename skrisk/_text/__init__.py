@@ -2,7 +2,7 @@
 
 from skrisk._text.files import replacing, require_writable, writable_file
 from skrisk._text.messages import listing, text_width, warn, without_values
-from skrisk._text.notes import Notes
+from skrisk._text.notes import Noted, Notes, issued
 from skrisk._text.numbers import (
     format_interval,
     format_mean,

@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
 
 from skrisk._text.messages import warn
 
+_Result = TypeVar("_Result")
 _ABOUT_CODE = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ResourceWarning)
 _MOST_IN_A_WARNING = 3
 
@@ -50,3 +52,13 @@ class Notes:
                     warn(str(warning.message), warning.category)
                 else:
                     self.add(str(warning.message), warning.category)
+
+
+#: A result with its notes, of which none has been issued as a warning.
+Noted: TypeAlias = tuple[_Result, Notes]
+
+
+def issued(result: _Result, notes: Notes) -> _Result:
+    """The result of a public function, after the warnings that its notes deserve."""
+    notes.issue()
+    return result

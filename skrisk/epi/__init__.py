@@ -3,8 +3,7 @@
 from skrisk._inference import ChiSquare
 from skrisk._text import format_interval, format_p
 from skrisk.epi._descriptive.baseline import baseline_table, left_out_table
-from skrisk.epi._descriptive.proportions import proportion_difference
-from skrisk.epi._descriptive.rates import rate_table
+from skrisk.epi._descriptive.crude import proportion_difference, rate_table
 from skrisk.epi._exposure.dose_response import DoseResponse, dose_response
 from skrisk.epi._exposure.exposure_table import exposure_table
 from skrisk.epi._exposure.standardized import standardized_risks
@@ -19,8 +18,12 @@ from skrisk.epi._scores.points import PointsTable, points_table
 from skrisk.epi._stratified.analysis import stratified_analysis
 from skrisk.epi._stratified.counts import OddsRatio
 from skrisk.epi._stratified.result import StratifiedAnalysis
-from skrisk.epi._survival.cumulative_incidence import CumulativeIncidence, cumulative_incidence
-from skrisk.epi._survival.kaplan_meier import KaplanMeier, kaplan_meier
+from skrisk.epi._survival.estimators import (
+    CumulativeIncidence,
+    KaplanMeier,
+    cumulative_incidence,
+    kaplan_meier,
+)
 
 __all__ = [
     "ChiSquare",

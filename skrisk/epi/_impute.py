@@ -1,15 +1,26 @@
-"""Multiple imputation of a table, as a sequence of completed frames."""
+"""Multiple imputation of a table, as a sequence of completed frames; and reading such frames."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Self, overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self, Unpack, overload
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import Column, Factor, MissingCodes, Numeric, References, Table, refilled
-from skrisk._imputation import Imputations, Skipped, fill_skipped, impute_cohort
+from skrisk._data import Column, Factor, Numeric, Table, refilled
+from skrisk._imputation import (
+    Chains,
+    Completed,
+    Skipped,
+    fill_skipped,
+    find_skipped,
+    imputation_notes,
+    impute_cohort,
+)
+from skrisk._options import ImputationOptions, documented
+from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike
 from skrisk.exceptions import InputError
 
@@ -30,16 +41,16 @@ class ImputedData(Sequence[TableLike]):
         What was imputed, and which blanks were taken not to apply.
     """
 
-    def __init__(self, table: Table, imputations: Imputations, counts: int | None) -> None:
-        cohort = imputations.cohort
-        self._imputations = imputations
+    def __init__(self, table: Table, chains: Chains, counts: int | None) -> None:
+        self._chains, cohort = chains, chains.cohort
         self._position = {name: position for position, name in enumerate(table.names)}
         self._filled = set(table.names)
-        self.n_missing: pd.Series = pd.Series(imputations.n_missing, name="n_missing", dtype=int)
-        self.skipped: list[Skipped] = imputations.skipped
-        self.notes: list[str] = imputations.notes + [
-            f"{note} They stay in the frames as they were." for note in cohort.counts.notes()
-        ]
+        self.n_missing: pd.Series = pd.Series(chains.n_missing, name="n_missing", dtype=int)
+        self.skipped: list[Skipped] = chains.skipped
+        n_imputations = len(self) if chains.n_missing else 1
+        self.notes: list[str] = imputation_notes(
+            chains.skipped, chains.n_missing, n_imputations
+        ) + [f"{note} They stay in the frames as they were." for note in cohort.counts.notes()]
         # Rows with counts have been split, so that each person gets values of their own.
         copies = np.bincount(cohort.rows, minlength=table.n_rows)
         rows = np.repeat(np.arange(table.n_rows), np.maximum(copies, 1))
@@ -52,7 +63,7 @@ class ImputedData(Sequence[TableLike]):
 
     def _not_asked(self, table: Table, rows: Ints) -> tuple[dict[int, Floats], dict[int, Ints]]:
         """The numbers, and for factors the donors, that fill the blanks which do not apply."""
-        given, skipped = self._imputations.cohort.columns, self._imputations.skipped
+        given, skipped = self._chains.cohort.columns, self.skipped
         numbers, donors, names = {}, {}, {x.column for x in skipped}
         for before, after in zip(given, fill_skipped(given, skipped), strict=True):
             if after.name not in names:
@@ -82,7 +93,7 @@ class ImputedData(Sequence[TableLike]):
         return sources
 
     def __len__(self) -> int:
-        return len(self._imputations)
+        return len(self._chains.seeds)
 
     @overload
     def __getitem__(self, index: int) -> TableLike: ...
@@ -91,9 +102,14 @@ class ImputedData(Sequence[TableLike]):
     def __getitem__(self, index: int | slice) -> TableLike:
         if isinstance(index, slice):
             return [self[at] for at in range(len(self))[index]]
-        drawn = self._imputations.donors(index).items()
+        chains = self._chains
+        drawn = zip(
+            chains.imputed, chains.missing, chains.donors(range(len(self))[index]), strict=True
+        )
         donors = (
-            (self._position[x], self._sources(*rows)) for x, rows in drawn if x in self._filled
+            (self._position[x.name], self._sources(*rows))
+            for x, *rows in drawn
+            if x.name in self._filled
         )
         return refilled(self._table, donors, {})
 
@@ -119,9 +135,10 @@ class ImputedData(Sequence[TableLike]):
         A factor's are those of its levels' positions. Columns with fewer than five imputed cells
         are left out.
         """
-        return self._imputations.chains
+        return self._chains.traces()
 
 
+@documented()
 def impute(
     data: TableLike,
     outcome: ColumnKey,
@@ -133,26 +150,16 @@ def impute(
     n_sweeps: int | str = "auto",
     splines: Columns | None = None,
     interactions: Iterable[Sequence[ColumnKey]] | None = None,
-    event: object = None,
-    censored: object = None,
-    entry: ColumnKey | None = None,
-    strata: Columns | None = None,
-    matched: ColumnKey | None = None,
-    weights: ColumnKey | None = None,
-    counts: ColumnKey | None = None,
-    cluster: ColumnKey | None = None,
-    survey_strata: ColumnKey | None = None,
-    missing_codes: MissingCodes | None = None,
-    categorical_features: Columns | None = None,
-    reference: References | None = None,
     random_state: Seed = 0,
     verbose: bool = False,
+    **options: Unpack[ImputationOptions],
 ) -> ImputedData:
     """Complete a table several times by chained equations, assuming values are missing at random.
 
-    Numbers are imputed by predictive mean matching, and factors and flags are drawn from logistic
-    or multinomial models. Each model holds the outcome and the other columns, with the bends and
-    interactions that the data show. Blanks that mean "does not apply" get one fixed value.
+    Continuous variables are imputed by predictive mean matching, and factors and flags are drawn
+    from logistic or multinomial models. Each model holds the outcome and the other columns, with
+    the non-linearities and interactions that the data show. Blanks that mean "does not apply" get
+    one fixed value. Rows with ``counts`` come back split into people.
 
     Parameters
     ----------
@@ -178,14 +185,6 @@ def impute(
         Numbers that the analysis fits as curves, whose bends then predict even if they are slight.
     interactions : list of pairs of str, optional
         Likewise, the interactions of the analysis.
-    event, censored, entry, strata, matched
-        As in the ratio tables.
-    weights, counts, cluster, survey_strata : str, optional
-        The study's design, as in the tables. Rows with ``counts`` come back split into people.
-    missing_codes : dict, optional
-        By column, the values that stand for a missing one; an empty list says that none does.
-    categorical_features : list of str, optional
-        Integer-coded factors.
     reference : dict, optional
         By factor, its reference level, which rows get where it does not apply.
     random_state : int, RandomState or None, default=0
@@ -221,26 +220,11 @@ def impute(
             *table.positions(auxiliary, "auxiliary"),
         ]
     cohort = Cohort.from_roles(
-        table.source,
-        outcome=outcome,
-        event=event,
-        time=time,
-        entry=entry,
-        censored=censored,
-        features=features,
-        strata=strata,
-        matched=matched,
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        survey_strata=survey_strata,
-        missing_codes=missing_codes,
-        categorical_features=categorical_features,
-        reference=reference,
+        table.source, outcome=outcome, time=time, features=features, **options
     )
     cohort.require_cases()
     _among_features(table, cohort, auxiliary, "auxiliary")
-    imputations = impute_cohort(
+    chains = Chains(
         cohort,
         splines=_curved(table, cohort, splines),
         interactions=[_pair(table, cohort, pair) for pair in interactions or ()],
@@ -249,11 +233,65 @@ def impute(
         random_state=random_state,
         verbose=verbose,
     )
-    imputations.prepare()
-    table = table.declaring(None, None, missing_codes)
-    return ImputedData(
-        table, imputations, None if counts is None else table.position(counts, "counts")
-    )
+    chains.run(chains.n_kept)
+    table, counts = table.declaring(None, None, options["missing_codes"]), options["counts"]
+    return ImputedData(table, chains, None if counts is None else table.position(counts, "counts"))
+
+
+def read_completed(
+    data: TableLike | Sequence[TableLike],
+    *,
+    missing: str = "impute",
+    splines: Callable[[Cohort], Iterable[str]] = lambda cohort: (),
+    interactions: Iterable[Sequence[str]] = (),
+    **roles: Any,
+) -> Completed:
+    """Read one table or completed ones. The imputation allows for splines and interactions."""
+    if not (isinstance(missing, str) and missing in ("impute", "drop")):
+        raise InputError(f"missing must be 'impute' or 'drop', not {missing!r}.")
+    if are_frames(data):
+        return _read_frames(data, missing, roles)
+    cohort = Cohort.from_roles(data, **roles)
+    if missing == "drop":
+        return Completed(cohort.complete())
+    return impute_cohort(cohort, splines=splines(cohort), interactions=interactions)
+
+
+def are_frames(data: object) -> bool:
+    """Whether these are several tables, rather than one table or a list of its rows."""
+    if isinstance(data, str | ImputedData) or not isinstance(data, Sequence):
+        return isinstance(data, ImputedData)
+    return len(data) > 0 and len(getattr(data[0], "shape", ())) == 2
+
+
+def first_table(data: TableLike | Sequence[TableLike]) -> Table:
+    """The table by which columns are named."""
+    return Table(data[0] if are_frames(data) else data, "data")
+
+
+def _read_frames(frames: Sequence[TableLike], missing: str, roles: dict[str, Any]) -> Completed:
+    skipped = list(frames.skipped) if isinstance(frames, ImputedData) else []
+    roles = {key: list(x) if isinstance(x, Iterator) else x for key, x in roles.items()}
+
+    def read(at: int) -> Cohort:
+        cohort = Cohort.from_roles(frames[at], **roles)
+        if missing == "impute" and any(x.missing.any() for x in cohort.columns):
+            columns = [*cohort.columns, *cohort.groups.get("by", ())]
+            skipped.extend([] if at else find_skipped(columns, cohort.weights.values))
+            own = [x for x in skipped if {x.column, x.gate} <= {each.name for each in columns}]
+            cohort = cohort.with_columns(fill_skipped(columns, own)[: cohort.table.n_columns])
+            if incomplete := [column.name for column in cohort.columns if column.missing.any()]:
+                raise InputError(
+                    f"Completed frame {at + 1} still has missing values in {listing(incomplete)}. "
+                    "Impute them too, or leave those rows out with missing='drop'."
+                )
+        return cohort.complete()
+
+    completed = Completed.of(map(read, range(len(frames))))
+    if not isinstance(frames, ImputedData):
+        completed.require_shared_cells()
+    completed = replace(completed, skipped={x.column: x for x in skipped})
+    return completed.select(completed.base.table.names)
 
 
 def _among_features(

@@ -1,33 +1,20 @@
 """A cohort as one or several complete ones, each made when it is asked for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Column, NotAVariableError, Table, shaped_like, stored_cells
-from skrisk._imputation import impute_cohort
+from skrisk._imputation import Completed, impute_cohort
 from skrisk._typing import TableLike
 from skrisk.exceptions import InputError
 
 # So many cases and controls show whether a column is the outcome.
 _PREVIEW = 200
-
-
-@dataclass(frozen=True, eq=False)
-class _Lazy(Sequence[Cohort]):
-    items: Sequence[Any]
-    read: Callable[[Any], Cohort]
-    first: Cohort
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, number: Any) -> Any:
-        return self.read(self.items[number]) if number else self.first
 
 
 def completed_cohorts(
@@ -37,14 +24,14 @@ def completed_cohorts(
     if isinstance(X, Sequence) and len(X) and len(getattr(head := X[0], "shape", ())) == 2:
         first = read(_chosen(head, features))
         _refuse_outcome(first)
-        return _Lazy(X, partial(_like, first, read, features), first)
+        others = (_like(first, read, features, X[at]) for at in range(1, len(X)))
+        if not _readable(first):
+            return [first, *others]
+        return Completed.of(chain([first], others)).then(partial(_as_given, first.table))
     cohort = read(_chosen(X, features))
-    if cohort.table.is_sparse or not any(column.missing.any() for column in _readable(cohort)):
+    if not any(column.missing.any() for column in _readable(cohort)):
         return [cohort]
-    imputations = impute_cohort(cohort, random_state=seed)
-    return _Lazy(
-        imputations, partial(_as_given, cohort.table), _as_given(cohort.table, imputations[0])
-    )
+    return impute_cohort(cohort, random_state=seed).then(partial(_as_given, cohort.table))
 
 
 def _chosen(X: TableLike, features: Columns | None) -> Table:
@@ -78,9 +65,9 @@ def _like(
 
 
 def _readable(cohort: Cohort) -> list[Column]:
-    """No column if some are IDs, dates or free text: such a table is for the estimator to read."""
+    """None of a table that is sparse or has IDs, dates or free text: the estimator reads that."""
     try:
-        return cohort.columns
+        return [] if cohort.table.is_sparse else cohort.columns
     except NotAVariableError:
         return []
 

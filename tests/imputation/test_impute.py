@@ -7,7 +7,7 @@ import pytest
 from benchmarks.simulations import cohorts
 from benchmarks.simulations.missing import SCENARIOS, Scenario, analyse, pooled, summary
 from skrisk import epi
-from skrisk._imputation import imputations
+from skrisk._imputation import chains
 from skrisk.exceptions import InputError
 from tests.r_reference import each_case, load
 
@@ -72,8 +72,8 @@ def test_frames_repeat_and_do_not_follow_later_changes(monkeypatch):
     expected = list(epi.impute(data, "y", n_imputations=3))
     assert expected[0].index.equals(data.index)
     assert not epi.impute(data, "y", random_state=1)[0].equals(expected[0])
-    monkeypatch.setattr(imputations, "_FEWEST_KEPT_BYTES", 0)
-    monkeypatch.setattr(imputations, "_KEPT_BYTES_PER_CELL", 0)
+    monkeypatch.setattr(chains, "_FEWEST_KEPT_BYTES", 0)
+    monkeypatch.setattr(chains, "_KEPT_BYTES_PER_CELL", 0)
     frames, first = (result := epi.impute(data, "y", n_imputations=3)), result[0]
     data.iloc[:, 0] = first.iloc[:, 0] = first.iloc[:, -1] = 0
     assert frames[-1].equals(expected[2])

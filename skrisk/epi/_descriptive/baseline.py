@@ -1,5 +1,6 @@
 """Table 1: describe each variable by group."""
 
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from itertools import product
@@ -13,8 +14,8 @@ from skrisk._data import Column, Factor
 from skrisk._options import TableOptions, documented
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._terms import require_distinct_terms
-from skrisk._text import listing
-from skrisk._typing import TableLike
+from skrisk._text import Noted, Notes, issued, listing
+from skrisk._typing import Bools, TableLike
 from skrisk.epi._descriptive import totals as _totals
 from skrisk.epi._descriptive.describe import STATISTICS, Describer
 
@@ -67,8 +68,7 @@ def baseline_table(
     cohort = Cohort.from_roles(
         data, features=features, indicators=True, groups={"by": by}, **options
     )
-    cohort = cohort.complete(cohort.groups["by"])
-    return _tabulate(cohort, cohort.grouping("by"))
+    return issued(*tabulate_baseline(cohort))
 
 
 @documented()
@@ -104,13 +104,20 @@ def left_out_table(
     """
     read = partial(Cohort.from_roles, data, indicators=True, **options)
     cohort = read(features=required)
-    groups = Factor(
-        "rows", 1 - is_complete(cohort.columns, cohort.n_rows), ("analysed", "left out")
-    )
-    return _tabulate(cohort if features is None else read(features=features), groups)
+    is_analysed = is_complete(cohort.columns, cohort.n_rows)
+    described = cohort if features is None else read(features=features)
+    return issued(*tabulate_left_out(described, is_analysed))
 
 
-def _tabulate(cohort: Cohort, groups: Factor) -> pd.DataFrame:
+def tabulate_left_out(cohort: Cohort, is_analysed: Bools) -> Noted[pd.DataFrame]:
+    groups = Factor("rows", 1 - is_analysed, ("analysed", "left out"))
+    return tabulate_baseline(replace(cohort, groups={"by": (groups,)}))
+
+
+def tabulate_baseline(cohort: Cohort) -> Noted[pd.DataFrame]:
+    """Table 1 of the features, by the cohort's groups ``by``."""
+    cohort = cohort.complete(cohort.groups.get("by", ()))
+    groups = cohort.grouping("by")
     rows = [(*row, column.name) for column in cohort.columns for row in _rows(column)]
     index = pd.Index([term for term, _, _ in rows], name="term")
     require_distinct_terms(index)
@@ -139,9 +146,9 @@ def _tabulate(cohort: Cohort, groups: Factor) -> pd.DataFrame:
         "weighted": not cohort.weights.are_frequencies,
         "variables": {term: name for term, _, name in rows},
         "levels": {term: level for term, level, _ in rows if level is not None},
-        "notes": _notes(describe),
+        "notes": list(notes := _notes(describe)),
     }
-    return table
+    return table, notes
 
 
 def _rows(column: Column) -> list[tuple[str, str | None]]:
@@ -151,14 +158,13 @@ def _rows(column: Column) -> list[tuple[str, str | None]]:
     return [(f"{column.name}[{level}]", level) for level in column.levels]
 
 
-def _notes(describe: Describer) -> list[str]:
-    cohort, notes = describe.cohort, _totals.design_notes(describe.cohort)
+def _notes(describe: Describer) -> Notes:
+    cohort, notes = describe.cohort, Notes()
     if n_left_out := cohort.counts.rows_left_out:
-        notes.insert(
-            0, f"Left out {n_left_out:,} row(s) in which {describe.groups.name} is missing."
-        )
+        notes.add(f"Left out {n_left_out:,} row(s) in which {describe.groups.name} is missing.")
+    notes.extend(_totals.design_notes(cohort))
     if large := [column.name for column in cohort.columns if describe.is_too_large(column)]:
-        notes.append(
+        notes.add(
             f"No standard errors or test for {listing(large)}: under a design, levels times groups "
             f"may be at most {_totals.MAX_CELLS:,}."
         )

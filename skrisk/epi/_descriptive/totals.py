@@ -5,22 +5,29 @@ from scipy import sparse
 
 from skrisk._cohort import Cohort
 from skrisk._inference import ChiSquare, Estimates
+from skrisk._text import Notes
 from skrisk._typing import Floats, Ints
 
 #: The covariance of a table's cells is a square matrix of them all.
 MAX_CELLS = 2_000
-WEIGHTED_NOTE = "Counts are of the participants; all other figures are weighted."
 
 
-def design_notes(cohort: Cohort) -> list[str]:
+def design_notes(cohort: Cohort) -> Notes:
     """Say how weights and clusters enter a descriptive table."""
-    notes = [] if cohort.weights.are_frequencies else [WEIGHTED_NOTE]
+    notes = Notes()
+    if not cohort.weights.are_frequencies:
+        notes.add("Counts are of the participants; all other figures are weighted.")
     if cohort.sampling.is_complex:
-        notes.append(
+        notes.add(
             f"Intervals and tests allow for the design, which has {cohort.sampling.df:,} degrees "
             "of freedom."
         )
     return notes
+
+
+def cohort_notes(cohort: Cohort) -> Notes:
+    """Also say, first, how many rows were left out."""
+    return Notes(dict.fromkeys([*cohort.counts.notes(), *design_notes(cohort)]))
 
 
 def cell_totals(cohort: Cohort, cells: Ints, n_cells: int) -> Estimates:

@@ -10,7 +10,8 @@ from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._terms import Bands, Distribution, FactorTerm, read_values
 from skrisk._typing import ColumnKey, TableLike
-from skrisk.epi._regression.analysis import Analysis, first_table
+from skrisk.epi._impute import first_table
+from skrisk.epi._regression.analysis import Analysis
 from skrisk.exceptions import InputError
 
 

@@ -1,8 +1,8 @@
 """The adjusted ratio along the whole range of a numeric exposure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Unpack
+from dataclasses import asdict, dataclass, field
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,10 @@ from skrisk._cohort import Columns, RowCounts
 from skrisk._data import Numeric
 from skrisk._options import ExposureOptions, documented
 from skrisk._terms import Distribution, SplineTerm, read_values
-from skrisk._text import Notes
+from skrisk._text import Noted, Notes, issued
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value
 from skrisk.epi._regression.analysis import Analysis
-from skrisk.epi._regression.layout import by_subgroup, stacked
 from skrisk.epi._regression.model import Model
 from skrisk.epi._regression.nonlinearity import curve_note, curves_of, find_curves, shared_curves
 
@@ -108,7 +107,18 @@ def dose_response(
     name, models = name_columns(data, exposure, {"": adjust}, options)
     names = [*models[""], name]
     analysis = Analysis.read(data, outcome=outcome, features=names, curved=[name], **options)
-    found, spline, notes = distribution(analysis, name), analysis.curves[name], Notes()
+    return issued(*fit_dose_response(analysis, name, models[""], at, against))
+
+
+def fit_dose_response(
+    analysis: Analysis,
+    name: str,
+    adjust: Sequence[str],
+    at: VectorLike | None = None,
+    against: float | None = None,
+) -> Noted[DoseResponse]:
+    analysis, names, notes = analysis.with_spline(name), [*adjust, name], analysis.notes()
+    found, spline = distribution(analysis, name), analysis.curves[name]
     assert found is not None
     median, lowest, highest = found.quantiles([0.5, *_SHOWN_SHARES]).tolist()
     if lowest == highest:
@@ -128,20 +138,20 @@ def dose_response(
             notes.add(f"Beyond the observed values of {name!r} the curve is an extrapolation.")
         return _curve(model, spline, values, against)
 
-    curve = stacked(analysis, by_subgroup(analysis, tabulate, notes))
-    tests = {key: pd.Series(p) if analysis.is_split else p for key, p in curve.attrs.items()}
-    attrs = analysis.attrs(notes)
-    curve.attrs |= {"exposure": name, "against": against, **attrs}
-    return DoseResponse(
-        **{key: value for key, value in attrs.items() if key != "notes"},
-        **tests,
+    shared: dict[str, Any] = {"exposure": name, "against": against, "measure": analysis.measure}
+    curve = analysis.tabulate(tabulate, notes, **shared)[0]
+    tests = {key: curve.attrs[key] for key in ("overall_p", "bend_p")}
+    result = DoseResponse(
+        **asdict(analysis.cohort.counts),
+        **{key: pd.Series(p) if analysis.is_split else p for key, p in tests.items()},
+        **shared,
         curve=curve,
-        exposure=name,
-        against=against,
         knots=tuple(spline.knots.tolist()),
-        adjust=tuple(names[:-1]),
+        adjust=tuple(adjust),
         distribution=_histogram(found, lowest, highest),
+        n_imputations=len(analysis.completed),
     )
+    return result, notes
 
 
 def _extrapolates(analysis: Analysis, name: str, values: Floats) -> bool:

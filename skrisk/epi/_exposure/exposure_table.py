@@ -11,11 +11,11 @@ from skrisk._cohort import Columns
 from skrisk._data import Column, Factor
 from skrisk._options import ExposureOptions, documented
 from skrisk._terms import FEW_VALUES, Bands, MainTerm, Values
-from skrisk._text import Notes, listing
+from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value, with_bands
 from skrisk.epi._regression.analysis import Analysis
-from skrisk.epi._regression.layout import Layout, by_subgroup, stacked
+from skrisk.epi._regression.layout import Layout
 from skrisk.epi._regression.nonlinearity import curve_note, shared_curves
 from skrisk.exceptions import InputError
 
@@ -73,7 +73,19 @@ def exposure_table(
     name, models = name_columns(data, exposure, _models(adjust), options)
     features = list(dict.fromkeys([*(x for names in models.values() for x in names), name]))
     analysis = Analysis.read(data, outcome=outcome, features=features, **options)
-    notes = Notes()
+    return issued(*tabulate_exposure(analysis, name, models, quantiles, cuts, against))
+
+
+def tabulate_exposure(
+    analysis: Analysis,
+    name: str,
+    models: Mapping[str, Sequence[str]],
+    quantiles: int | VectorLike | None = None,
+    cuts: VectorLike | None = None,
+    against: float | None = None,
+) -> Noted[pd.DataFrame]:
+    """``models`` has each model's other columns by its title. The crude one is added."""
+    notes, models = analysis.notes(), {CRUDE: (), **models}
     analysis, scores = _with_levels(analysis, name, quantiles, cuts, against, notes)
     layout = Layout([analysis.terms[name]], {})
     models = {title: analysis.completed.with_gates([*x, name])[:-1] for title, x in models.items()}
@@ -93,9 +105,8 @@ def exposure_table(
             tables[title] = described.join(ratios).assign(trend_p=trend_p)
         return pd.concat(tables, names=["model"])
 
-    table = stacked(analysis, by_subgroup(analysis, tabulate, notes))
-    table.attrs = layout.attrs | {"exposure": name, "models": models} | analysis.attrs(notes)
-    return table
+    attrs = layout.attrs | {"exposure": name, "models": models, "measure": analysis.measure}
+    return analysis.tabulate(tabulate, notes, **attrs)
 
 
 def _models(adjust: Any) -> dict[str, Any]:
@@ -122,7 +133,7 @@ def _with_levels(
                 f"quantiles, cuts and against are for a number, but {name!r} is a factor. Leave "
                 "them out, and choose its reference level with reference=."
             )
-        return analysis, _factor_scores(analysis.cohort.columns[-1], notes)
+        return analysis, _factor_scores(analysis.cohort.select([name]).columns[0], notes)
     if quantiles is not None and cuts is not None:
         raise InputError("Give quantiles or cuts, not both.")
     if name in analysis.declared:

@@ -14,12 +14,13 @@ from skrisk._inference import Estimates, Fit
 from skrisk._options import ExposureOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, FactorTerm, ModelTerms, read_values
-from skrisk._text import Notes
+from skrisk._text import Noted, Notes, issued
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
 from skrisk.epi._exposure.mean_risks import cox_risks, logistic_risks
-from skrisk.epi._regression.analysis import Analysis, first_table
-from skrisk.epi._regression.layout import Layout, by_subgroup, stacked
+from skrisk.epi._impute import first_table
+from skrisk.epi._regression.analysis import Analysis
+from skrisk.epi._regression.layout import Layout
 from skrisk.epi._regression.model import unknown
 from skrisk.epi._regression.nonlinearity import curve_note, shared_curves
 from skrisk.exceptions import AliasedTermsWarning, InputError
@@ -88,9 +89,21 @@ def standardized_risks(
         raise InputError(
             "Matched sets have no risks, as their cases were chosen. Use exposure_table."
         )
-    names, notes = [*models[""], name], Notes()
+    names = [*models[""], name]
     pairs = _read_pairs(data, interactions, names)
     analysis = Analysis.read(data, outcome=outcome, features=names, interactions=pairs, **options)
+    return issued(*standardize_risks(analysis, name, models[""], at, start, horizon))
+
+
+def standardize_risks(
+    analysis: Analysis,
+    name: str,
+    adjust: Sequence[str],
+    at: VectorLike | None = None,
+    start: float | None = None,
+    horizon: float | None = None,
+) -> Noted[pd.DataFrame]:
+    names, notes = [*adjust, name], analysis.notes()
     window = _read_window(analysis.cohort, start, horizon)
     # Unlike ratios, mean risks gain nothing from shrinkage where cases are few.
     analysis, values = _with_settings(replace(analysis, is_plain=True), name, at)
@@ -101,11 +114,8 @@ def standardized_risks(
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
         return _Standardizer(subgroup, name, values, window, notes).table(names, curved)
 
-    table = stacked(analysis, by_subgroup(analysis, tabulate, notes))
     times = {} if window is None else {"start": max(window[0], 0.0), "horizon": window[1]}
-    table.attrs |= {"exposure": name, "adjust": names[:-1], **times} | analysis.attrs(notes)
-    del table.attrs["measure"]
-    return table
+    return analysis.tabulate(tabulate, notes, exposure=name, adjust=list(adjust), **times)
 
 
 def _read_pairs(

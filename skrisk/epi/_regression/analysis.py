@@ -1,15 +1,17 @@
 """What every table of ratios starts from: completed cohorts, their terms, and a way to fit them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from skrisk._checks import matched_sets
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import Factor, Numeric, Table, require_square_fits
+from skrisk._data import Factor, Numeric, require_square_fits
+from skrisk._imputation import Completed
 from skrisk._inference import Estimates, Fit, family_of
 from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.families import Family
@@ -20,10 +22,10 @@ from skrisk._terms import (
     Splines,
     SplineTerm,
 )
-from skrisk._text import Notes, listing
+from skrisk._text import Noted, Notes, listing
 from skrisk._typing import Bools, TableLike
-from skrisk.epi._regression.completed import Completed, are_frames
-from skrisk.epi._regression.matching import mixed_sets, with_matched_sets
+from skrisk.epi._impute import first_table, read_completed
+from skrisk.epi._regression.matching import matching_notes, mixed_sets, with_matched_sets
 from skrisk.epi._regression.model import Measure, Model, pooled
 from skrisk.exceptions import AliasedTermsWarning, InputError, SeparationWarning
 
@@ -51,8 +53,8 @@ class Analysis:
     curves: Mapping[str, SplineTerm]
     declared: frozenset[str]
     finds_curves: bool
-    firth: bool | Literal["auto"]
-    ties: str
+    firth: bool | Literal["auto"] = "auto"
+    ties: str = "efron"
     interactions: Sequence[tuple[str, str]] = ()
     is_plain: bool = False
     _last_family: list[tuple[Cohort, Family, Bools]] = field(default_factory=list, init=False)
@@ -70,37 +72,34 @@ class Analysis:
         ties: str = "efron",
         **roles: Any,
     ) -> Self:
-        """Read and complete the cohort. ``curved`` are curves whatever ``splines`` says."""
+        """Read and complete the cohort. The imputation takes ``curved`` as splines too."""
         _check_options(firth, ties, roles)
         is_plain = splines is None and roles.get("missing") == "drop"
-        finds_curves = isinstance(splines, str) and splines == "auto"
-        splines = None if finds_curves or splines is None else _by_name(data, splines)
+        splines = splines if splines is None or _is_auto(splines) else _by_name(data, splines)
 
         def declared(cohort: Cohort) -> dict[str, SplineTerm]:
-            named = _spline_terms(cohort, splines)
+            named = {} if _is_auto(splines) else _spline_terms(cohort, splines)
             return named | _spline_terms(cohort, [x for x in curved if x not in named])
 
         roles["checks"] = [matched_sets]
-        completed = Completed.read(
-            data, curves=declared, interactions=interactions, groups={"by": by}, **roles
+        completed = read_completed(
+            data, splines=declared, interactions=interactions, groups={"by": by}, **roles
         )
+        return cls.of(
+            completed, splines, firth=firth, ties=ties, interactions=interactions, is_plain=is_plain
+        )
+
+    @classmethod
+    def of(cls, completed: Completed, splines: Splines = "auto", **options: Any) -> Self:
+        """Models of all its features. ``splines`` goes by name; ``options`` are the attributes."""
         completed.first.require_cases()
         completed = with_matched_sets(completed)
         design = ModelTerms.learn(completed.first, keep_empty_levels=True)
         require_square_fits(design.n_coefs, "An adjusted model", "Name fewer features.")
-        terms, known = {term.name: term for term in design.main}, declared(completed.observed)
+        known = {} if _is_auto(splines) else _spline_terms(completed.observed, splines)
         curves = _spline_terms(completed.observed, "auto") | known
-        return cls(
-            completed,
-            terms,
-            curves,
-            frozenset(known),
-            finds_curves,
-            firth,
-            ties,
-            interactions,
-            is_plain,
-        )
+        terms = {term.name: term for term in design.main}
+        return cls(completed, terms, curves, frozenset(known), _is_auto(splines), **options)
 
     @property
     def cohort(self) -> Cohort:
@@ -118,7 +117,38 @@ class Analysis:
     def is_split(self) -> bool:
         return bool(self.cohort.groups.get("by"))
 
-    def subgroups(self) -> Iterator[tuple[str, "Analysis"]]:
+    def notes(self) -> Notes:
+        """What holds for every model: the rows left out, the imputations, matching and causes."""
+        notes, outcome = self.completed.notes(), self.cohort.outcome
+        for text in matching_notes(self.cohort):
+            notes.add(text)
+        if isinstance(outcome, TimeToEvent) and outcome.has_competing:
+            notes.add(
+                f"Other causes compete with {outcome.event_label!r}: hazards are cause-specific."
+            )
+        return notes
+
+    def tabulate(
+        self, compute: Callable[["Analysis", Notes], pd.DataFrame], notes: Notes, **attrs: Any
+    ) -> Noted[pd.DataFrame]:
+        """Make a table or, with ``by``, one of each subgroup, whose ``attrs`` are then by level.
+
+        ``compute`` adds to the notes. ``attrs`` are plain values, which pandas can compare.
+        """
+        name, tables = self.cohort.grouping("by").name, {}
+        for level, subgroup in self._subgroups():
+            tables[level] = table = compute(subgroup, own := Notes())
+            notes.extend(own, f"Where {name} is {level}: " if self.is_split else "")
+        if self.is_split:
+            keys, table = table.attrs, pd.concat(tables, names=[name])
+            table.attrs = {
+                key: {level: x.attrs[key] for level, x in tables.items()} for key in keys
+            }
+        table.attrs |= attrs | asdict(self.cohort.counts)
+        table.attrs |= {"n_imputations": len(self.completed), "notes": list(notes)}
+        return table, notes
+
+    def _subgroups(self) -> Iterator[tuple[str, "Analysis"]]:
         """Each level of ``by`` as a domain of the design, with its own knots unless declared."""
         if not self.is_split:
             yield "all", self
@@ -128,6 +158,11 @@ class Analysis:
             within = self.completed.then(partial(_domain, level))
             curves = _spline_terms(within.observed, "auto") | declared
             yield level, replace(self, completed=within, curves=curves)
+
+    def with_spline(self, name: str) -> Self:
+        """The same analysis with this variable as a spline, whatever the data show."""
+        known = {} if name in self.declared else _spline_terms(self.completed.observed, [name])
+        return replace(self, curves={**self.curves, **known}, declared=self.declared | {name})
 
     def with_term(self, term: MainTerm) -> Self:
         """The same analysis with another term for one column, which is then never a curve."""
@@ -192,23 +227,9 @@ class Analysis:
             last[:] = [(cohort, family, family.at_null().curvature > 0)]
         return last[0][1:]
 
-    def attrs(self, notes: Notes) -> dict[str, Any]:
-        """Plain values only, so that pandas can compare them and write them to files."""
-        texts, outcome = self.completed.notes, self.cohort.outcome
-        if isinstance(outcome, TimeToEvent) and outcome.has_competing:
-            texts.append(
-                f"Other causes compete with {outcome.event_label!r}: hazards are cause-specific."
-            )
-        return asdict(self.completed.counts) | {
-            "measure": self.measure,
-            "n_imputations": len(self.completed),
-            "notes": texts + notes.issue(),
-        }
 
-
-def first_table(data: TableLike | Sequence[TableLike]) -> Table:
-    """The table by which columns are named."""
-    return Table(data[0] if are_frames(data) else data, "data")
+def _is_auto(splines: Splines) -> bool:
+    return isinstance(splines, str) and splines == "auto"
 
 
 def _by_name(data: TableLike | Sequence[TableLike], splines: Splines) -> Splines:

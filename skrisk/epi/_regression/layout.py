@@ -1,22 +1,18 @@
 """The rows of a table of ratios: one per number and per level, references included."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
+from skrisk._imputation import Completed
 from skrisk._outcomes import TimeToEvent
 from skrisk._terms import FactorTerm, MainTerm, require_distinct_terms
-from skrisk._text import Notes
 from skrisk._typing import Floats
-from skrisk.epi._regression.analysis import Analysis
-from skrisk.epi._regression.completed import Completed
 from skrisk.epi._regression.model import Effect
-
-_Result = TypeVar("_Result")
 
 # Outside these standard deviations a ratio per 1 reads as 1.00, or is far beyond the data.
 _NARROWEST, _WIDEST = 0.1 * 10**0.5 / 2, 10 * 10**0.5
@@ -86,28 +82,6 @@ class Layout:
             firth=self.by_variable([x.firth for x in listed]),
             fmi=fmi,
         )
-
-
-def by_subgroup(
-    analysis: Analysis, compute: Callable[[Analysis, Notes], _Result], notes: Notes
-) -> dict[str, _Result]:
-    """Compute in each level of ``by``, whose name its notes then carry."""
-    name, results = analysis.cohort.grouping("by").name, {}
-    for level, subgroup in analysis.subgroups():
-        own = Notes()
-        results[level] = compute(subgroup, own)
-        notes.extend(own, f"Where {name} is {level}: " if analysis.is_split else "")
-    return results
-
-
-def stacked(analysis: Analysis, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """The subgroups' tables as one, with their ``attrs`` by subgroup."""
-    if not analysis.is_split:
-        return next(iter(tables.values()))
-    table = pd.concat(tables, names=[analysis.cohort.grouping("by").name])
-    keys = dict.fromkeys(key for own in tables.values() for key in own.attrs)
-    table.attrs = {key: {level: x.attrs[key] for level, x in tables.items()} for key in keys}
-    return table
 
 
 def round_units(cohort: Cohort) -> dict[str, float]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from skrisk._cohort import Cohort
 from skrisk._data import Factor
+from skrisk._imputation import Completed
 from skrisk._outcomes import Binary
 from skrisk._sampling import Sampling, Survey
 from skrisk._typing import Bools
-from skrisk.epi._regression.completed import Completed
 from skrisk.exceptions import InputError
 
 #: The exact likelihood keeps a few numbers for each of a set's rows times its cases.
@@ -42,12 +42,17 @@ def with_matched_sets(completed: Completed) -> Completed:
         )
     if cohort.sampling.is_complex:
         cohort = replace(cohort, sampling=_sampling_of_sets(cohort.sampling, sets))
-    remarks = [f"Odds ratios are conditional on {is_mixed.sum():,} matched sets of {sets.name!r}."]
-    if n_idle := int(sizes[~is_mixed].sum()):
-        remarks.append(
-            f"{n_idle:,} row(s) are in sets without a case or a control, and add nothing."
-        )
-    return replace(completed, base=cohort, remarks=[*completed.remarks, *remarks])
+    return replace(completed, base=cohort)
+
+
+def matching_notes(cohort: Cohort) -> list[str]:
+    if (sets := cohort.strata) is None or not isinstance(cohort.outcome, Binary):
+        return []
+    is_mixed = mixed_sets(cohort, sets)
+    notes = [f"Odds ratios are conditional on {is_mixed.sum():,} matched sets of {sets.name!r}."]
+    if n_idle := int(sets.counts()[~is_mixed].sum()):
+        notes.append(f"{n_idle:,} row(s) are in sets without a case or a control, and add nothing.")
+    return notes
 
 
 def _sampling_of_sets(sampling: Sampling, sets: Factor) -> Sampling:

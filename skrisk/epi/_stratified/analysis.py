@@ -9,13 +9,14 @@ import pandas as pd
 
 from skrisk._cohort import Cohort, Columns, crossed
 from skrisk._data import Column, Factor, Numeric
+from skrisk._imputation import Completed
 from skrisk._options import MissingOptions, documented
 from skrisk._terms import Bands, Distribution, ModelTerms
-from skrisk._text import listing
+from skrisk._text import Noted, issued, listing
 from skrisk._typing import ColumnKey, TableLike, VectorLike
 from skrisk.epi._descriptive import totals as _totals
-from skrisk.epi._regression.analysis import first_table
-from skrisk.epi._regression.completed import Completed
+from skrisk.epi._descriptive.totals import design_notes
+from skrisk.epi._impute import first_table, read_completed
 from skrisk.epi._stratified.counts import CountedCells
 from skrisk.epi._stratified.delta import EstimatedCells
 from skrisk.epi._stratified.measures import Cells, excess_risk, standardize
@@ -90,26 +91,32 @@ def stratified_analysis(
         raise InputError("quantiles cuts a number, so by must name one numeric column.")
     if len(named.groups["exposure"]) != 1 or len(names := factors + numbers) < 2:
         raise InputError("Name one column as exposure, and at least one as by.")
-    completed = Completed.read(
+    completed = read_completed(
         data,
         missing=missing,
         features=names,
         interactions=[(names[0], name) for name in names[1:]],
         **roles | {"categorical_features": factors},
     )
-    return _analyse(completed, quantiles, correct)
+    return issued(*stratify(completed, names[0], names[1:], quantiles, correct))
 
 
-def _analyse(
-    completed: Completed, quantiles: int | VectorLike | None, correct: bool
-) -> StratifiedAnalysis:
-    """The columns are the exposure and then those of the strata."""
+def stratify(
+    completed: Completed,
+    exposure: str,
+    by: Sequence[str],
+    quantiles: int | VectorLike | None = None,
+    correct: bool = True,
+) -> Noted[StratifiedAnalysis]:
+    factors = [exposure, *by] if quantiles is None else [exposure]
+    completed = completed.select([exposure, *by]).with_factors(factors)
     cohort, cohorts = completed.first, list(completed)
     cohort.require_cases()
     bands = None if quantiles is None else _bands(completed.observed, quantiles)
     versions = zip(*(each.columns for each in cohorts), strict=True)
     exposed, *others = (_stacked(column, bands) for column in versions)
-    notes = [*completed.remarks, *_totals.design_notes(cohort)]
+    notes = completed.notes()
+    notes.extend(design_notes(cohort))
     if len(exposed.levels) != 2:
         raise InputError(
             f"The exposure {exposed.name!r} must have two values, but the complete rows have "
@@ -130,13 +137,13 @@ def _analyse(
     if bands is not None:
         curve = ModelTerms.learn(completed.observed, splines="auto").main[1]
         cells = ModelledCells.of(tallied, cohorts, strata, curve)
-        notes.append(
+        notes.add(
             f"Within its bands, {strata.name} is adjusted for as a curve, so the pooled and the "
             "strata's odds ratios are those of logistic models."
         )
     index, (interaction, method) = pd.Index(strata.levels, name=strata.name), cells.homogeneity()
     table = pd.DataFrame(people.reshape(-1, 4)[:, ::-1].round().astype(int), index, _CELLS)
-    return StratifiedAnalysis(
+    result = StratifiedAnalysis(
         **asdict(cohort.counts),
         exposure=f"{exposed.name}[{exposed.levels[1]}]",
         unexposed=f"{exposed.name}[{exposed.levels[0]}]",
@@ -153,6 +160,7 @@ def _analyse(
         is_modelled=bands is not None,
         _notes=tuple(notes),
     )
+    return result, notes
 
 
 def _bands(observed: Cohort, quantiles: int | VectorLike) -> Bands:

@@ -161,4 +161,4 @@ class StratifiedAnalysis(RowCounts):
             texts.append("No Mantel-Haenszel odds ratio: empty cells make it zero or infinite.")
         if self.reri.isna().any(axis=None) or self.standardized.isna().any(axis=None):
             texts.append("Measures that rest on a group without cases or controls are blank.")
-        return super().notes() + list(self._notes) + texts
+        return [*self._notes, *texts]

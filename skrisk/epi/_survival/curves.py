@@ -14,7 +14,7 @@ from skrisk._inference.life_table import LifeTable
 from skrisk._inference.logrank import MAX_DESIGN_GROUPS, expected_events, logrank
 from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent, read_moment
 from skrisk._sampling import Sampling
-from skrisk._text import Notes, listing
+from skrisk._text import listing
 from skrisk._typing import Floats, VectorLike
 from skrisk.epi._descriptive import totals as _totals
 from skrisk.exceptions import InputError
@@ -73,7 +73,7 @@ class Curves(RowCounts):
 
     def notes(self) -> list[str]:
         """Say what was left out, how the design enters, and where a curve is unreliable."""
-        return super().notes() + list(self._notes)
+        return list(self._notes)
 
 
 def _read_steps(steps: Floats, table: Floats, times: Floats) -> Floats:
@@ -121,9 +121,9 @@ class Followed:
     """A cohort's follow-up from ``start`` on, by the groups of its role "by"."""
 
     def __init__(self, cohort: Cohort, start: object) -> None:
-        self.cohort = cohort = cohort.complete()
+        self.cohort = cohort = cohort.complete(cohort.groups.get("by", ()))
         assert isinstance(cohort.outcome, TimeToEvent)
-        self.notes, self.start = Notes(), _read_start(start, cohort.outcome)
+        self.notes, self.start = _totals.cohort_notes(cohort), _read_start(start, cohort.outcome)
         if start is not None and not (is_later := cohort.outcome.time > self.start).all():
             n_gone = round(float(cohort.weights.people @ ~is_later))
             self.notes.add(f"Left out {n_gone:,} row(s) whose follow-up ends by {self.start:g}.")
@@ -132,6 +132,8 @@ class Followed:
         self.outcome, self.groups = cohort.outcome, cohort.grouping("by")
         self.index = pd.Index(self.groups.levels, name=self.groups.name)
         self.members = list(self._members())
+        if self.outcome.entry is not None:
+            self._note_thin_starts()
 
     def _members(self) -> Iterator[Group]:
         weights, sampling = self.cohort.weights.counts, self.cohort.sampling
@@ -161,7 +163,7 @@ class Followed:
             "logrank": self._test(whole),
             "time": self.outcome.time_name,
             "start": self.start,
-            "_notes": (*_totals.design_notes(cohort), *self._caveats()),
+            "_notes": tuple(self.notes),
         }
 
     def _test(self, whole: LifeTable) -> ChiSquare:
@@ -176,10 +178,8 @@ class Followed:
             return logrank(whole, self.groups, sampling)
         return ChiSquare()
 
-    def _caveats(self) -> list[str]:
+    def _note_thin_starts(self) -> None:
         """With delayed entry, a few early rows can decide the whole curve."""
-        if self.outcome.entry is None:
-            return self.notes.issue()
         thin, emptied = [], []
         for label, member in zip(self.index, self.members, strict=True):
             at_risk = member.people.at_risk
@@ -196,7 +196,6 @@ class Followed:
         elif thin:
             text = f"In {listing(thin)}, early events fall among fewer than {_FEW_AT_RISK} people."
             self.notes.add(f"{text} {advice}")
-        return self.notes.issue()
 
 
 def _read_start(start: object, outcome: TimeToEvent) -> float:

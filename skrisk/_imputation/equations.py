@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,20 +19,8 @@ from skrisk._imputation.variables import CodedColumn
 from skrisk._typing import Floats, Ints
 
 
-@dataclass(frozen=True, eq=False)
-class ChainEnd:
-    """The end of one chain.
-
-    ``donors`` has, for each target, the rows whose values fill its gaps. ``trace`` has the mean
-    and standard deviation of those values, shape (n_targets, n_sweeps, 2).
-    """
-
-    donors: list[Ints]
-    trace: Floats
-
-
 class Equations:
-    """The imputation models of ``columns``: a cohort's features, auxiliary columns and groups."""
+    """The imputation models of ``columns``: a cohort's features and groups."""
 
     def __init__(
         self,
@@ -87,7 +75,11 @@ class Equations:
 
     def run(
         self, n_sweeps: int, rng: np.random.Generator, on_visit: Callable[[], object]
-    ) -> ChainEnd:
+    ) -> tuple[list[Ints], Floats]:
+        """One chain's end: for each target, the rows whose values it takes.
+
+        Also the mean and standard deviation of those values, shape (n_targets, n_sweeps, 2).
+        """
         plan, state = self.plan, self._first_state()
         luck = self._luck(rng)
         weights = np.maximum(luck * self._weights.counts, 1e-12, dtype=np.float32)
@@ -101,7 +93,7 @@ class Equations:
                 donors[at] = drawn.astype(self._row_type)
                 trace[at, sweep] = values.mean(dtype=float), values.std(dtype=float)
                 on_visit()
-        return ChainEnd(list(donors.values()), trace)
+        return list(donors.values()), trace
 
     def _first_state(self) -> list[NDArray[Any]]:
         """Copies share one array: a thread's many small ones would not return to the system."""
@@ -135,11 +127,11 @@ class Equations:
                     donors[is_wrong] = chain.rng.choice(asked, np.count_nonzero(is_wrong))
         return donors
 
-    def completed(self, chain: ChainEnd) -> list[Column]:
+    def completed(self, donors: Sequence[Ints]) -> list[Column]:
         columns = list(self.columns)
-        for target, donors in zip(self.targets, chain.donors, strict=True):
+        for target, rows in zip(self.targets, donors, strict=True):
             values = target.variable.values.copy()
-            values[target.missing] = values[donors]
+            values[target.missing] = values[rows]
             columns[target.position] = _holding(columns[target.position], values)
         return columns
 

@@ -1,0 +1,30 @@
+"""The tables as functions of cohorts that have been read, for the studies. This is no public API.
+
+Each returns its result and its notes, and issues no warning. The descriptive ones take a ``Cohort``
+and its groups ``by``; the others take the ``Analysis`` of a ``Completed``, or that itself.
+"""
+
+from skrisk.epi._descriptive.baseline import tabulate_baseline, tabulate_left_out
+from skrisk.epi._descriptive.crude import compare_proportions, tabulate_rates
+from skrisk.epi._exposure.dose_response import fit_dose_response
+from skrisk.epi._exposure.exposure_table import tabulate_exposure
+from skrisk.epi._exposure.standardized import standardize_risks
+from skrisk.epi._regression.analysis import Analysis
+from skrisk.epi._regression.ratios import tabulate_ratios
+from skrisk.epi._stratified.analysis import stratify
+from skrisk.epi._survival.estimators import estimate_incidence, estimate_survival
+
+__all__ = [
+    "Analysis",
+    "compare_proportions",
+    "estimate_incidence",
+    "estimate_survival",
+    "fit_dose_response",
+    "standardize_risks",
+    "stratify",
+    "tabulate_baseline",
+    "tabulate_exposure",
+    "tabulate_left_out",
+    "tabulate_rates",
+    "tabulate_ratios",
+]
