@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import cast
@@ -98,7 +98,7 @@ def as_factor(column: Numeric) -> Factor:
     """Take each distinct number as a level."""
     values, codes = np.unique(column.values, return_inverse=True)
     cells = Cells(np.where(column.missing, -1, codes), list(values))
-    return cast(Factor, interpret(column.name, cells, kind="factor"))
+    return replace(cast(Factor, interpret(column.name, cells, kind="factor")), blanks=column.blanks)
 
 
 def interpret(

@@ -20,6 +20,8 @@ _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF, *range
 _SHORT_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 #: What pandas makes of a zero in a SAS transport file.
 SAS_ZERO = 5.397605346934028e-79
+#: What blanks can mean where they follow another column's levels.
+NOT_APPLICABLE, UNMEASURED = "not applicable", "unmeasured"
 
 
 class NotAVariableError(OpenQuestionsError):
@@ -28,17 +30,21 @@ class NotAVariableError(OpenQuestionsError):
 
 @dataclass(frozen=True)
 class Numeric:
-    """A column of numbers; NaN marks a missing value. ``values`` may be the caller's memory."""
+    """A column of numbers; NaN marks a missing value. ``values`` may be the caller's memory.
+
+    ``blanks`` is what the user declared a pattern in its missing values to mean.
+    """
 
     name: str
     values: Floats
+    blanks: str | None = None
 
     @property
     def missing(self) -> Bools:
         return np.isnan(self.values)
 
     def take(self, rows: Ints | Bools) -> "Numeric":
-        return Numeric(self.name, self.values[rows])
+        return Numeric(self.name, self.values[rows], self.blanks)
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,8 @@ class Factor:
     """A column of levels, reference first; code -1 marks a missing value.
 
     ``reference`` is set where the user chose that level, and ``order`` where the levels have a
-    real one: it lists them from the lowest, without any that mean "unknown".
+    real one: it lists them from the lowest, without any that mean "unknown". ``blanks`` is as for
+    ``Numeric``.
     """
 
     name: str
@@ -54,6 +61,7 @@ class Factor:
     levels: tuple[str, ...]
     reference: object = None
     order: tuple[str, ...] | None = None
+    blanks: str | None = None
 
     @property
     def missing(self) -> Bools:
@@ -103,7 +111,7 @@ class Factor:
     def recoded(self, levels: Sequence[str]) -> "Factor":
         """Code the rows by ``levels``; rows with any other level become missing."""
         codes = recode(self.codes, self.levels, levels)
-        return Factor(self.name, codes, tuple(levels), order=self.order)
+        return Factor(self.name, codes, tuple(levels), order=self.order, blanks=self.blanks)
 
 
 Column: TypeAlias = Numeric | Factor

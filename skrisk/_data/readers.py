@@ -11,6 +11,7 @@ import pandas as pd
 
 from skrisk._data.cells import FINAL_LEVELS, Cells, as_numeric, date_error, interpret, no_variable
 from skrisk._data.columns import Column, Factor, Numeric
+from skrisk._data.detection_limits import with_limits_as_values
 from skrisk._data.text import is_number
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._typing import Floats, VectorLike
@@ -26,8 +27,8 @@ def read_vector(
 ) -> Column:
     """Read a series, list or 1-D array.
 
-    ``kind`` is "auto", "factor", "numeric", or "days" for numbers or durations. The labels in
-    ``codes`` stand for missing values.
+    ``kind`` is "auto", "factor", "numeric", "days" for numbers or durations, or "assay" for numbers
+    with detection limits. The labels in ``codes`` stand for missing values.
     """
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         stored = _from_pandas(
@@ -43,7 +44,8 @@ def read_vector(
             raise InputError(f"{name} must hold one value per row, but has shape {array.shape}.")
         stored = _from_array(name, array, kind)
     if isinstance(stored, Cells):
-        kind = "numeric" if kind == "days" else kind
+        stored = with_limits_as_values(stored, codes) if kind == "assay" else stored
+        kind = "numeric" if kind in ("days", "assay") else kind
         return interpret(name, stored, kind=kind, codes=codes, settled=settled)
     if numbers := [float(code) for code in codes if is_number(code)]:
         stored = np.where(np.isin(stored, np.array(numbers, stored.dtype)), np.nan, stored)
