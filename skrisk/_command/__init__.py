@@ -6,9 +6,11 @@ import sys
 from collections.abc import Sequence
 
 from skrisk._command.options import FLAGS, parse
+from skrisk._command.outputs import say
+from skrisk._text import Notes
 from skrisk.exceptions import InputError
 
-_INTERRUPTED = 130
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 # The library's remedies are written for Python.
 _REMEDIES = {
     "Drop it or make it the index": "Leave it out with --ignore",
@@ -28,22 +30,28 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command. Bad input ends it with one message and a non-zero status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    action, options = parse(sys.argv[1:] if arguments is None else arguments)
     try:
+        action, options = parse(sys.argv[1:] if arguments is None else arguments)
         # Imported late, so that --help does not wait for scikit-learn.
         from skrisk._command.actions import ACTIONS
-        from skrisk._text import Notes
 
         with (notes := Notes()).catching():
             ACTIONS[action](options)
         for note in notes:
-            print(f"skrisk: warning: {_in_flags(note)}", file=sys.stderr)
+            say(f"skrisk: warning: {_in_flags(note)}", to=sys.stderr)
     except InputError as error:
         sys.exit(f"skrisk: error: {_in_flags(str(error))}")
+    except BrokenPipeError:
+        # Nobody reads the progress bar any more.
+        say("", to=sys.stderr)
+        sys.exit(_PIPE_CLOSED)
     except OSError as error:
         sys.exit(f"skrisk: error: {error}")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
+    finally:
+        # What --help printed is still in the buffer.
+        say()
 
 
 def _in_flags(message: str) -> str:

@@ -2,7 +2,8 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,11 @@ from skrisk import LoadedModel, RiskFactorStudy, load_model, plot, save_model
 from skrisk._cohort import Cohort
 from skrisk._command.files import read_table
 from skrisk._command.options import FLAGS, OUTCOME, READING, STUDY
+from skrisk._command.outputs import output_file, require_distinct, say, write_all
+from skrisk._command.request import FileTable, Request
+from skrisk._command.saved_model import copy_with, imputed_shares, request_for, without_codes
 from skrisk._outcomes import event_position
-from skrisk._text import format_interval, replacing, writable_file
+from skrisk._text import format_interval, replacing
 from skrisk.datasets import load_nhanes
 from skrisk.epi import write_tables
 from skrisk.exceptions import InputError
@@ -44,9 +48,9 @@ _NHANES_LABELS = {
 
 def study(options: Namespace) -> None:
     reports = [report_file(path) for path in options.output or ["report.html"]]
-    model_file = _optional_file(options.save_model, "--save-model", ".json")
+    model_file = output_file(options.save_model, "--save-model", ".json")
     folder = None if options.export is None else export_folder(options.export)
-    _require_distinct([options.file], [*reports, model_file])
+    require_distinct([options.file], [*reports, model_file])
     settings = _settings(options)
     if options.file is None:
         data, settings = _bundled(options, settings)
@@ -54,19 +58,24 @@ def study(options: Namespace) -> None:
         source = Path(options.file).resolve()
         if source.parent == folder and source.name.lower().startswith(_EXPORTED):
             raise InputError(f"--export could overwrite '{options.file}'. Name another folder.")
-        data = _read(options, _outcome(options))
+        table = _read(_request(options, _outcome(options)))
+        data = table.data.reset_index(drop=True)
+        if labels := table.labels | settings.get("labels", {}):
+            settings["labels"] = labels
     _tell(options, "Running the study. The first run takes longer, as it compiles the solvers.")
     fitted = RiskFactorStudy(**settings, verbose=not options.quiet).fit(data)
-    print(f"{fitted.to_text()}\n", flush=True)
-    for path in reports:
-        print(f"Report: {fitted.report(path)}", flush=True)
-    if folder is not None:
-        print(f"Tables and figures: {len(fitted.export(folder))} files in {folder}", flush=True)
-    if model_file is not None:
-        if fitted.pipeline_ is None:
-            raise InputError(f"There is no model to save. {fitted.skipped_['selection']}")
-        save_model(fitted.pipeline_, model_file)
-        print(f"Model: {model_file}")
+    say(fitted.to_text(), "")
+    write_all(
+        *(("Report", path, fitted.report) for path in reports),
+        ("Tables and figures", folder, fitted.export),
+        ("Model", model_file, partial(_save_pipeline, fitted)),
+    )
+
+
+def _save_pipeline(fitted: Any, path: Path) -> None:
+    if fitted.pipeline_ is None:
+        raise InputError(f"There is no model to save. {fitted.skipped_['selection']}")
+    save_model(fitted.pipeline_, path)
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
@@ -83,11 +92,11 @@ def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[pd.DataFrame
         raise InputError(f"{flags[0]} is about a file, and none is named. Put the file first.")
     if "outcome" in settings:
         defaults: dict[str, Any] = {}
-        print("NHANES 2017-2018 (cross-sectional, unweighted), as no file is named.\n", flush=True)
+        say("NHANES 2017-2018 (cross-sectional, unweighted), as no file is named.", "")
     else:
         taken = [settings.get(role) for role in ("exposure", "cluster", "survey_strata")]
         defaults = {name: value for name, value in _NHANES.items() if value not in taken}
-        print("Cancer history in NHANES 2017-2018 (cross-sectional, unweighted).\n", flush=True)
+        say("Cancer history in NHANES 2017-2018 (cross-sectional, unweighted).", "")
     if not {"features", "outcome", "categorical_features", *OUTCOME} & set(settings):
         defaults["per"] = _NHANES_UNITS | settings.pop("per", {})
     defaults["labels"] = _NHANES_LABELS | settings.pop("labels", {})
@@ -95,11 +104,10 @@ def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[pd.DataFrame
 
 
 def score(options: Namespace) -> None:
-    output = _optional_file(options.output, "--output", ".csv", ".xlsx")
+    output = output_file(options.output, "--output", ".csv", ".xlsx")
     assert output is not None
-    _require_distinct([options.model, options.file], [output])
+    require_distinct([options.model, options.file], [output])
     model = load_model(options.model)
-    data = _read(options, model.feature_names_in_)
     is_timed = hasattr(model, "predict_risk")
     if is_timed != (options.horizon is not None):
         raise InputError(
@@ -109,23 +117,28 @@ def score(options: Namespace) -> None:
         )
     if options.event is not None and is_timed:
         raise InputError("This model's event is fixed, so --event does not apply. Leave it out.")
+    request = request_for(model, _request(options, []))
+    data = without_codes(_read(request).data, model, request)
     if "predicted_risk" in data:
         raise InputError("The table already has a predicted_risk. Leave it out with --ignore.")
     if is_timed:
         risks = model.predict_risk(data, [options.horizon])[:, 0]
     else:
         risks = model.predict_proba(data)[:, event_position(model.classes_, options.event)]
-    write_tables(output, data.assign(predicted_risk=risks))
-    print(f"The mean risk of {len(data):,} rows is {np.mean(risks):.1%}.\nRisks: {output}")
+    copy = copy_with(pd.Series(risks, data.index, name="predicted_risk"), request, output)
+    say(*imputed_shares(data, model), f"The mean risk of {len(data):,} rows is {risks.mean():.1%}.")
+    write_all(("Risks", output, partial(write_tables, tables=copy)))
 
 
 def validate(options: Namespace) -> None:
-    output = _optional_file(options.output, "--output", ".csv", ".xlsx")
-    picture = _optional_file(options.plot, "--plot", ".pdf", ".svg", ".png")
-    model_file = _optional_file(options.save_model, "--save-model", ".json")
-    _require_distinct([options.model, options.file], [output, picture, model_file])
-    model, data = load_model(options.model), _read(options, _outcome(options))
+    output = output_file(options.output, "--output", ".csv", ".xlsx")
+    picture = output_file(options.plot, "--plot", ".pdf", ".svg", ".png")
+    model_file = output_file(options.save_model, "--save-model", ".json")
+    require_distinct([options.model, options.file], [output, picture, model_file])
+    model = load_model(options.model)
     roles = {name: getattr(options, name) for name in OUTCOME if name != "horizon"}
+    request = request_for(model, _request(options, _outcome(options)), list(roles.values()))
+    data = without_codes(_read(request).data, model, request)
     cohort = Cohort.from_roles(data, **roles)
     y, event = cohort.outcome.labels, None
     if options.time is None and hasattr(model, "predict_proba"):
@@ -143,18 +156,15 @@ def validate(options: Namespace) -> None:
         groups=None if options.cluster is None else cohort.units,
     )
     table = result.summary()
-    print(*cohort.counts.notes(), f"{cohort.n_rows:,} rows, {cohort.n_cases:,} cases.", sep="\n")
+    say(*cohort.counts.notes(), f"{cohort.n_rows:,} rows, {cohort.n_cases:,} cases.")
+    say(*imputed_shares(data.iloc[cohort.rows], model))
     for name, row in table[["estimate", "lower", "upper"]].iterrows():
-        print(f"{name:<22}{format_interval(*row, digits=3)}")
-    if output is not None:
-        write_tables(output, table)
-        print(f"Table: {output}")
-    if picture is not None:
-        _draw(result, picture)
-        print(f"Plot: {picture}")
-    if model_file is not None:
-        save_model(result.recalibrated, model_file)
-        print(f"Recalibrated model: {model_file}")
+        say(f"{name:<22}{format_interval(*row, digits=3)}")
+    write_all(
+        ("Table", output, partial(write_tables, tables=table)),
+        ("Plot", picture, partial(_draw, result)),
+        ("Recalibrated model", model_file, lambda path: save_model(result.recalibrated, path)),
+    )
 
 
 def _event_position(model: LoadedModel, options: Namespace) -> int:
@@ -180,33 +190,23 @@ def _outcome(options: Namespace) -> list[str]:
     return [options.outcome]
 
 
-def _read(options: Namespace, needs: Iterable[str]) -> pd.DataFrame:
-    data = read_table(Path(options.file), options, needs)
-    _tell(options, f"Read {len(data):,} rows and {data.shape[1]:,} columns from {options.file}.")
-    return data
+def _request(options: Namespace, needs: list[str]) -> Request:
+    roles = [getattr(options, role, None) for role in ("cluster", "survey_strata")]
+    factors = [*(getattr(options, "categorical_features", None) or ()), *filter(None, roles)]
+    return Request(Path(options.file), options, needs, dict.fromkeys(factors, ()))
+
+
+def _read(request: Request) -> FileTable:
+    table = read_table(request)
+    n_rows, n_columns = table.data.shape
+    _tell(request.options, f"Read {n_rows:,} rows and {n_columns:,} columns from {request.path}.")
+    say(*table.notes)
+    return table
 
 
 def _tell(options: Namespace, progress: str) -> None:
     if not options.quiet:
-        print(progress, file=sys.stderr, flush=True)
-
-
-def _optional_file(path: str | None, flag: str, *endings: str) -> Path | None:
-    if path is None:
-        return None
-    if (target := writable_file(path)).suffix.lower() not in endings:
-        raise InputError(f"{flag} must end in {' or '.join(endings)}, and {path!r} does not.")
-    return target
-
-
-def _require_distinct(inputs: Iterable[str | None], outputs: Iterable[Path | None]) -> None:
-    """Links and letter case can give a file several names, so the files are compared."""
-    sources = [Path(path) for path in inputs if path is not None and Path(path).exists()]
-    for output in outputs:
-        if output is not None and output.exists() and any(map(output.samefile, sources)):
-            raise InputError(
-                f"'{output}' is an input, and is never overwritten. Name another file."
-            )
+        say(progress, to=sys.stderr)
 
 
 ACTIONS: dict[str, Callable[[Namespace], None]] = {

@@ -1,175 +1,138 @@
-"""Read the user's file: one library call for each format, chosen by the file's ending."""
+"""Read the user's file: one library call for each format, chosen by the file's ending.
 
-import io
-from argparse import Namespace
-from collections.abc import Callable, Iterable
-from itertools import dropwhile, islice
-from pathlib import Path
+Readers deliver the cells as they were saved. The input layer decides what each column is.
+"""
 
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
 import pandas as pd
+import pyreadstat
 
+from skrisk._command.delimited import read_delimited
+from skrisk._command.header import UNNAMED
+from skrisk._command.labelled import read_labelled
 from skrisk._command.options import FLAGS, READING
-from skrisk._data import SAS_ZERO, Table
-from skrisk._text import listing
+from skrisk._command.request import FileTable, Request
+from skrisk._command.spreadsheet import read_spreadsheet
+from skrisk._data import Table
 from skrisk.exceptions import InputError
 
-_NO_NAME = r"column\d+|Unnamed: \d+"
-_VALUE = r"-?\d[\d.,:/ _-]*"
-_TITLE_ROWS = 20
-_EMPTY_CELLS = ',;|" \t\n'
+_ISO_DATE = re.compile(r" *\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)? *")
+_WHOLE_WITH_POINT = re.compile(r"-?[1-9]\d{0,14}\.0|0\.0")
 
 
-def read_table(path: Path, options: Namespace, needs: Iterable[str] = ()) -> pd.DataFrame:
-    """The file's table, without its empty rows. ``needs`` are names that its header must have."""
-    if not path.is_file():
+def read_table(request: Request) -> FileTable:
+    """The file's table, without its empty rows and the columns that ``--ignore`` names.
+
+    The index is the same for the same row, whether or not the request is ``verbatim``.
+    """
+    path, table = request.path, _read(request)
+    data = _without_blanks(table.data.reset_index(drop=True))
+    if data.empty:
+        raise InputError(f"'{path}' has no rows of data.")
+    _refuse_second_header(data, request)
+    ignored = Table(data, f"'{path.name}'").positions(request.options.ignore, "--ignore")
+    data = data.drop(columns=data.columns[ignored])
+    if not request.verbatim:
+        for name in data.select_dtypes(exclude=["number", "bool", "category"]):
+            data[name] = _as_in_any_format(data[name], request)
+    labels = {name: text for name, text in table.labels.items() if name in data}
+    return replace(table, data=data, labels=labels)
+
+
+def _read(request: Request) -> FileTable:
+    if not (path := request.path).is_file():
         raise InputError(f"There is no file '{path}'.")
-    if (ending := path.suffix.lower()) not in _READERS:
+    name = path.name.lower()
+    if (ending := next((x for x in _READERS if name.endswith(x)), None)) is None:
         raise InputError(f"'{path.name}' must end in one of {', '.join(_READERS)}.")
     read, flags = _READERS[ending]
     for flag in READING:
-        if flag not in (*flags, "ignore") and getattr(options, flag) is not None:
+        if flag not in (*flags, "ignore") and getattr(request.options, flag) is not None:
             raise InputError(f"{FLAGS[flag]} does not apply to a {ending} file. Leave it out.")
     if not path.stat().st_size:
         raise InputError(f"'{path}' is empty. Export the table again.")
     try:
-        data = _without_blanks(read(path, options))
+        return read(request)
     except ImportError as error:
         raise InputError(
             f"Reading a {ending} file needs an extra: pip install 'skrisk[files]'"
         ) from error
-    except (InputError, OSError, MemoryError):
+    except (InputError, MemoryError):
         raise
     except Exception as error:
         # Each library has errors of its own. Their later lines may quote a participant's row.
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"'{path}' cannot be read as a {ending} file. {reason}") from error
-    _require_header(data, path, needs, flags)
-    ignored = Table(data, f"'{path.name}'").positions(options.ignore, "--ignore")
-    return data.drop(columns=data.columns[ignored])
 
 
 def _without_blanks(data: pd.DataFrame) -> pd.DataFrame:
     """Spreadsheets leave spaces after names, and empty rows and columns around the table."""
-    data = data.rename(columns=lambda name: str(name).strip())
-    is_unnamed = data.columns.str.fullmatch(_NO_NAME)
-    data = data.loc[:, ~is_unnamed | data.notna().any().to_numpy()]
-    return data.dropna(how="all").reset_index(drop=True)
+    data, has_value = data.rename(columns=lambda name: str(name).strip()), data.notna().to_numpy()
+    is_unnamed = np.array([name.startswith(UNNAMED) for name in data.columns], dtype=bool)
+    rows, columns = has_value.any(axis=1), ~is_unnamed | has_value.any(axis=0)
+    return data if rows.all() and columns.all() else data.loc[rows, columns]
 
 
-def _require_header(
-    data: pd.DataFrame, path: Path, needs: Iterable[str], flags: Iterable[str]
-) -> None:
-    if data.empty:
-        raise InputError(f"'{path}' has no rows of data.")
-    if "sep" in flags and data.shape[1] == 1:
+def _refuse_second_header(data: pd.DataFrame, request: Request) -> None:
+    """Exports that were pasted together may not have their columns in the same order."""
+    named = [at for at, name in enumerate(data.columns) if not name.startswith(UNNAMED)]
+    rows = np.arange(len(data))
+    for at in named:
+        if data.dtypes.iloc[at].kind != "O" or not len(rows):
+            return
+        rows = rows[data.iloc[rows, at].astype(str).str.strip().isin(data.columns).to_numpy()]
+    if len(named) > 1 and len(rows):
         raise InputError(
-            f"'{path}' does not split into columns. Every line needs as many fields as the header: "
-            "check for stray separators, quotes and notes, or give --sep and --skip-rows."
-        )
-    if "sheet" in flags and data.shape[1] == 1:
-        raise InputError(f"That sheet of '{path}' has one column. Name another with --sheet.")
-    absent = [name for name in needs if name not in data]
-    if "skip_rows" in flags and data.head(_TITLE_ROWS).isin(absent).any(axis=None):
-        raise InputError(
-            f"The column names of '{path}' are not in its first row. Give the number of rows "
-            "above them, empty ones included, with --skip-rows."
-        )
-    # The library's message would list these "names", which are a participant's values.
-    if absent and "skip_rows" in flags and data.columns.str.fullmatch(_VALUE).mean() > 0.25:
-        raise InputError(
-            f"'{path}' has no column {absent[0]!r}, and its first full row looks like values. "
-            "Every column needs a name: from R, write the table with row.names = FALSE."
+            f"Row {rows[0] + 1:,} of the data in '{request.path}' repeats the column names, as if "
+            "two tables were joined. Check that their columns agree, and delete that row."
         )
 
 
-def _read_csv(path: Path, options: Namespace) -> pd.DataFrame:
-    import duckdb
-
-    try:
-        with path.open(encoding=options.encoding or "utf-8-sig") as file:
-            after_title = islice(file, options.skip_rows, None)
-            lines = dropwhile(lambda line: not line.strip(_EMPTY_CELLS), after_title)
-            text = "".join(line for line in lines if not line.isspace())
-    except UnicodeError as error:
-        raise InputError(
-            f"'{path}' is not {options.encoding or 'UTF-8'} text. Name its encoding: Excel on "
-            "Windows often needs --encoding cp1252, and its Unicode text --encoding utf-16."
-        ) from error
-    data = duckdb.connect().read_csv(
-        io.BytesIO(text.encode()),
-        header=True,
-        sep=options.sep,
-        decimal=options.decimal or ".",
-        thousands=options.thousands,
-        na_values=_missing_marks(options),
-        # Left to itself, DuckDB drops rows that start with #, and types by the first rows.
-        comment="",
-        sample_size=-1,
-        auto_type_candidates=["BIGINT", "DOUBLE", "VARCHAR"],
-    )
-    return _refusing_points(data.df(), options)
+def _as_in_any_format(cells: pd.Series, request: Request) -> pd.Series:
+    """Give dates and numbers one dtype each, as far as their spelling leaves no doubt."""
+    present = cells.dropna()
+    kind = pd.api.types.infer_dtype(present)
+    if isinstance(cells.dtype, pd.DatetimeTZDtype):
+        return cells.dt.tz_localize(None).dt.as_unit("us")
+    is_iso = kind == "string" and len(present) and all(map(_ISO_DATE.fullmatch, present))
+    if is_iso or kind in ("date", "datetime", "datetime64"):
+        # What only looks like a date, such as 2015-02-30, stays text.
+        with suppress(ValueError):
+            dates = np.array(present.str.strip() if is_iso else present, "datetime64[us]")
+            return pd.Series(dates, present.index).reindex(cells.index)
+    # pandas writes the code 2 as 2.0 in a column that has missing values.
+    has_no_levels = request.factors.get(str(cells.name)) == ()
+    if kind == "string" and has_no_levels and all(map(_WHOLE_WITH_POINT.fullmatch, present)):
+        return cells.astype(float)
+    return cells.infer_objects()
 
 
-def _read_excel(path: Path, options: Namespace) -> pd.DataFrame:
-    return pd.read_excel(
-        path,
-        options.sheet or 0,
-        skiprows=options.skip_rows,
-        na_values=_missing_marks(options),
-        keep_default_na=False,
-    )
-
-
-def _read_parquet(path: Path, options: Namespace) -> pd.DataFrame:
+def _read_parquet(request: Request) -> FileTable:
     """pandas makes an index of the columns that were one when it wrote the file."""
-    data = pd.read_parquet(path)
-    return data.reset_index([x for x in data.index.names if x is not None and x not in data])
+    # NumPy's dtypes would round long IDs in a column that has missing values.
+    keywords = {"dtype_backend": "numpy_nullable"} if request.verbatim else {}
+    data = pd.read_parquet(request.path, **keywords)
+    indexes = [name for name in data.index.names if name is not None and name not in data]
+    return FileTable(data.reset_index(indexes))
 
 
-def _read_sas(path: Path, options: Namespace) -> pd.DataFrame:
-    return pd.read_sas(path, encoding=options.encoding or "utf-8").replace(SAS_ZERO, 0.0)
-
-
-def _read_spss(path: Path, options: Namespace) -> pd.DataFrame:
-    """pandas sorts the labels by the alphabet, which must not pass for a declared order."""
-    data = pd.read_spss(path)
-    labelled = data.select_dtypes("category")
-    words = [x for x in labelled if labelled[x].cat.categories.inferred_type == "string"]
-    return data.astype(dict.fromkeys(words, object))
-
-
-def _missing_marks(options: Namespace) -> list[str]:
-    return ["", *(options.na or ["NA"])]
-
-
-def _refusing_points(data: pd.DataFrame, options: Namespace) -> pd.DataFrame:
-    """With decimal commas, 1.234 is left as text, which the library would read as a fraction."""
-    if options.decimal == ",":
-        texts = data.select_dtypes(exclude="number").astype(str)
-        pointed = [
-            x for x in texts if texts[x].str.fullmatch(r"\s*-?\d+(\.\d{3})+(,\d+)?\s*").any()
-        ]
-        if pointed:
-            raise InputError(
-                f"The decimal mark is a comma, but numbers in {listing(pointed)} have points. If "
-                "those mark thousands, add --thousands ."
-            )
-    return data
-
-
-_CSV = _read_csv, ("sep", "decimal", "thousands", "encoding", "skip_rows", "na")
-_EXCEL = _read_excel, ("skip_rows", "na", "sheet")
-_SAS = _read_sas, ("encoding",)
+_MARKS = ("decimal", "thousands", "skip_rows", "na")
+_CSV = read_delimited, ("sep", "encoding", *_MARKS)
+_EXCEL = read_spreadsheet, ("sheet", *_MARKS)
 #: By ending, the reader and the flags that it takes.
-_READERS: dict[str, tuple[Callable[[Path, Namespace], pd.DataFrame], tuple[str, ...]]] = {
-    ".csv": _CSV,
-    ".tsv": _CSV,
-    ".txt": _CSV,
+_READERS: dict[str, tuple[Callable[[Request], FileTable], tuple[str, ...]]] = {
+    **{ending + packed: _CSV for packed in ("", ".gz") for ending in (".csv", ".tsv", ".txt")},
     ".parquet": (_read_parquet, ()),
     ".xlsx": _EXCEL,
     ".xls": _EXCEL,
-    ".dta": (lambda path, _: pd.read_stata(path), ()),
-    ".sas7bdat": _SAS,
-    ".xpt": _SAS,
-    ".sav": (_read_spss, ()),
+    ".dta": (partial(read_labelled, pyreadstat.read_dta), ("encoding",)),
+    ".sas7bdat": (partial(read_labelled, pyreadstat.read_sas7bdat), ("encoding",)),
+    ".xpt": (partial(read_labelled, pyreadstat.read_xport), ("encoding",)),
+    ".sav": (partial(read_labelled, pyreadstat.read_sav), ("encoding",)),
 }

@@ -97,7 +97,7 @@ READING: dict[str, tuple[str, dict[str, Any]]] = {
     "encoding": ("such as cp1252 or utf-16 (default: utf-8)", {"metavar": "NAME"}),
     "skip_rows": ("the rows above the column names", _whole(0)),
     "na": ("what marks a missing value, beside a blank (default: NA)", _LIST | {"metavar": "TEXT"}),
-    "sheet": ("the sheet of a workbook (default: the first)", {"metavar": "NAME"}),
+    "sheet": ("the sheet of a workbook (default: the first visible one)", {"metavar": "NAME"}),
 }
 #: The flag for each keyword that the library's messages name.
 FLAGS = {name: "--" + name.replace("_", "-") for name in [*OUTCOME, *STUDY, *READING]}
@@ -158,7 +158,7 @@ def _model_parser(action: str, description: str) -> argparse.ArgumentParser:
     parser.add_argument("model", metavar="MODEL", help="a model saved by --save-model")
     parser.add_argument("file", metavar="FILE", help=_FORMATS)
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
-    _add(parser, "reading the file", READING)
+    _add(parser, "reading the file", READING | {"missing_codes": STUDY["missing_codes"]})
     return parser
 
 

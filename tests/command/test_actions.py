@@ -19,19 +19,10 @@ DATA = cohorts.late_drug(np.random.default_rng(0), n=700, rate=0.06).iloc[:, [0,
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def cohort_file(folder, monkeypatch):
     # The report's tests draw the figures.
     monkeypatch.setattr(_html, "_source", lambda draw: "")
     DATA.assign(patient=[f"p{row}" for row in DATA.index]).to_csv("cohort.csv", index=False)
-    return tmp_path
-
-
-def refusal(command):
-    with pytest.raises(SystemExit) as stop:
-        main(command.split())
-    assert "\n" not in stop.value.code
-    return stop.value.code
 
 
 def test_every_option_of_the_study_is_a_flag():
@@ -43,7 +34,7 @@ def test_every_option_of_the_study_is_a_flag():
     assert (settings["splines"], settings["labels"]) == (None, {"age": "Age, a=b (y)"})
 
 
-def test_a_file_gives_the_studys_findings_report_and_model(folder, capsys):
+def test_a_file_gives_the_studys_findings_report_and_model(folder, refusal, capsys):
     flags = "--outcome y --time years --horizon 5 --ignore patient --n-resamples 2"
     main(f"cohort.csv {flags} -o paper.html --save-model model.json".split())
     printed = capsys.readouterr()
@@ -102,7 +93,7 @@ def test_validate_gives_the_librarys_estimates(is_timed, folder, capsys):
     assert again.loc["slope", "estimate"] == pytest.approx(1, abs=0.1)
 
 
-def test_a_models_own_coding_does_not_turn_the_risk_around(capsys):
+def test_a_models_own_coding_does_not_turn_the_risk_around(refusal, capsys):
     words = DATA.assign(y=np.where(DATA["y"], "case", "control"))
     words.to_csv("words.csv", index=False)
     skrisk.save_model(Logistic().fit(words[["age"]], words["y"]), "model.json")
@@ -129,7 +120,7 @@ def test_a_models_own_coding_does_not_turn_the_risk_around(capsys):
         ("--sep ;", "Put the file first"),
     ],
 )
-def test_bad_input_gets_one_message_and_writes_nothing(command, message, folder):
+def test_bad_input_gets_one_message_and_writes_nothing(command, message, folder, refusal):
     before = (folder / "cohort.csv").read_bytes()
     assert message in refusal(command)
     assert [path.read_bytes() for path in folder.iterdir()] == [before]
@@ -142,16 +133,16 @@ def test_a_bad_flag_is_named(flag, capsys):
     assert f"argument {flag.split()[0]}:" in capsys.readouterr().err
 
 
-def test_an_input_is_safe_under_any_name(folder):
+def test_an_input_is_safe_under_any_name(folder, refusal):
     (folder / "report.html").hardlink_to(folder / "cohort.csv")
     assert "never overwritten" in refusal("cohort.csv --outcome y")
     (folder / "cohort.csv").rename("tables.xlsx")
     assert "could overwrite" in refusal("tables.xlsx --outcome y -o other.html --export .")
 
 
-def test_a_remedy_is_given_as_a_flag_that_works():
+def test_a_remedy_is_given_as_a_flag_that_works(refusal):
     DATA.assign(age=DATA["age"].round().mask(DATA.index < 20, 999)).to_csv("a.csv", index=False)
-    assert "--missing-codes 'age=999'" in refusal("a.csv --outcome y --time years")
+    assert "--missing-codes age=999" in refusal("a.csv --outcome y --time years").replace("'", "")
 
 
 def test_python_m_gives_the_version():

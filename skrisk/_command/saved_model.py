@@ -1,0 +1,143 @@
+"""Read a file as a saved model needs it, and copy its cells beside the model's risks."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from skrisk import LoadedModel
+from skrisk._checks import Question, refuse, suspected_codes
+from skrisk._command.files import read_table
+from skrisk._command.header import UNNAMED
+from skrisk._command.request import Request
+from skrisk._data import Column, Numeric, Table, codes_outside, label_of
+from skrisk._text import listing
+from skrisk.exceptions import InputError
+
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
+
+
+@dataclass(frozen=True)
+class _Training:
+    """What a model knows of a column: a factor's levels, or a continuous variable's rough range."""
+
+    levels: tuple[str, ...] | None
+    range: Sequence[float] = (np.nan, np.nan)
+
+
+def _training(model: LoadedModel) -> dict[str, _Training]:
+    predictor, imputer, known = model.flat.predictor, model.flat.imputer, {}
+    for at, term in enumerate(predictor.design.main):
+        if term.reads == "factor":
+            known[term.name] = _Training(getattr(term, "levels", ()))
+        elif predictor.ranges is None:
+            known[term.name] = _Training(None)
+        else:
+            known[term.name] = _Training(None, predictor.ranges[at].tolist())
+    for name, fill in imputer.fills_.items() if imputer else ():
+        known[name] = _Training(fill.levels, fill.range or (np.nan, np.nan))
+    return known
+
+
+def request_for(model: LoadedModel, request: Request, roles: Sequence[str] = ()) -> Request:
+    """Add the model's columns to a request. ``roles`` are the other columns that are used."""
+    known, imputer = _training(model), model.flat.imputer
+    codes = dict(request.options.missing_codes or {})
+    for name, own in ((imputer and imputer.missing_codes) or {}).items():
+        codes[name] = [*own, *codes.get(name, ())] if codes.get(name) != [] else []
+    factors = {name: x.levels for name, x in known.items() if x.levels is not None}
+    return replace(
+        request,
+        options=Namespace(**vars(request.options) | {"missing_codes": codes}),
+        needs=request.needs or model.flat.columns,
+        factors={**request.factors, **factors},
+        continuous=known.keys() - factors.keys(),
+        used={*model.flat.columns, *roles},
+    )
+
+
+def without_codes(data: pd.DataFrame, model: LoadedModel, request: Request) -> pd.DataFrame:
+    """Make the declared codes missing, and refuse any others, which would pass for values."""
+    if absent := [name for name in model.flat.columns if name not in data]:
+        raise InputError(
+            f"'{request.path}' has no column {listing(absent, 10)}, which the model needs. Its "
+            f"columns are {listing(data.columns, 10)}."
+        )
+    data = data.copy(deep=False)
+    declared = Table(data).by_position(request.options.missing_codes, "missing_codes")
+    for at, codes in declared.items():
+        cells, labels = data.iloc[:, at], set(map(label_of, codes))
+        missing = [value for value in cells.unique() if label_of(value) in labels]
+        data[cells.name] = cells.mask(cells.isin(missing))
+    refuse(_questions(Table(data), model, request))
+    return data
+
+
+def _questions(table: Table, model: LoadedModel, request: Request) -> Iterator[Question]:
+    for name, known in _training(model).items():
+        if request.missing_codes(name) == []:
+            continue
+        column = table.read(
+            table.names.index(name), "numeric" if known.levels is None else "factor"
+        )
+        if codes := _new_codes(column, known):
+            seen = f"holds {', '.join(codes)}, which looks like a code for a missing value"
+            yield request.code_question(name, seen, codes)
+
+
+def _new_codes(column: Column, known: _Training) -> list[str]:
+    if isinstance(column, Numeric):
+        codes = [*suspected_codes(column), *map(label_of, codes_outside(column, known.range))]
+        return list(dict.fromkeys(codes))
+    if not known.levels:
+        return []
+    levels = list(dict.fromkeys([*known.levels, *column.spelt_as(known.levels).used().levels]))
+    codes = suspected_codes(column.recoded(levels))
+    # Levels that are numbered can have the codes of any number.
+    with suppress(ValueError):
+        numbers = np.array(levels, dtype=float)
+        seen = numbers[: len(known.levels)]
+        codes += map(label_of, codes_outside(Numeric("", numbers), (seen.min(), seen.max())))
+    return [code for code in dict.fromkeys(codes) if code not in known.levels]
+
+
+def imputed_shares(data: pd.DataFrame, model: LoadedModel) -> list[str]:
+    """A line for each column whose missing values the model imputes."""
+    table, lines = Table(data), []
+    for name, fill in model.flat.imputer.fills_.items() if model.flat.imputer else ():
+        column = table.read(table.names.index(name), "factor" if fill.levels else "numeric")
+        if count := int(column.missing.sum()):
+            share = f"{count:,} of {len(data):,} rows ({count / len(data):.1%})"
+            lines.append(f"Missing values of {name!r} were imputed in {share}.")
+    return lines
+
+
+def copy_with(risks: pd.Series, request: Request, output: Path) -> pd.DataFrame:
+    """The file's cells as they were saved, beside the risks of the rows of ``read_table``."""
+    table = read_table(replace(request, verbatim=True))
+    cells = table.data
+    for name, column in cells.items():
+        if column.dtype == np.float32:
+            cells[name] = column.astype(str).astype(float)
+        elif table.is_all_text and output.suffix.lower() == ".xlsx":
+            cells[name] = _as_spreadsheet_numbers(column, request.missing_marks)
+    cells = pd.concat([cells, risks.reindex(cells.index)], axis=1).reset_index(drop=True)
+    return cells.rename(columns=lambda name: "" if name.startswith(UNNAMED) else name)
+
+
+def _as_spreadsheet_numbers(text: pd.Series, marks: Sequence[str]) -> pd.Series:
+    """A column stays text if a number would show any of its cells otherwise: 007, 410.10."""
+    numbers: dict[str, float] = {}
+    for cell in set(text.dropna()) - set(marks):
+        try:
+            numbers[cell] = int(cell) if _WHOLE.fullmatch(cell) else float(cell)
+        except ValueError:
+            return text
+        if repr(numbers[cell]) != cell or not np.isfinite(numbers[cell]):
+            return text
+    return pd.Series([numbers.get(cell, cell) for cell in text], text.index, dtype=object)
