@@ -32,12 +32,12 @@ def sandwich_covariance(fit: Maximum, at: Evaluation, sampling: Sampling) -> Flo
     else:
         meat = sampling.variance(row_scores(fit, at))
     if fit.firth and family.has_intercept:
-        # The penalty adds h/2 cases and h/2 controls to each row. Without their
-        # residuals, a perfectly predicted group would seem to have no variance.
+        # Without the residuals of what the penalty adds to each row,
+        # a perfectly predicted group would seem to have no variance.
         added = at.curvature * terms.squares(fit.point.root)
         each = family.weights / sampling.units_per_row
         variance = at.curvature / np.where(family.weights, family.weights, 1)
-        meat += terms.cross(added * each * (0.5 - variance))
+        meat += terms.cross(added * each * family.firth_squares(variance))
     covariance = np.asarray(fit.point.covariance @ meat @ fit.point.covariance)
     if fit.firth and fit.separated and not family.has_intercept:
         covariance += _shortfall(fit, covariance)

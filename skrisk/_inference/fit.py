@@ -13,12 +13,10 @@ from skrisk._cohort import Cohort
 from skrisk._data import require_square_fits
 from skrisk._inference.design_variance import rests_on_one_cluster, row_scores, sandwich_covariance
 from skrisk._inference.estimates import ChiSquare, Estimates, Positions, Z
-from skrisk._inference.family import family_of
 from skrisk._inference.one_step import one_step
 from skrisk._inference.proportionality import drift
 from skrisk._sampling import Sampling, Weights
 from skrisk._solvers.families import (
-    CoxFamily,
     Evaluation,
     Family,
     LogisticFamily,
@@ -70,7 +68,7 @@ class Fit(Maximum):
         ``firth="cautious"`` is "auto", and Firth's too where the cases are few for the terms.
         """
         require_square_fits(design.n_coefs, "An unpenalised model", "Select fewer columns first.")
-        family, sampling = family or family_of(cohort, ties=ties), cohort.sampling
+        family, sampling = family or cohort.family(ties), cohort.sampling
         source = design.source(cohort.table)
         fit = cls.of_arrays(
             source, family, sampling, firth="auto" if firth == "cautious" else firth, **options
@@ -121,10 +119,9 @@ class Fit(Maximum):
 
         In simulation the excess is the number of terms over the effective number at risk.
         """
-        if not (self.has_few_cases and isinstance(self.family, CoxFamily)):
+        if not self.has_few_cases:
             return 1.0
-        expected = self.family.at_null().curvature
-        n_at_risk = expected.sum() ** 2 / np.sum(expected**2 / self.sampling.units_per_row)
+        n_at_risk = self.family.effective_at_risk(self.sampling.units_per_row)
         return float(1 + (len(self.point.coef) - 1) / n_at_risk)
 
     @property

@@ -9,7 +9,6 @@ from scipy import linalg
 
 from skrisk._cohort import Cohort
 from skrisk._data import Numeric
-from skrisk._inference import family_of
 from skrisk._outcomes import RowLoss
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.validation._trees import Binned, Tree, boost
@@ -43,7 +42,7 @@ class Stages:
         """
         start, stop = self.ends[stage : stage + 2]
         train, test = self.order[:start], self.order[start:stop]
-        trees, eta = boost(self.binned, family_of(self.cohort.take(train)), _DEPTH)
+        trees, eta = boost(self.binned, self.cohort.take(train).family(), _DEPTH)
         held_out = _HeldOut.of(
             self.cohort.take(test), self.binned.codes[:, start:stop], eta[start:stop]
         )
@@ -64,7 +63,7 @@ class _HeldOut:
 
     @classmethod
     def of(cls, cohort: Cohort, codes: Ints, eta: Floats) -> "_HeldOut":
-        return cls(cohort, codes, eta, cohort.outcome.row_loss(family_of(cohort), eta))
+        return cls(cohort, codes, eta, cohort.outcome.row_loss(cohort.family(), eta))
 
     def _losses(self, rows: Ints, change: Floats | float) -> Floats:
         return self.loss(rows, self.eta[rows] + change)

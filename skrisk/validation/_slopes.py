@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from skrisk._cohort import Cohort
-from skrisk._inference import Estimates, Fit, Positions, family_of, pool
+from skrisk._inference import Estimates, Fit, Positions, pool
 from skrisk._inference.performance import (
     DISCRIMINATION,
     WeightedOutcome,
@@ -21,7 +21,7 @@ def fit_matrix(
 ) -> Fit:
     """Fit the cohort's outcome on ``matrix``, by Firth's method under separation."""
     cohort.require_cases()
-    fit = Fit.of_arrays(matrix, family_of(cohort, ties=ties), cohort.sampling, start=start)
+    fit = Fit.of_arrays(matrix, cohort.family(ties), cohort.sampling, start=start)
     if not fit.converged:
         raise InputError("The unpenalised model did not converge. Pool sparse levels.")
     return fit

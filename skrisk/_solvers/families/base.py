@@ -178,6 +178,8 @@ class Family(ABC):
     has_intercept: ClassVar[bool] = True
     #: If so, the log-likelihood is minus half the deviance: 0 for a perfect fit.
     has_dispersion: ClassVar[bool] = False
+    #: The curvature of a unit of weight by which grpreg counts a group's degrees of freedom.
+    curvature_bound: ClassVar[float] = 1.0
 
     @abstractmethod
     def evaluate(self, eta: Floats) -> Evaluation:
@@ -257,6 +259,19 @@ class Family(ABC):
     def n_cases(self) -> float:
         """The weight of the rows that limit what can be estimated."""
         return float(self.weights @ self.is_case)
+
+    @property
+    def n_observations(self) -> float:
+        """The size of the sample, for the BIC and for degrees of freedom."""
+        return float(self.weights.sum()) if self.has_intercept else self.n_cases
+
+    def effective_at_risk(self, units_per_row: Floats) -> float:
+        """How many rows an event is compared with, in effect."""
+        return np.inf
+
+    def firth_squares(self, variance: Floats) -> Floats | float:
+        """The squared residuals of the half cases that Firth's penalty adds for each leverage."""
+        return 0.0 if self.has_dispersion else 0.5
 
     # Only the path solver and LSA need the rest.
 

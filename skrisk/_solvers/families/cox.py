@@ -226,6 +226,10 @@ class CoxFamily(Family):
         expected *= risks
         return CoxEvaluation(loglik, cases - expected, expected, sets, shift, risks, totals)
 
+    def effective_at_risk(self, units_per_row: Floats) -> float:
+        expected = self.at_null().curvature
+        return float(expected.sum() ** 2 / np.sum(expected**2 / units_per_row))
+
     def row_losses(self) -> RowLosses:
         if self.offset is not None:
             return super().row_losses()

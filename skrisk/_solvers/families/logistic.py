@@ -23,6 +23,8 @@ _RUN = 64
 class LogisticFamily(Family):
     """Independent yes-or-no outcomes; the linear predictor is the log odds."""
 
+    curvature_bound = 0.25
+
     def evaluate(self, eta: Floats) -> Evaluation:
         sign = 2.0 * self.y - 1
         margin = sign * eta
@@ -53,6 +55,10 @@ class LogisticFamily(Family):
     def n_cases(self) -> float:
         """Or of controls, if they are fewer."""
         return min(self._by_class)
+
+    def firth_squares(self, variance: Floats) -> Floats:
+        """It adds as many controls too."""
+        return 0.5 - variance
 
     @cached_property
     def _by_class(self) -> tuple[float, float]:

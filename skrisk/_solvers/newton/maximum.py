@@ -76,9 +76,9 @@ class Maximum:
 
     @property
     def residual_df(self) -> float:
-        """The weight of the rows, or without an intercept of the events, less the coefficients."""
+        """The observations less the coefficients."""
         terms, family = self.likelihood.terms, self.likelihood.family
-        return terms.total - terms.size if family.has_intercept else family.n_cases - terms.size + 1
+        return family.n_observations - (terms.size - (not family.has_intercept))
 
     @property
     def warm_start(self) -> WarmStart | None:
