@@ -13,9 +13,9 @@ from skrisk._cohort.roles import ColumnRoles, Columns, crossed, is_complete, rea
 from skrisk._data.columns import Column, Factor, refuse_missing
 from skrisk._data.readers import require_aligned
 from skrisk._data.table import MissingCodes, References, Table
-from skrisk._data.table_views import ColumnTable, take_table
+from skrisk._data.table_views import ColumnTable, select_table, take_table
 from skrisk._outcomes import Binary, Outcome, declared_kind, kind_of, refuse_misplaced
-from skrisk._sampling import Sampling, read_clusters
+from skrisk._sampling import Sampling, read_clusters, read_survey_strata
 from skrisk._sampling.weights import Weights, read_weights, settle_undeclared
 from skrisk._solvers.families import Family
 from skrisk._text import listing
@@ -64,6 +64,8 @@ class Cohort:
         The rows, and the known cases among them, that were left out for missing values.
     per : dict
         The units that the user chose for the ratios of numeric features.
+    given : Table or None
+        An estimator's input, if it had rows without weight.
     """
 
     table: Table
@@ -75,6 +77,7 @@ class Cohort:
     strata_positions: tuple[int, ...] = ()
     left_out: tuple[int, int] = (0, 0)
     per: Mapping[str, float] = field(default_factory=dict)
+    given: Table | None = None
 
     @classmethod
     def read(
@@ -89,9 +92,7 @@ class Cohort:
         weight_kind: str | None = None,
         cluster: VectorLike | None = None,
         cluster_name: str = "cluster",
-        strata: Columns | None = None,
-        categorical_features: Columns | None = None,
-        reference: References | None = None,
+        survey_strata: VectorLike | None = None,
     ) -> "Cohort":
         """Read an estimator's input. Unless ``directed``, the second class counts as the event.
 
@@ -99,24 +100,23 @@ class Cohort:
         """
         table = ColumnTable([], len(y)) if X is None else X if isinstance(X, Table) else Table(X)
         n_rows, source = table.n_rows, None if X is None else table.source
-        require_aligned(X=source, y=y, sample_weight=sample_weight, **{cluster_name: cluster})
+        design = {cluster_name: cluster, "survey_strata": survey_strata}
+        require_aligned(X=source, y=y, sample_weight=sample_weight, **design)
         weights = read_weights(sample_weight, n_rows, weight_kind)
         kind = kind_of(y) if isinstance(outcomes, str) else outcomes
         outcome = kind.from_y(y, weights.values, event, directed=directed)
         if weight_kind is None:
             weights = settle_undeclared(weights, table, 1.0 * outcome.is_high)
         clusters = None if cluster is None else read_clusters(cluster, n_rows, cluster_name)
-        cohort = cls(table, outcome, Sampling.of(weights, clusters), np.arange(n_rows))
-        if not weights.values.all():
-            cohort = cohort.take(weights.values > 0)
-            # What rows without weight hold must not matter, not even to the kinds of column.
-            is_final = X is None or table.is_partitioned
-            table = cohort.table if is_final else Table(cohort.table.source, may_be_empty=True)
-        cohort = replace(cohort, table=table.declaring(categorical_features, reference))
-        if not (positions := sorted(table.positions(strata, "strata"))):
+        strata = None if survey_strata is None else read_survey_strata(survey_strata, n_rows)
+        cohort = cls(table, outcome, Sampling.of(weights, clusters, strata), np.arange(n_rows))
+        if weights.values.all():
             return cohort
-        refuse_missing([factor := read_strata(cohort.table, positions)])
-        return replace(cohort, strata=factor, strata_positions=tuple(positions))
+        cohort = replace(cohort.take(weights.values > 0), given=table)
+        if X is None or table.is_partitioned:
+            return cohort
+        # What rows without weight hold must not matter, not even to the kinds of column.
+        return replace(cohort, table=Table(cohort.table.source, may_be_empty=True))
 
     @classmethod
     def from_roles(
@@ -244,9 +244,50 @@ class Cohort:
             strata=self.strata and self.strata.take(rows),
         )
 
+    def drawn(self, times: Floats) -> "Cohort":
+        """The resample that holds each row so many ``times``, as a weight."""
+        return replace(self.take(times > 0), sampling=self.sampling.drawn(times)).renumbered()
+
+    def part(self, rows: Ints) -> "Cohort":
+        """Rows that were picked at random, such as a half, for estimates of their own."""
+        part = self.take(rows)
+        is_all = len(rows) == self.n_rows
+        return part if is_all else replace(part, sampling=part.sampling.without_strata())
+
+    def renumbered(self) -> "Cohort":
+        """The same cohort, as if its rows had been all of the input."""
+        return replace(self, rows=np.arange(self.n_rows), given=None)
+
+    @property
+    def input_table(self) -> Table:
+        """For an estimator, the table that ``rows`` are positions in."""
+        return self.given or self.table
+
+    def checked(self) -> "Cohort":
+        """The same cohort, none of whose parts is to be judged again; see ``Table.checked``."""
+        return replace(self, table=self.table.as_checked())
+
+    def declaring(
+        self,
+        categorical_features: Columns | None,
+        reference: References | None = None,
+        strata: Columns | None = None,
+    ) -> "Cohort":
+        """The same rows with an estimator's factors, references and strata."""
+        table = self.table.declaring(categorical_features, reference)
+        if not (positions := tuple(sorted(table.positions(strata, "strata")))):
+            return replace(self, table=table, strata=None, strata_positions=())
+        refuse_missing([factor := read_strata(table, positions)])
+        return replace(self, table=table, strata=factor, strata_positions=positions)
+
+    def keeping(self, positions: Sequence[int]) -> "Cohort":
+        """The same rows with only these features, none of which is read for it."""
+        return replace(self, table=select_table(self.table, positions), strata_positions=())
+
     def with_columns(self, columns: Iterable[Column]) -> "Cohort":
         """The same rows with other features, such as a selection or an imputation."""
-        return replace(self, table=ColumnTable(columns, self.n_rows), strata_positions=())
+        table = ColumnTable(columns, self.n_rows, self.table.checked)
+        return replace(self, table=table, strata_positions=())
 
     def reweighted(self, factors: Floats) -> "Cohort":
         """The same people, sampled with weights in proportion to ``factors``."""
@@ -279,7 +320,9 @@ class Cohort:
     def _without_empty_levels(self) -> "Cohort":
         groups = {role: tuple(x.settled() for x in xs) for role, xs in self.groups.items()}
         columns = (x.settled() if isinstance(x, Factor) else x for x in self.columns)
-        return replace(self, table=ColumnTable(columns, self.n_rows), groups=groups)
+        return replace(
+            self.with_columns(columns), groups=groups, strata_positions=self.strata_positions
+        )
 
     def family(self, ties: str = "efron", *, are_counts: bool = False) -> Family:
         """The likelihood of the outcome, under these weights and strata."""

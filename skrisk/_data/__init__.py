@@ -1,6 +1,6 @@
 """Reading users' tables: the only place that knows frames, cells and text."""
 
-from skrisk._data.assembly import as_configured, as_pandas, shaped_like
+from skrisk._data.assembly import as_configured, as_pandas, shaped_like, with_categoricals
 from skrisk._data.columns import SAS_ZERO, Column, Factor, NotAVariableError, Numeric, label_of
 from skrisk._data.limits import MAX_LEVELS, require_square_fits
 from skrisk._data.missing_codes import refuse_codes, warn_of_codes

@@ -1,6 +1,7 @@
 """Put columns that have been read back together as a table."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +13,7 @@ from skrisk._data.columns import Column, Factor, Numeric
 from skrisk._data.sklearn_private import output_config
 from skrisk._data.table import Table
 from skrisk._typing import TableLike
+from skrisk.exceptions import InputError
 
 
 def as_categorical(factor: Factor) -> pd.Categorical:
@@ -42,6 +44,27 @@ def shaped_like(table: Table, columns: Iterable[Column]) -> TableLike:
     # narwhals.from_dict would turn an Enum into a Categorical, which has no order of levels.
     frame = nw.from_native(table.source, eager_only=True)
     return frame.with_columns([_series(column, backend) for column in columns]).to_native()
+
+
+def with_categoricals(table: Table) -> Table:
+    """A frame with its factors as categoricals, so that any of its rows read as all of them do."""
+    factors = {}
+    for position in table.possible_factors() if table.is_frame else ():
+        # Columns that are no variables are for the estimator to judge.
+        with suppress(InputError):
+            if isinstance(column := table.read(position), Factor):
+                factors[position] = column
+    if not factors:
+        return table
+    if not table.is_pandas:
+        frame = nw.from_native(table.source, eager_only=True)
+        columns = [_series(factor, frame.implementation) for factor in factors.values()]
+        return Table(frame.with_columns(columns).to_native())
+    # This copy shares the other columns only where pandas copies on writing.
+    source = table.source.assign()
+    for position, factor in factors.items():
+        source.isetitem(position, as_categorical(factor))
+    return Table(source)
 
 
 def as_configured(transformer: Any, output: TableLike) -> TableLike:

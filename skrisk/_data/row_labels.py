@@ -8,4 +8,4 @@ from skrisk._typing import Ints
 
 def row_labels(table: Table, positions: Ints) -> pd.Index:
     """A pandas table's own index; for other tables, the rows' ``positions`` in the input."""
-    return table.source.index.copy(deep=True) if table.is_pandas else pd.Index(positions)
+    return table.index().copy(deep=True) if table.is_pandas else pd.Index(positions)

@@ -51,9 +51,14 @@ class Table:
         The table itself. Only lists and other sparse formats are converted.
     names : list of str
         Column names; ``x0``, ``x1``, ... where the table has none.
+    checked : Table or None
+        The table of which this is all or a part, if that has been checked. Nobody then looks for
+        missing-value codes again, and a spline that only the part is too small for is a line.
     """
 
-    is_partitioned = False
+    is_partitioned, has_names = False, True
+    checked: "Table | None" = None
+    missing_codes: dict[int, frozenset[str]]
 
     def __init__(
         self, source: TableLike, argument: str = "X", *, may_be_empty: bool = False
@@ -78,7 +83,7 @@ class Table:
 
     def _declare(self, references: Mapping[int, object], declared: set[int]) -> None:
         self.references, self.declared = references, declared
-        self.missing_codes: dict[int, frozenset[str]] = {}
+        self.missing_codes = {}
         self._factors: dict[int, Factor] = {}
 
     def declaring(
@@ -154,6 +159,7 @@ class Table:
             )
         if self.is_frame:
             labels = list(self.source.columns if self.is_pandas else self._frame.columns)
+        self.has_names = bool(labels) and all(isinstance(label, str) for label in labels)
         if all(isinstance(label, Integral) for label in labels):
             return [f"x{position}" for position in range(self.n_columns)]
         names = [str(label) for label in labels]
@@ -245,6 +251,15 @@ class Table:
         except InputError:
             return None
         return column if isinstance(column, Factor) else None
+
+    def as_checked(self) -> "Table":
+        table = copy.copy(self)
+        table.checked = self.checked or self
+        return table
+
+    def index(self) -> pd.Index:
+        """The labels of a pandas table's rows."""
+        return self.source.index
 
     @cached_property
     def _unknown_kinds(self) -> dict[str, int]:

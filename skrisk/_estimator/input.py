@@ -20,20 +20,25 @@ def read_features(estimator: Any, X: TableLike, *, reset: bool, takes_dask: bool
     """Wrap ``X``; record its columns on ``estimator`` or, with ``reset=False``, compare them."""
     # This tag is scikit-learn's only way to allow the output of a selector that kept nothing.
     is_partitioned, may_be_empty = takes_dask and is_dask(X), get_tags(estimator).no_validation
-    table = PartitionedTable(X) if is_partitioned else Table(X, may_be_empty=may_be_empty)
+    if isinstance(X, Table):
+        table = X
+    else:
+        table = PartitionedTable(X) if is_partitioned else Table(X, may_be_empty=may_be_empty)
     if table.is_sparse and not get_tags(estimator).input_tags.sparse:
         raise InputError(
             f"{type(estimator).__name__} does not take sparse input. Pass a frame or X.toarray()."
         )
-    if table.is_pandas and len({isinstance(label, str) for label in table.source.columns}) > 1:
+    if isinstance(X, pd.DataFrame) and len({isinstance(label, str) for label in X.columns}) > 1:
         raise InputError(
             "X has column names of which only some are text. Convert them all with "
             "X.columns = X.columns.astype(str)."
         )
-    columns = table.source
-    if table.is_frame and not table.is_pandas:
+    columns: Any = np.empty((0, table.n_columns))
+    if table is not X and (table.is_pandas or not table.is_frame):
+        columns = table.source
+    elif table.has_names:
         # Older scikit-learn sees no names on a polars 2 frame, and lets reordered columns pass.
-        columns = pd.DataFrame(np.empty((0, table.n_columns)), columns=table.names)
+        columns = pd.DataFrame(columns, columns=table.names)
     validate_data(estimator, columns, reset=reset, skip_check_array=True)
     return table
 

@@ -9,6 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skrisk._cohort import Cohort
 from skrisk._data.assembly import as_configured
 from skrisk._data.carried import carrying
 from skrisk._data.columns import Column, refuse_missing
@@ -62,6 +63,9 @@ class FrameSelectorMixin(SelectorMixin):
         if table.is_frame and not table.is_pandas:
             return np.empty((table.n_rows, 0))
         return table.take_columns(kept)
+
+    def _transform_cohort(self, cohort: Cohort) -> Cohort:
+        return cohort.keeping(self.get_support(indices=True).tolist())
 
     def _refuses_missing(self) -> bool:
         """As in scikit-learn, ``transform`` refuses what the selector could not be fitted on."""

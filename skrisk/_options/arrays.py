@@ -79,6 +79,10 @@ class RowOptions(TypedDict, total=False):
             "The person, family or centre of each row, which the intervals then allow for.",
         ),
     ]
+    survey_strata: Annotated[
+        VectorLike | None,
+        Option("array-like of shape (n_rows,)", "The stratum within which each row was sampled."),
+    ]
 
 
 class MetricOptions(CaseOptions, RowOptions, total=False):

@@ -6,14 +6,17 @@ from skrisk._pipelines.named_columns import NamedColumns
 from skrisk._pipelines.origins import UntraceableError, column_origins
 from skrisk._pipelines.predictions import event_scores, gives_risks, is_survival, risk_by
 from skrisk._pipelines.recalibrated import Recalibrated
+from skrisk._pipelines.refitting import Refitter, cohort_scores, fit_cohort, transform_cohort
 from skrisk._pipelines.splits import (
     fold_weights,
+    half,
     halves,
     holdout,
     partition,
 )
 from skrisk._pipelines.walk import (
     Chain,
+    holds_out_rows,
     is_ours,
     is_sampler,
     keeps_cells,

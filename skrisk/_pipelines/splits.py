@@ -11,7 +11,7 @@ from sklearn.model_selection import check_cv
 from skrisk._cohort import Cohort
 from skrisk._pipelines.fitting import splits_by_group
 from skrisk._sampling import Weights
-from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
+from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
 
@@ -25,6 +25,11 @@ def halves(cohort: Cohort, rng: np.random.Generator) -> tuple[Ints, Ints]:
     return np.flatnonzero(parts == 0), np.flatnonzero(parts == 1)
 
 
+def half(cohort: Cohort, rng: np.random.Generator) -> Floats:
+    """A random half, as a resample: how many times it holds each row."""
+    return np.asarray(partition(cohort, 2, rng) == 0, dtype=float)
+
+
 def holdout(cohort: Cohort, share: float, rng: np.random.Generator) -> Bools:
     """Pick this share of the cases and of the controls."""
     return cohort.sampling.holdout(share, _balance(cohort), rng)
@@ -36,13 +41,11 @@ def _balance(cohort: Cohort) -> Floats:
     return -y if y.mean() <= 0.5 else y
 
 
-def fold_weights(
-    cv: Any, X: TableLike, y: VectorLike, cohort: Cohort
-) -> Iterator[tuple[Weights, Floats]]:
-    """Yield each fold's training and test weights, for the cohort read from ``X`` and ``y``."""
+def fold_weights(cv: Any, cohort: Cohort) -> Iterator[tuple[Weights, Floats]]:
+    """Yield each fold's training and test weights."""
     is_count = cv is None or isinstance(cv, Integral)
     for train, test in (
-        _dealt(5 if cv is None else int(cv), cohort) if is_count else _split(cv, X, len(y), cohort)
+        _dealt(5 if cv is None else int(cv), cohort) if is_count else _split(cv, cohort)
     ):
         if cohort.outcome.lacking(train):
             raise InputError(
@@ -77,17 +80,17 @@ def _dealt(n_folds: int, cohort: Cohort) -> Iterator[tuple[Floats, Floats]]:
         yield weights - test, test
 
 
-def _split(cv: Any, X: TableLike, n_rows: int, cohort: Cohort) -> Iterator[list[Floats]]:
+def _split(cv: Any, cohort: Cohort) -> Iterator[list[Floats]]:
     """A splitter that knows nothing of groups is given the clusters in place of the rows."""
     if splits_by_group(cv) and not cohort.sampling.is_clustered:
         raise InputError(f"cv={type(cv).__name__} splits by cluster. Pass cluster= to fit as well.")
+    table, units, n_rows = cohort.input_table, cohort.sampling.units, cohort.input_table.n_rows
     places, is_high, groups = cohort.rows, np.zeros(n_rows, dtype=bool), np.zeros(n_rows, dtype=int)
-    is_high[places], groups[places] = cohort.outcome.is_high, cohort.sampling.units
+    is_high[places], groups[places] = cohort.outcome.is_high, units
+    # Of partitions, splitters are shown only how many rows there are.
+    X = np.empty((n_rows, 0)) if table.is_partitioned else table.source
     if cohort.sampling.is_clustered and hasattr(cv, "get_n_splits") and not _names_rows(cv):
-        places, is_high = (
-            cohort.sampling.units,
-            np.bincount(cohort.sampling.units, cohort.outcome.is_high) > 0,
-        )
+        places, is_high = units, np.bincount(units, cohort.outcome.is_high) > 0
         X = is_high[:, None]
     positions, by_group = np.arange(len(is_high)), groups if splits_by_group(cv) else None
     try:

@@ -10,6 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC, NuSVC
 
 from skrisk._typing import Seed, TableLike
 
@@ -86,6 +87,13 @@ def steps(fitted: Any) -> list[Any]:
     return [layer for layer in _layers(fitted) if not _is_wrapper(layer)]
 
 
+def leaves(estimator: Any) -> list[Any]:
+    """The steps of a pipeline, and of any inside it, that are fitted; else the estimator alone."""
+    if isinstance(estimator, Pipeline):
+        return [leaf for _, step in estimator.steps for leaf in leaves(step)]
+    return [] if is_idle(estimator) else [estimator]
+
+
 def members(model: Any) -> list[Any]:
     """The fitted estimators through which a calibrated, voting or stacked model sees its input."""
     found = [pair.estimator for pair in getattr(model, "calibrated_classifiers_", [])]
@@ -103,6 +111,22 @@ def keeps_cells(transformer: Any) -> bool:
     return isinstance(transformer, SelectorMixin) or is_ours(transformer)
 
 
+def holds_out_rows(estimator: Any) -> bool:
+    """Whether any part of the estimator tests itself on some of its own training rows."""
+    return any(_holds_out(part) for part in parts(estimator))
+
+
+def _holds_out(part: Any) -> bool:
+    params = own_params(part)
+    if "cv" in params and "criterion" in params:
+        is_fixed = params.get("alpha") is not None or params.get("max_features") is not None
+        return bool(params["criterion"] == "cv" and not is_fixed)
+    if isinstance(part, SVC | NuSVC):
+        return params.get("probability") is True
+    stops_early = params.get("early_stopping", params.get("n_iter_no_change"))
+    return "cv" in params or bool(stops_early and params.get("validation_fraction"))
+
+
 def is_sampler(step: Any) -> bool:
     return hasattr(step, "fit_resample")
 
@@ -117,7 +141,7 @@ def _layers(fitted: Any) -> Iterator[Any]:
     elif hasattr(fitted, "best_estimator_"):
         yield from _layers(fitted.best_estimator_)
     elif isinstance(fitted, Pipeline):
-        for _, step in fitted.steps:
+        for step in leaves(fitted):
             yield from _layers(step)
     elif not (is_idle(fitted) or is_sampler(fitted)):
         yield fitted

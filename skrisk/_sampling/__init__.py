@@ -1,5 +1,5 @@
 """How the rows were sampled and weighted."""
 
-from skrisk._sampling.clusters import read_clusters
+from skrisk._sampling.clusters import read_clusters, read_survey_strata
 from skrisk._sampling.sampling import Sampling, Survey
 from skrisk._sampling.weights import Weights, quantiles, read_weights

@@ -1,8 +1,12 @@
-"""Read the labels of clusters, such as participants, families or centres."""
+"""Read the labels of clusters, such as families or centres, and of a survey's strata."""
+
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from skrisk._data.columns import Factor
+from skrisk._data.readers import read_vector
 from skrisk._typing import Ints, VectorLike
 from skrisk.exceptions import InputError
 
@@ -27,3 +31,13 @@ def read_clusters(labels: VectorLike, n_rows: int, name: str = "groups") -> Ints
     if len(distinct) < 2:
         raise InputError(f"{name} has one label for all rows. Leave it out, or give several.")
     return np.asarray(codes)
+
+
+def read_survey_strata(labels: VectorLike, n_rows: int) -> Factor:
+    if np.shape(labels) != (n_rows,):
+        raise InputError(
+            f"survey_strata must hold one label for each of the {n_rows:,} rows, but has shape "
+            f"{np.shape(labels)}. Pass the column itself, such as data['stratum']."
+        )
+    name = getattr(labels, "name", None) or "survey_strata"
+    return cast(Factor, read_vector(labels, str(name), "factor"))

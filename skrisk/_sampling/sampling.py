@@ -121,6 +121,10 @@ class Sampling:
         """The same design with other weights of the same kind."""
         return replace(self, weights=replace(self.weights, values=values))
 
+    def without_strata(self) -> Self:
+        """The design for a random part of the units, in which many strata have only one."""
+        return self
+
     def with_sandwich(self) -> Self:
         """The same design, for a model whose own variances cannot be trusted."""
         return replace(self, forces_sandwich=True)
@@ -252,9 +256,13 @@ class Survey(Sampling):
     def take(self, rows: Ints | Bools) -> Self:
         return replace(self, weights=self.weights.take(rows), unit_of_row=self.unit_of_row[rows])
 
+    def without_strata(self) -> Self:
+        return replace(self, stratum_of_unit=np.zeros_like(self.stratum_of_unit))
+
     def variance(self, influence: Matrix | Iterable[Matrix], *, diagonal: bool = False) -> Floats:
         square, sizes = _column_squares if diagonal else weighted_square, self._stratum_sizes
-        inflation, total, stratum_totals = sizes / np.maximum(sizes - 1, 1), 0.0, 0
+        inflation, stratum_totals = sizes / np.maximum(sizes - 1, 1), 0
+        total: Any = 0
         for units, totals in _unit_totals(_blocks(influence), self.unit_of_row):
             if len(strata := self.stratum_of_unit[units]):
                 total += square(totals, inflation[strata] / self._copies[units])

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from skrisk._data.columns import Factor, label_of
-from skrisk._data.table import Table, whole_table
+from skrisk._data.table import Table
 from skrisk._solvers.threads import LONG_ROWS
 from skrisk._terms.kinds import FactorTerm, MainTerm
 
@@ -27,14 +27,6 @@ def stored_values(table: Table, position: int, term: MainTerm) -> NDArray[Any] |
     with np.errstate(all="ignore"):
         # One product shows any value that is missing or infinite.
         return values if values.dtype == np.float32 and np.isfinite(values @ values) else None
-
-
-def settled_factor(table: Table, position: int) -> Factor | None:
-    """A resample's factor, if it is coded as the whole table's is and has no gap."""
-    if (whole := whole_table()) is None or position in table.references:
-        return None
-    known = _is_plain(table, position) and whole.factor_named(table.names[position])
-    return _stored_factor(table, position, known.levels) if known else None
 
 
 def _is_plain(table: Table, position: int) -> bool:

@@ -31,7 +31,7 @@ def read_splines(
     else:
         positions = numbers if is_auto else table.positions(splines, "splines")
         wanted = dict.fromkeys(positions, _DEFAULT_KNOTS)
-    terms, has_counts = {}, weights.are_frequencies and bool((weights.values != 1).any())
+    terms, has_counts = {}, bool((weights.people != 1).any())
     for position, option in wanted.items():
         name = table.names[position]
         if position not in numbers or table.is_sparse:
@@ -44,11 +44,11 @@ def read_splines(
         assert isinstance(column, Numeric)
         known = ~column.missing
         rows = slice(None) if known.all() else known
-        values, people = column.values[rows], weights.values[rows]
-        knots = _knots(name, option, values, people if has_counts else None)
+        values = column.values[rows]
+        knots = _knots(name, option, values, weights.people[rows] if has_counts else None)
         if len(knots):
-            terms[position] = SplineTerm.learn(name, knots, values, people)
-        elif not (is_auto or _fit_whole_table(name, option)):
+            terms[position] = SplineTerm.learn(name, knots, values, weights.values[rows])
+        elif not (is_auto or _fit_whole_table(table.checked or whole_table(), name, option)):
             raise InputError(
                 f"splines names {name!r}, which has too few distinct values for its knots. Remove "
                 "it from splines, or name it in categorical_features."
@@ -56,9 +56,9 @@ def read_splines(
     return terms
 
 
-def _fit_whole_table(name: str, option: Any) -> bool:
+def _fit_whole_table(whole: Table | None, name: str, option: Any) -> bool:
     """Whether only a resample is short of values for these knots, which then gets a line."""
-    if (whole := whole_table()) is None or name not in whole.names:
+    if whole is None or name not in whole.names:
         return False
     column = whole.read(whole.names.index(name))
     if not isinstance(column, Numeric):

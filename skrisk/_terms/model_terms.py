@@ -24,11 +24,11 @@ from skrisk._data.ranges import (
     warn_of_outside,
 )
 from skrisk._data.scales import require_usable_scale, require_usable_scales
-from skrisk._data.table import Table, is_settled
+from skrisk._data.table import Table
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.rows.sources import DenseSource, Source, source_of
 from skrisk._solvers.threads import LONG_ROWS
-from skrisk._terms.as_stored import settled_factor, stored_values
+from skrisk._terms.as_stored import stored_values
 from skrisk._terms.kinds import (
     FactorTerm,
     InteractionTerm,
@@ -107,7 +107,7 @@ class ModelTerms:
         for position in cohort.strata_positions:
             main[position] = OmittedTerm(table.names[position])
         for position in set(table.possible_factors()).difference(cohort.strata_positions):
-            column = settled_factor(table, position) or table.column(position)
+            column = table.column(position)
             require_usable_scale(column)
             if isinstance(column, Factor) and not column.missing.all():
                 column = column if keep_empty_levels else column.used()
@@ -288,7 +288,7 @@ class ModelTerms:
             total, ends = self._in_blocks(table, coef)
         else:
             # A resample's sparse model is only scored, which needs no check of unused columns.
-            is_scored = is_settled() and not self.interactions and 0 < np.mean(coef != 0) < 0.5
+            is_scored = table.checked and not self.interactions and 0 < np.mean(coef != 0) < 0.5
             used = set(self.term_of_coef[coef != 0].tolist()) if is_scored else None
             values = self.read(table, used, as_stored=True)
             total = self.total_effect(values, coef, table.n_rows)

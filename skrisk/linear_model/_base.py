@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,25 @@ from skrisk._checks import warn_of_codes
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import References, Table, empty_like, gathered, is_dask, lazily
 from skrisk._data.sklearn_private import StrOptions
-from skrisk._estimator import read_features, refuse_design_features
+from skrisk._estimator import (
+    CohortStep,
+    FitReport,
+    all_or_nothing,
+    read_features,
+    refuse_design_features,
+)
 from skrisk._inference import Estimates, Fit, Predictor, family_of
+from skrisk._outcomes import Outcome
 from skrisk._solvers.families import Family
 from skrisk._solvers.rows.partitions import refuse_gathering
+from skrisk._solvers.warm_start import WarmStarts
 from skrisk._terms import INTERCEPT, ModelTerms
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.linear_model._foreign_readers import refuse_misreading
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class LinearModel(BaseEstimator):
+class LinearModel(CohortStep, BaseEstimator):
     """A model that is linear in the terms of a ``ModelTerms``, and predicts from ``predictor_``."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -36,48 +44,93 @@ class LinearModel(BaseEstimator):
     _measure: ClassVar[str]
     #: Whether the model can be fitted on the partitions of a Dask array or frame.
     _takes_dask: ClassVar[bool] = False
-    #: A resample's copy is scored and dropped, so a large one needs few digits and no covariance.
-    _only_predicts: ClassVar[bool] = False
+    _outcome_kind: ClassVar[type[Outcome]]
     weight_kind: str | None = None
     categorical_features: Columns | None = None
     reference: References | None = None
 
-    def _read_cohort(
+    @all_or_nothing
+    def fit(
         self,
         X: TableLike,
         y: VectorLike,
-        sample_weight: VectorLike | None,
+        sample_weight: VectorLike | None = None,
         cluster: VectorLike | None = None,
-    ) -> Cohort:
-        """Check options and data, and set ``design_`` and ``term_names_``."""
+        survey_strata: VectorLike | None = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (n_rows, n_features)
+            Text, categorical and boolean columns are factors. No value may be missing.
+        y : array-like of shape (n_rows,)
+            Two classes or, for a Cox model, the result of ``skrisk.follow_up``.
+        sample_weight : array-like of shape (n_rows,), optional
+            Sampling weights or frequency weights, as ``weight_kind`` says.
+        cluster : array-like of shape (n_rows,), optional
+            The person, family or centre of each row. Standard errors are then cluster-robust, folds
+            keep clusters whole, and information criteria allow for the design effect.
+        survey_strata : array-like of shape (n_rows,), optional
+            The stratum within which each row's cluster, or else the row, was sampled.
+
+        Returns
+        -------
+        self
+        """
         self._validate_params()
         if self._takes_dask and is_dask(X):
-            if cluster is not None:
-                refuse_gathering("A fit with cluster=")
+            if cluster is not None or survey_strata is not None:
+                refuse_gathering("A fit with cluster= or survey_strata=")
             y, sample_weight = gathered(y), gathered(sample_weight)
-        cohort = self._read_outcome(
-            table := read_features(self, X, reset=True, takes_dask=self._takes_dask),
+        table = read_features(self, X, reset=True, takes_dask=self._takes_dask)
+        design: dict[str, Any] = {"cluster": cluster, "sample_weight": sample_weight}
+        cohort = Cohort.read(
+            table,
             y,
-            sample_weight=sample_weight,
+            outcomes=self._outcome_kind,
             weight_kind=self.weight_kind,
-            cluster=cluster,
-            categorical_features=self.categorical_features,
-            reference=self.reference,
+            survey_strata=survey_strata,
+            **design,
         )
-        refuse_design_features(
-            table, cohort.strata_positions, cluster=cluster, sample_weight=sample_weight
-        )
-        self.design_ = ModelTerms.learn(
+        cohort = self._as_declared(cohort)
+        refuse_design_features(table, cohort.strata_positions, **design)
+        self._fit_declared(cohort, {}, low_precision=False).notes.issue()
+        return self
+
+    def _fit_cohort(
+        self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool = False
+    ) -> FitReport:
+        self._validate_params()
+        read_features(self, cohort.table, reset=True)
+        outcome = cohort.outcome.require(self._outcome_kind, type(self).__name__)
+        cohort = self._as_declared(replace(cohort, outcome=outcome.as_estimators_read()))
+        return self._fit_declared(cohort, starts, low_precision=low_precision)
+
+    def _as_declared(self, cohort: Cohort) -> Cohort:
+        """The cohort under those of the model's options that describe the data."""
+        strata = getattr(self, "strata", None)
+        return cohort.declaring(self.categorical_features, self.reference, strata)
+
+    def _fit_declared(
+        self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool
+    ) -> FitReport:
+        self.design_ = design = ModelTerms.learn(
             cohort,
             splines=getattr(self, "splines", None),
             interactions=getattr(self, "interactions", None),
         )
         warn_of_codes(cohort.table, cohort.strata_positions)
-        self.term_names_ = np.array(self.design_.coef_names, dtype=object)
-        return cohort
+        self.term_names_ = np.array(names := design.coef_names, dtype=object)
+        usable = {cause: x for cause, start in starts.items() if (x := start.for_terms(names))}
+        report = self._fit_terms(cohort, usable, low_precision=low_precision)
+        if not low_precision:
+            ranges = design.ranges(cohort.table, self._adopted.coef)
+            self._adopt(replace(self._adopted, ranges=ranges))
+        return replace(report, starts={at: x.named(names) for at, x in report.starts.items()})
 
-    def _read_outcome(self, table: Table, y: VectorLike, **options: Any) -> Cohort:
-        """Call ``Cohort.read`` with the family's own options as well."""
+    def _fit_terms(self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool) -> FitReport:
+        """Fit the terms of ``design_``, and end in ``_store_fit``."""
         raise NotImplementedError
 
     def _families(self, cohort: Cohort) -> list[Family]:
@@ -107,8 +160,7 @@ class LinearModel(BaseEstimator):
     ) -> None:
         """Keep what ``_predictor`` takes; ``sd`` and ``means`` are the model matrix's."""
         predictor = self._predictor(cohort, np.array(coefs, dtype=float), fits)
-        ranges = self.design_.ranges(cohort.table, predictor.coef)
-        self._adopt(replace(predictor, means=means, scales=sd, ranges=ranges))
+        self._adopt(replace(predictor, means=means, scales=sd))
         self.feature_importances_ = self.design_.effect_sizes(self.predictor_.coef[0], sd)
 
     @property

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import Table, is_dask, read_numbers, row_labels
+from skrisk._data import is_dask, read_numbers, row_labels
 from skrisk._inference import Fit, Hazards, Predictor, fit_baseline, require_followed
 from skrisk._inference.performance import concordance
 from skrisk._outcomes import TimeToEvent, read_moment
@@ -50,13 +50,14 @@ class CoxModel(LinearModel):
     """A model whose log hazards, one for each cause, are linear in its terms."""
 
     _measure: ClassVar[str] = "hazard_ratio"
+    _outcome_kind = TimeToEvent
     ties: str = "efron"
     strata: Columns | None = None
 
-    def _read_outcome(self, table: Table, y: VectorLike, **options: Any) -> Cohort:
+    def _as_declared(self, cohort: Cohort) -> Cohort:
         if self.ties not in ("efron", "breslow"):
             raise InputError(f"ties must be 'efron' or 'breslow', not {self.ties!r}.")
-        return Cohort.read(table, y, outcomes=TimeToEvent, strata=self.strata, **options)
+        return super()._as_declared(cohort)
 
     def _families(self, cohort: Cohort) -> list[Family]:
         return [x.family(self.ties) for x in (cohort, *cohort.competing().values())]
@@ -182,13 +183,8 @@ class CoxModel(LinearModel):
         """
         table = self._read_features(X)
         cohort = Cohort.read(
-            table,
-            y,
-            outcomes=TimeToEvent,
-            sample_weight=sample_weight,
-            weight_kind="sampling",
-            strata=self.predictor_.strata_positions or None,
-        )
+            table, y, outcomes=TimeToEvent, sample_weight=sample_weight, weight_kind="sampling"
+        ).declaring(None, strata=self.predictor_.strata_positions or None)
         eta = self.predictor_.linear_predictor(table)[cohort.rows]
         strata = None if cohort.strata is None else cohort.strata.codes
         return concordance(cohort.outcome, eta, cohort.weights.values, strata=strata).value

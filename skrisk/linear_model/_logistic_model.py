@@ -12,12 +12,12 @@ from scipy.special import expit, log_expit
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
-from skrisk._data import Table, is_dask, row_labels
+from skrisk._data import is_dask, row_labels
 from skrisk._estimator import Classifier
 from skrisk._inference import Fit, Predictor
 from skrisk._outcomes import Binary, event_position
 from skrisk._text import listing
-from skrisk._typing import Floats, TableLike, VectorLike
+from skrisk._typing import Floats, TableLike
 from skrisk.exceptions import InputError
 from skrisk.linear_model._base import LinearModel
 
@@ -30,10 +30,11 @@ class LogisticModel(Classifier, LinearModel):
     """A binary classifier whose log odds are linear in its terms."""
 
     _measure: ClassVar[str] = "odds_ratio"
+    _outcome_kind = Binary
     class_weight: Mapping[Any, float] | str | None = None
 
-    def _read_outcome(self, table: Table, y: VectorLike, **options: Any) -> Cohort:
-        cohort = Cohort.read(table, y, **options)
+    def _as_declared(self, cohort: Cohort) -> Cohort:
+        cohort = super()._as_declared(cohort)
         outcome = cohort.outcome.require(Binary, type(self).__name__)
         self.classes_, is_second = outcome.classes, outcome.y.astype(int)
         if self.class_weight is None:

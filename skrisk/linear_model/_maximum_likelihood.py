@@ -1,19 +1,19 @@
 """What ``Logistic`` and ``Cox`` share: the fit, and tests and checks by variable."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from skrisk._checks import warn_of_sets
+from skrisk._cohort import Cohort
 from skrisk._data.sklearn_private import StrOptions
-from skrisk._estimator import all_or_nothing
+from skrisk._estimator import FitReport
 from skrisk._inference import ChiSquare, Fit
 from skrisk._solvers.newton.maximum import Firth
 from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import WarmStarts
-from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model import _diagnostics
 from skrisk.linear_model._unpenalized import UnpenalizedModel
@@ -30,55 +30,15 @@ class MaximumLikelihoodModel(UnpenalizedModel):
     _takes_dask: ClassVar[bool] = True
     firth: Firth = "auto"
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: TableLike,
-        y: VectorLike,
-        sample_weight: VectorLike | None = None,
-        cluster: VectorLike | None = None,
-    ) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_features)
-            Text, categorical and boolean columns are factors. No value may be missing.
-        y : array-like of shape (n_rows,)
-            Two classes or, for a Cox model, the result of ``skrisk.follow_up``.
-        sample_weight : array-like of shape (n_rows,), optional
-            Sampling weights or counts of people, as ``weight_kind`` says.
-        cluster : array-like of shape (n_rows,), optional
-            The person, family or centre of each row, where rows are not independent.
-
-        Returns
-        -------
-        self
-        """
-        self._fit(X, y, sample_weight, cluster, starts={})
-        return self
-
-    def _fit(
-        self,
-        X: TableLike,
-        y: VectorLike,
-        sample_weight: VectorLike | None = None,
-        cluster: VectorLike | None = None,
-        *,
-        starts: WarmStarts,
-        low_precision: bool = False,
-    ) -> WarmStarts:
-        """Fit from an earlier fit's ``starts``. In ``low_precision``, it may then only predict."""
-        cohort = self._read_cohort(X, y, sample_weight, cluster)
+    def _fit_terms(self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool) -> FitReport:
         firth = self.firth if isinstance(self.firth, str) else bool(self.firth)
-        names = self.design_.coef_names
         fits = [
             Fit.of(
                 self.design_,
                 cohort,
                 family=family,
                 firth=firth if family.y.any() else False,
-                start=starts[cause].for_terms(names) if cause in starts else None,
+                start=starts.get(cause),
                 low_precision=low_precision,
             )
             for cause, family in enumerate(self._families(cohort))
@@ -86,18 +46,17 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         if any(x.is_low_precision for x in fits):
             terms, coefs = fits[0].likelihood.terms, np.array([x.coef for x in fits])
             self._store_fit(cohort, coefs, terms.column_sd, means=terms.column_means)
-            return starts
+            return FitReport(starts=starts)
         with serial_blas():
             notes = self._store_estimates(cohort, fits)
             self._store_criteria(fits[0])
         for text, category in notes.categories.items():
             if category is SeparationWarning and firth is True and all(x.firth for x in fits):
                 notes.categories[text] = None
-        notes.issue()
-        if not cohort.table.is_partitioned:
+        if not (cohort.table.is_partitioned or low_precision):
             factors = [cohort.table.column(position) for position in self.design_.factors]
             warn_of_sets(cohort.candidates(factors))
-        return {at: x.named(names) for at, fit in enumerate(fits) if (x := fit.warm_start)}
+        return FitReport(notes, {at: x for at, fit in enumerate(fits) if (x := fit.warm_start)})
 
     def _store_criteria(self, fit: Fit) -> None:
         family = fit.family

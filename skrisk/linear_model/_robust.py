@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,14 @@ from scipy.special import expit, logit
 from skrisk._cohort import Cohort
 from skrisk._data import Numeric
 from skrisk._data.sklearn_private import Interval
-from skrisk._estimator import all_or_nothing
+from skrisk._estimator import FitReport
 from skrisk._inference import Fit
 from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.robust.bianco_yohai import fit_bianco_yohai
 from skrisk._solvers.robust.mcd import distance_cutoff, median_and_spread, robust_distances
+from skrisk._solvers.warm_start import WarmStarts
 from skrisk._text import listing
-from skrisk._typing import Bools, Floats, TableLike, VectorLike
+from skrisk._typing import Bools, Floats
 from skrisk.exceptions import InputError, SeparationWarning
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._unpenalized import UnpenalizedModel
@@ -101,54 +102,29 @@ class RobustLogistic(UnpenalizedModel, LogisticModel):
     c: float = 0.5
     leverage: bool = False
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: TableLike,
-        y: VectorLike,
-        sample_weight: VectorLike | None = None,
-        cluster: VectorLike | None = None,
-    ) -> Self:
-        """Fit the model and flag unusual rows.
-
-        Parameters
-        ----------
-        X : frame or array of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
-            Two classes.
-        sample_weight : array-like of shape (n_rows,), optional
-            Sampling weights or counts of people, as ``weight_kind`` says.
-        cluster : array-like of shape (n_rows,), optional
-            The person, family or centre of each row, where rows are not independent.
-
-        Returns
-        -------
-        self
-        """
-        cohort = self._read_cohort(X, y, sample_weight, cluster)
+    def _fit_terms(self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool) -> FitReport:
         fit = Fit.of(self.design_, cohort)
         distances = self._measure_leverage(cohort, fit)
         is_far = distances > distance_cutoff(len(self.leverage_features_))
-        starts = []
+        others = []
         if self.leverage and is_far.any():
             fit = self._without(cohort, is_far)
         elif is_far.any() and not fit.separated and np.ptp(cohort.outcome.y[~is_far]):
             # The loss is not convex, and far rows can trap a descent from maximum likelihood.
             trimmed = self._without(cohort, is_far)
-            starts = [] if trimmed.separated else [trimmed.coef]
+            others = [] if trimmed.separated else [trimmed.coef]
         self.objective_ = np.nan
         if not fit.separated:
-            minimum, self.objective_ = fit_bianco_yohai(fit, starts, self.c)
+            minimum, self.objective_ = fit_bianco_yohai(fit, others, self.c)
             fit = Fit(**vars(minimum), sampling=fit.sampling.with_sandwich())
         notes = self._store_estimates(cohort, [fit])
         flags = self._flags(cohort, distances, is_far)
-        flagged = np.zeros(len(np.asarray(y)), dtype=bool)
+        flagged = np.zeros(cohort.input_table.n_rows, dtype=bool)
         flagged[cohort.rows] = flags["flagged"]
         self._rows().by_row.update(flags=flags, flagged=flagged)
         if fit.separated:
             notes.add("These estimates are not robust.", SeparationWarning)
-        notes.issue()
-        return self
+        return FitReport(notes)
 
     def _measure_leverage(self, cohort: Cohort, fit: Fit) -> Floats:
         """Robust distances on the continuous columns; NaN if there are none."""

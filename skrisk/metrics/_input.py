@@ -36,6 +36,7 @@ class Sample:
         sample_weight: VectorLike | None = None,
         weight_kind: str | None = None,
         cluster: VectorLike | None = None,
+        survey_strata: VectorLike | None = None,
     ) -> "Sample":
         require_aligned(y=y, **predictions, sample_weight=sample_weight, cluster=cluster)
         outcome, event = kind_of(y).read_observed(y, event)
@@ -53,6 +54,7 @@ class Sample:
             sample_weight=sample_weight,
             weight_kind=weight_kind,
             cluster=cluster,
+            survey_strata=survey_strata,
         )
         return cls(y, cohort, horizon)
 

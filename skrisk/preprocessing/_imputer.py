@@ -1,7 +1,7 @@
 """Fill missing values for prediction, without losing a frame's names and factors."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._checks import code_questions, warn_of
+from skrisk._cohort import Cohort
 from skrisk._data import (
     Column,
     Factor,
@@ -24,10 +25,11 @@ from skrisk._data import (
 from skrisk._data.carried import carrying
 from skrisk._data.ranges import extremes, rough_ranges, warn_of_outside
 from skrisk._data.sklearn_private import StrOptions
-from skrisk._estimator import all_or_nothing, read_features
+from skrisk._estimator import CohortStep, FitReport, all_or_nothing, read_features
 from skrisk._imputation import find_skipped
 from skrisk._sampling import Weights, read_weights
 from skrisk._solvers.threads import serial_blas
+from skrisk._solvers.warm_start import WarmStarts
 from skrisk._text import warn
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.exceptions import BlankColumnWarning, MissingCodeWarning
@@ -38,7 +40,7 @@ from skrisk.preprocessing._regressions import learn_regressions
 _BY_CHANCE = 0.002
 
 
-class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstimator):
     """Fill each gap with its expected value or likeliest level, given the row's other columns.
 
     The outcome is never looked at, so new rows are filled as the training rows were. That suits
@@ -124,10 +126,24 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         self._validate_params()
         table = read_features(self, X, reset=True)
+        self._learn(table, read_weights(sample_weight, table.n_rows, self.weight_kind))
+        return self
+
+    def _fit_cohort(
+        self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool = False
+    ) -> FitReport:
+        self._validate_params()
+        table = read_features(self, cohort.table, reset=True)
+        self._learn(table, cohort.weights)
+        return FitReport()
+
+    def _learn(self, table: Table, weights: Weights) -> None:
         table = table.declaring(self.categorical_features, None, self.missing_codes)
         warn_of(code_questions(table), "The values are used as they stand.", MissingCodeWarning)
-        weights = read_weights(sample_weight, table.n_rows, self.weight_kind)
         columns = [table.column(at) for at in range(table.n_columns)]
+        if table.checked:
+            # A part of a table has the levels of all of it.
+            columns = [x.used() if isinstance(x, Factor) else x for x in columns]
         if not (has_weight := weights.values > 0).all():
             columns, weights = [x.take(has_weight) for x in columns], weights.take(has_weight)
         if self.strategy == "simple":
@@ -137,7 +153,6 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 self.fills_ = _regression_fills(columns, weights)
         self.fills_ = _with_ranges(self.fills_, columns, weights.shares)
         self._codes = {table.names[at]: sorted(x) for at, x in table.missing_codes.items()}
-        return self
 
     def transform(self, X: TableLike) -> TableLike:
         """Fill the missing values.
@@ -153,19 +168,29 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             A new table of the same kind as ``X``.
         """
         check_is_fitted(self)
-        table, fills = read_features(self, X, reset=False), list(self.fills_.values())
-        codes = {at: self._codes[x.name] for at, x in enumerate(fills) if x.name in self._codes}
-        table = table.declaring(None, None, codes)
+        table = self._with_codes(read_features(self, X, reset=False))
+        output = as_configured(self, shaped_like(table, self._imputed(table)))
+        return carrying(output, real=[table.names[position] for position in table.real_columns])
+
+    def _transform_cohort(self, cohort: Cohort) -> Cohort:
+        return cohort.with_columns(self._imputed(self._with_codes(cohort.table)))
+
+    def _with_codes(self, table: Table) -> Table:
+        codes = {at: self._codes[x] for at, x in enumerate(self.fills_) if x in self._codes}
+        return table.declaring(None, None, codes) if codes else table
+
+    def _imputed(self, table: Table) -> Iterator[Column]:
+        fills = list(self.fills_.values())
         columns = {fill.name: _read(table, at, fill) for at, fill in enumerate(fills)}
-        _warn_of_changes(fills, columns, table.n_rows)
-        filled = deque(
+        if not table.checked:
+            _warn_of_changes(fills, columns, table.n_rows)
+        imputed = deque(
             replace(fill.apply(columns), name=name)
             for fill, name in zip(fills, table.names, strict=True)
         )
         # Each column is let go as it is copied out, so that a large table is not held twice.
         columns.clear()
-        output = as_configured(self, shaped_like(table, (filled.popleft() for _ in fills)))
-        return carrying(output, real=[table.names[position] for position in table.real_columns])
+        return (imputed.popleft() for _ in fills)
 
     @property
     def statistics_(self) -> pd.Series:

@@ -10,9 +10,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._checks import code_questions, warn_of
-from skrisk._data import Column, MissingCodes, require_square_fits
+from skrisk._cohort import Cohort
+from skrisk._data import Column, MissingCodes, Table, require_square_fits
 from skrisk._data.sklearn_private import Interval
-from skrisk._estimator import FrameSelectorMixin, all_or_nothing, read_features
+from skrisk._estimator import (
+    CohortStep,
+    FitReport,
+    FrameSelectorMixin,
+    all_or_nothing,
+    read_features,
+)
+from skrisk._solvers.warm_start import WarmStarts
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.exceptions import MissingCodeWarning
 from skrisk.preprocessing._similarity import Similarities, share_only_a_code
@@ -20,7 +28,7 @@ from skrisk.preprocessing._similarity import Similarities, share_only_a_code
 _PAIRS_AT_ONCE = 1 << 20
 
 
-class FeatureScreen(FrameSelectorMixin, BaseEstimator):
+class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
     """Drop columns that are mostly missing or nearly repeat another, and say why.
 
     The outcome is never looked at. Among near-duplicates the most complete column stays, and
@@ -96,7 +104,20 @@ class FeatureScreen(FrameSelectorMixin, BaseEstimator):
         self
         """
         self._validate_params()
-        table = read_features(self, X, reset=True)
+        self._screen(read_features(self, X, reset=True))
+        return self
+
+    def _fit_cohort(
+        self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool = False
+    ) -> FitReport:
+        self._validate_params()
+        table = read_features(self, cohort.table, reset=True)
+        # The screen takes no weights, so a row that stands for several is repeated.
+        rows = np.repeat(np.arange(cohort.n_rows), cohort.weights.people.astype(int))
+        self._screen(table if len(rows) == cohort.n_rows else cohort.take(rows).table)
+        return FitReport()
+
+    def _screen(self, table: Table) -> None:
         table = table.declaring(self.categorical_features, None, self.missing_codes)
         if self.max_correlation < 1:
             remedy = "Screen blocks of columns, or set max_correlation=1."
@@ -113,7 +134,6 @@ class FeatureScreen(FrameSelectorMixin, BaseEstimator):
             else (table.names[at], "missing", float(missing[at]), np.nan, np.nan)
             for at in np.flatnonzero(~self.support_).tolist()
         ]
-        return self
 
     @property
     def dropped_(self) -> pd.DataFrame:

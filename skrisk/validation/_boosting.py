@@ -1,26 +1,28 @@
 """Confirm a selection with gradient boosting, against shuffled copies of each variable."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skrisk._cohort import Cohort
-from skrisk._pipelines import partition
-from skrisk._typing import Bools, ColumnKey, Floats, Seed, TableLike, VectorLike
+from skrisk._cohort import Cohort, Columns
+from skrisk._options import documented, only
+from skrisk._pipelines import Refitter, partition
+from skrisk._text import Notes
+from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
+    by_participant,
     followed_to,
     read_cohort,
     require_each_class,
     require_error_rate,
     require_refittable,
 )
-from skrisk.validation._refit import refit
+from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._shuffling import BLOCK_ROWS, Stages
 from skrisk.validation._slopes import fit_matrix, joint_test
 from skrisk.validation._tracing import Trace
@@ -60,6 +62,52 @@ class BoostingConfirmation:
     resampling: Resampling = field(repr=False)
     _summary: pd.DataFrame
 
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        cohort: Cohort,
+        *,
+        alpha: float = 0.05,
+        horizon: float | None = None,
+        categorical_features: Columns | None = None,
+        notes: Notes | None = None,
+        **options: Unpack[LoopOptions],
+    ) -> Self:
+        """``confirm_with_boosting`` on a cohort that has been read.
+
+        :meta private:
+        """
+        require_error_rate(alpha)
+        require_refittable(estimator)
+        cohort = followed_to(by_participant(cohort), horizon)
+        require_each_class(cohort, 2 * _N_PARTS, "confirm_with_boosting")
+        if cohort.sampling.n_units < _LEAST_UNITS:
+            raise InputError(
+                f"confirm_with_boosting needs at least {_LEAST_UNITS} independent rows or groups, "
+                f"and there are {cohort.sampling.n_units}. Use a larger cohort, or smaller "
+                "groups."
+            )
+        with Loop.start(notes, **options) as loop:
+            rng = loop.generator()
+            parts = partition(cohort, _N_PARTS, rng)
+            model = Refitter.of(estimator, cohort).whole(rng, loop.notes)[0]
+            trace = Trace.on(model, cohort.table)
+            cohort = declaring(cohort, categorical_features, None, trace)
+            variables = every_variable(cohort, "confirm_with_boosting")
+            order = np.lexsort((rng.permutation(cohort.n_rows), parts))
+            binned = Binned.of([variable.column for variable in variables], order, rng)
+            stages = Stages(cohort, variables, binned, order, np.cumsum(np.bincount(parts)))
+            sums, resampling = loop.run(stages.score, _N_PARTS - 1, "Boosting", max_failed_share=0)
+        n_rows = int(np.count_nonzero(parts))
+        table = _summarise(np.sum(list(sums.values()), axis=0), n_rows, alpha, trace.selected)
+        table["missingness_p"] = _missingness_p(cohort, variables)
+        table.index = pd.Index(cohort.table.names, name="variable")
+        table = table.sort_values("importance", ascending=False, kind="stable")
+        confirmed = table.index[table["confirmed"]].tolist()
+        informative = table.index[table["missingness_p"] * table["missingness_p"].count() < alpha]
+        return cls(model, confirmed, informative.tolist(), alpha, n_rows, resampling, table)
+
     def summary(self) -> pd.DataFrame:
         """Tabulate the variables, the most important first.
 
@@ -75,6 +123,7 @@ class BoostingConfirmation:
         return self._summary.copy()
 
 
+@documented(VALIDATED)
 def confirm_with_boosting(
     estimator: Any,
     X: TableLike,
@@ -82,13 +131,8 @@ def confirm_with_boosting(
     *,
     alpha: float = 0.05,
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
-    categorical_features: Iterable[ColumnKey] | None = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    verbose: bool = False,
+    categorical_features: Columns | None = None,
+    **options: Unpack[ResamplingOptions],
 ) -> BoostingConfirmation:
     """Rank the variables by gradient boosting, and set the result beside a selector's.
 
@@ -102,26 +146,12 @@ def confirm_with_boosting(
         Usually a lasso. It is fitted on all rows, and plays no part in the boosting.
     X : frame or array of shape (n_rows, n_columns)
         Numbers and factors. A variable is judged by its observed values, never by its gaps.
-    y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
     alpha : float, default=0.05
         The family-wise error rate: the chance of confirming any noise variable at all.
     horizon : float, optional
         With follow-up, events after this time are censored.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every fit and every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are; by default, what a skrisk model was told.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row. Clusters are held out whole, and the test allows for them.
     categorical_features : list of names or positions, optional
         Integer-coded factors, besides those that a skrisk model in ``estimator`` declares.
-    n_jobs : int, optional
-        Parallel jobs. The result does not depend on them.
-    random_state : int or RandomState, optional
-        Seeds the held-out parts, and every part of the estimator that has no seed of its own.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -138,39 +168,14 @@ def confirm_with_boosting(
     >>> table.loc[["x0", "x1", "x2"], "agreement"].tolist()
     ['both', 'boosting only', 'neither']
     """
-    require_error_rate(alpha)
-    require_refittable(estimator)
-    cohort = read_cohort(X, y, groups, sample_weight, weight_kind, estimator)
-    cohort = followed_to(cohort, horizon)
-    require_each_class(cohort, 2 * _N_PARTS, "confirm_with_boosting")
-    if cohort.sampling.n_units < _LEAST_UNITS:
-        raise InputError(
-            f"confirm_with_boosting needs at least {_LEAST_UNITS} independent rows or groups, and "
-            f"there are {cohort.sampling.n_units}. Use a larger cohort, or smaller groups."
-        )
-    with Loop.start(random_state, n_jobs, verbose) as loop:
-        rng = loop.generator()
-        parts = partition(cohort, _N_PARTS, rng)
-        model = refit(estimator, cohort, None, rng)
-        trace = Trace.on(model, cohort.table)
-        cohort = declaring(cohort, categorical_features, None, trace)
-        variables = every_variable(cohort, "confirm_with_boosting")
-        order = np.lexsort((rng.permutation(cohort.n_rows), parts))
-        binned = Binned.of([variable.column for variable in variables], order, rng)
-        stages = Stages(cohort, variables, binned, order, np.cumsum(np.bincount(parts)))
-        sums: dict[int, Floats] = {}
-        resampling = loop.run(
-            stages.score, _N_PARTS - 1, "Boosting", collect=sums.__setitem__, max_failed_share=0
-        )
-    n_rows = int(np.count_nonzero(parts))
-    table = _summarise(np.sum(list(sums.values()), axis=0), n_rows, alpha, trace.selected)
-    table["missingness_p"] = _missingness_p(cohort, variables)
-    table.index = pd.Index(cohort.table.names, name="variable")
-    table = table.sort_values("importance", ascending=False, kind="stable")
-    confirmed = table.index[table["confirmed"]].tolist()
-    informative = table.index[table["missingness_p"] * table["missingness_p"].count() < alpha]
-    return BoostingConfirmation(
-        model, confirmed, informative.tolist(), alpha, n_rows, resampling, table
+    cohort = read_cohort(X, y, estimator, options)
+    return BoostingConfirmation.of(
+        estimator,
+        cohort,
+        alpha=alpha,
+        horizon=horizon,
+        categorical_features=categorical_features,
+        **only(LoopOptions, options),
     )
 
 

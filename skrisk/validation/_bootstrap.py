@@ -2,27 +2,30 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort
 from skrisk._inference.performance import RESAMPLED, WeightedOutcome
-from skrisk._pipelines import Chain, gives_risks
+from skrisk._options import documented, only
+from skrisk._pipelines import Chain, Refitter, gives_risks, holds_out_rows
+from skrisk._sampling import Sampling
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
-from skrisk._text import listing
-from skrisk._typing import Bools, Floats, Seed, TableLike, VectorLike
+from skrisk._text import Notes, listing
+from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.validation._engine import Loop, Resampling
+from skrisk.validation._engine import Loop, Resampling, Rng
 from skrisk.validation._input import (
+    by_participant,
     read_cohort,
     require_count,
     require_each_class,
     require_refittable,
 )
 from skrisk.validation._optimism import CITATIONS, summarise
-from skrisk.validation._refit import holds_out_rows, predict_scores, refit, refit_drawn
+from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 
 _ROWS = pd.Index(["resample", "cohort", "out_of_bag"], name="rows")
 
@@ -61,6 +64,59 @@ class BootstrapValidation:
     resampling: Resampling = field(repr=False)
     _summary: pd.DataFrame
 
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        cohort: Cohort,
+        *,
+        n_resamples: int = 200,
+        method: str = "auto",
+        horizon: float | None = None,
+        notes: Notes | None = None,
+        **options: Unpack[LoopOptions],
+    ) -> Self:
+        """``bootstrap_validate`` on a cohort that has been read.
+
+        :meta private:
+        """
+        require_count(n_resamples, "n_resamples", 2)
+        require_refittable(estimator)
+        if method not in ("auto", *CITATIONS):
+            raise InputError(
+                f"method must be 'auto' or one of {listing(CITATIONS)}, not {method!r}."
+            )
+        require_each_class(cohort := by_participant(cohort), 2, "bootstrap_validate")
+        cohort.outcome.require_model(estimator)
+        horizon, distinct = cohort.outcome.read_horizon(horizon), holds_out_rows(estimator)
+        actual, tally = WeightedOutcome.at(cohort, horizon), _Tally(cohort.n_rows)
+        with Loop.start(notes, **options) as loop:
+            model, refitter = Refitter.of(estimator, cohort).whole(loop.generator(), loop.notes)
+            scores, judge = refitter.scores(model, horizon), _Judge(refitter, actual, horizon)
+            draw = partial(_draw, cohort.sampling, distinct)
+            figures, resampling = loop.refit(
+                refitter, draw, judge.replicate, n_resamples, "Bootstrap", tally.add
+            )
+        metrics = pd.Index(judge.names, name="metric")
+        replicates = pd.DataFrame(
+            np.array(list(figures.values())),
+            pd.Index(list(figures), name="resample"),
+            pd.MultiIndex.from_product([_ROWS, metrics]),
+        )
+        apparent = pd.Series(judge.figures(model, scores, np.ones((1, len(scores))))[0], metrics)
+        is_linear = hasattr(Chain.of(model).model, "coef_")
+        chosen = method if method != "auto" else ".632+" if is_linear else "out_of_bag"
+        table = summarise(
+            apparent, replicates, chosen, distinct, judge.chance(scores), cohort.sampling.df
+        )
+        if not np.ptp(scores):
+            # A model that selected nothing orders no rows, even if some refits do.
+            figure = ["estimate", "lower", "upper"]
+            table.loc[metrics.intersection(["auc", "concordance"]), figure] = 0.5
+            table.loc[metrics.intersection(["slope", "intercept"]), figure] = np.nan
+        predictions = _predictions(cohort, scores, tally)
+        return cls(model, replicates, predictions, chosen, horizon, distinct, resampling, table)
+
     @property
     def citation(self) -> str:
         """The paper to cite for ``method``."""
@@ -79,6 +135,7 @@ class BootstrapValidation:
         return self._summary.copy()
 
 
+@documented(VALIDATED)
 def bootstrap_validate(
     estimator: Any,
     X: TableLike,
@@ -87,13 +144,8 @@ def bootstrap_validate(
     n_resamples: int = 200,
     method: Literal["auto", ".632+", "out_of_bag", "corrected"] = "auto",
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
     event: object = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    verbose: bool = False,
+    **options: Unpack[ResamplingOptions],
 ) -> BootstrapValidation:
     """Estimate how a model fitted on this cohort will perform on new rows.
 
@@ -104,10 +156,6 @@ def bootstrap_validate(
     estimator : classifier, model of follow-up, or pipeline
         Put every step that learns from the data inside it. One that gives no risks gets
         only an AUC.
-    X : frame, array or sparse matrix of shape (n_rows, n_columns)
-        Anything that the estimator takes.
-    y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
     n_resamples : int, default=200
         The number of refits.
     method : {"auto", ".632+", "out_of_bag", "corrected"}, default="auto"
@@ -116,20 +164,6 @@ def bootstrap_validate(
         "corrected" is Harrell's correction for optimism.
     horizon : float, optional
         With follow-up, the time by which risks are judged. Without it there is only a concordance.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every fit and every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are; by default, what a skrisk model was told.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row. Clusters are drawn whole.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
-    n_jobs : int, optional
-        Parallel jobs. The result does not depend on them.
-    random_state : int or RandomState, optional
-        Seeds the resamples, and every part of the estimator that has no seed of its own.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -151,43 +185,14 @@ def bootstrap_validate(
     >>> bool(table.loc["auc", "estimate"] < table.loc["auc", "apparent"])
     True
     """
-    require_count(n_resamples, "n_resamples", 2)
-    require_refittable(estimator)
-    if method not in ("auto", *CITATIONS):
-        raise InputError(f"method must be 'auto' or one of {listing(CITATIONS)}, not {method!r}.")
-    cohort = read_cohort(
-        X, y, groups, sample_weight, weight_kind, estimator, event=event, directed=True
-    )
-    require_each_class(cohort, 2, "bootstrap_validate")
-    cohort.outcome.require_model(estimator)
-    horizon = cohort.outcome.read_horizon(horizon)
-    judge = _Judge(cohort, WeightedOutcome.at(cohort, horizon), horizon)
-    with Loop.start(random_state, n_jobs, verbose) as loop:
-        model = refit(estimator, cohort, None, loop.generator())
-        scores, distinct = predict_scores(model, cohort, horizon), holds_out_rows(estimator)
-        tally = _Tally(cohort.n_rows)
-        task = partial(_replicate, estimator, judge, distinct)
-        resampling = loop.run(task, n_resamples, "Bootstrap", collect=tally.add)
-    metrics = pd.Index(judge.names, name="metric")
-    replicates = pd.DataFrame(
-        np.array(list(tally.figures.values())),
-        pd.Index(list(tally.figures), name="resample"),
-        pd.MultiIndex.from_product([_ROWS, metrics]),
-    )
-    apparent = pd.Series(judge.figures(model, scores, np.ones((1, len(scores))))[0], metrics)
-    is_linear = hasattr(Chain.of(model).model, "coef_")
-    chosen = method if method != "auto" else ".632+" if is_linear else "out_of_bag"
-    table = summarise(
-        apparent, replicates, chosen, distinct, judge.chance(scores), cohort.sampling.df
-    )
-    if not np.ptp(scores):
-        # A model that selected nothing orders no rows, even if some refits do.
-        figure = ["estimate", "lower", "upper"]
-        table.loc[metrics.intersection(["auc", "concordance"]), figure] = 0.5
-        table.loc[metrics.intersection(["slope", "intercept"]), figure] = np.nan
-    predictions = _predictions(cohort, scores, tally)
-    return BootstrapValidation(
-        model, replicates, predictions, chosen, horizon, distinct, resampling, table
+    cohort = read_cohort(X, y, estimator, options, event=event, directed=True)
+    return BootstrapValidation.of(
+        estimator,
+        cohort,
+        n_resamples=n_resamples,
+        method=method,
+        horizon=horizon,
+        **only(LoopOptions, options),
     )
 
 
@@ -195,13 +200,13 @@ def bootstrap_validate(
 class _Judge:
     """Scores predictions of a cohort's rows."""
 
-    cohort: Cohort
+    refitter: Refitter
     actual: WeightedOutcome
     horizon: float | None
 
     @property
     def names(self) -> list[str]:
-        return list(self.cohort.outcome.performance(self.horizon))
+        return list(self.refitter.cohort.outcome.performance(self.horizon))
 
     def figures(self, model: Any, scores: Floats, counts: Floats) -> Floats:
         """A row of figures for each row of ``counts``, which says how often each row is drawn."""
@@ -212,36 +217,33 @@ class _Judge:
 
     def chance(self, risks: Floats) -> pd.Series:
         """Each figure if the same predictions were dealt to the rows at random."""
-        share, shares = self.actual.prevalence, self.cohort.weights.shares
+        share, shares = self.actual.prevalence, self.refitter.cohort.weights.shares
         brier = share - 2 * share * (shares @ risks) + shares @ risks**2
         return pd.Series({"auc": 0.5, "concordance": 0.5, "slope": 0.0, "brier": brier})
 
+    def replicate(self, model: Any, times: Floats, _: Rng) -> tuple[Floats, Floats, Bools]:
+        """A refit's figures on each of ``_ROWS``, its scores and the rows that it left out."""
+        scores = self.refitter.scores(model, self.horizon)
+        counts = np.array([times, np.ones(len(times)), times == 0])
+        return self.figures(model, scores, counts), scores, times == 0
 
-def _replicate(
-    estimator: Any, judge: _Judge, distinct: bool, _: int, rng: np.random.Generator
-) -> tuple[Floats, Floats, Bools]:
-    """Refit once. Returns the figures on each of ``_ROWS``, the scores and the rows left out."""
-    counts = judge.cohort.sampling.resample(rng).astype(int)
-    if distinct:
-        counts = np.minimum(counts, 1)
-    weights = np.array([counts, np.ones(len(counts)), counts == 0], dtype=float)
-    with refit_drawn(estimator, judge.cohort, counts, rng) as model:
-        scores = predict_scores(model, judge.cohort, judge.horizon)
-        return judge.figures(model, scores, weights), scores, counts == 0
+
+def _draw(sampling: Sampling, distinct: bool, rng: Rng) -> Floats:
+    times = sampling.resample(rng)
+    return np.sign(times) if distinct else times
 
 
 class _Tally:
     """Running totals, so that no refit's predictions are kept."""
 
     def __init__(self, n_rows: int) -> None:
-        self.figures: dict[int, Floats] = {}
         self.score_sums, self.times_out = np.zeros((2, n_rows))
 
-    def add(self, number: int, replicate: tuple[Floats, Floats, Bools]) -> None:
+    def add(self, replicate: tuple[Floats, Floats, Bools]) -> Floats:
         table, scores, is_out = replicate
-        self.figures[number] = table.ravel()
         self.score_sums += scores * is_out
         self.times_out += is_out
+        return table.ravel()
 
 
 def _predictions(cohort: Cohort, apparent: Floats, tally: _Tally) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
 from numbers import Integral
-from typing import Any
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,21 +17,24 @@ from skrisk._cohort import Cohort
 from skrisk._data import Numeric
 from skrisk._inference import Estimates
 from skrisk._inference.performance import WeightedOutcome, read_score, require_upper_quantile
+from skrisk._options import documented, only
 from skrisk._pipelines import (
+    Refitter,
     UntraceableError,
     gives_risks,
 )
-from skrisk._text import listing
-from skrisk._typing import Bools, Floats, Ints, Seed, TableLike, VectorLike
+from skrisk._text import Notes, listing
+from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.validation._engine import Loop, Resampling
+from skrisk.validation._engine import FATAL_ERRORS, Loop, Resampling
 from skrisk.validation._folds import Split, read_splits
 from skrisk.validation._input import (
+    by_participant,
     metric_options,
     read_cohort,
     require_refittable,
 )
-from skrisk.validation._refit import predict_scores, refit
+from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._slopes import difference, discrimination
 from skrisk.validation._tracing import Trace
 
@@ -79,7 +82,67 @@ class ModelComparison:
     groups: Ints | None = field(repr=False)
     horizon: float | None
     resampling: Resampling = field(repr=False)
+    _options: dict[str, Any] = field(repr=False)
     _summary: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls,
+        models: Mapping[str, Any],
+        cohort: Cohort,
+        *,
+        cv: Any = 5,
+        horizon: float | None = None,
+        quantile: float = 0.95,
+        notes: Notes | None = None,
+        **options: Unpack[LoopOptions],
+    ) -> Self:
+        """``compare_models`` on a cohort that has been read.
+
+        :meta private:
+        """
+        require_upper_quantile(quantile)
+        n_given, cohort = cohort.input_table.n_rows, by_participant(cohort)
+        horizon = cohort.outcome.read_horizon(horizon)
+        measures = cohort.outcome.performance(horizon)
+        with Loop.start(notes, **options) as loop:
+            splits = read_splits(cv, cohort, n_given, horizon, loop.generator())
+            scored = _score_models(models, cohort, n_given, splits, horizon, loop)
+        scores, are_risks, n_variables, resampling = scored
+        rows = np.concatenate([test for _, test in splits])
+        folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+        order = np.argsort(rows)
+        tested, scores, folds = cohort.part(rows[order]), scores[order], folds[order]
+        areas, by_fold = discrimination(tested, scores, folds, horizon)
+        names = pd.Index(list(models), name="model", tupleize_cols=False)
+        figures = [
+            _auc_figures(areas, at)
+            | (
+                _pooled_figures(tested, scores[:, at], risks, quantile, horizon)
+                if "brier" in measures
+                else {}
+            )
+            for at, risks in enumerate(are_risks)
+        ]
+        summary = pd.DataFrame(figures, names, _AUC + _POOLED, float).assign(
+            n_variables=n_variables
+        )
+        index = pd.Index(tested.rows, name="row")
+        return cls(
+            _differences(areas, names),
+            pd.DataFrame(by_fold, columns=names).rename_axis("fold"),
+            pd.DataFrame(scores, index, names),
+            pd.Series(tested.outcome.columns()["outcome"], index, name="outcome"),
+            pd.Series(folds, index, name="fold"),
+            pd.Series(are_risks, names, name="gives_risks"),
+            tested.outcome.plain_labels,
+            None if tested.weights.are_frequencies else tested.weights.values,
+            tested.sampling.clusters,
+            horizon,
+            resampling,
+            metric_options(tested, horizon),
+            summary.rename(columns={"auc": measures[0]}),
+        )
 
     def summary(self) -> pd.DataFrame:
         """Tabulate the models, in the order given.
@@ -97,12 +160,12 @@ class ModelComparison:
 
     def calibration(self, model: str) -> metrics.Calibration:
         """Return :func:`~skrisk.metrics.calibration` of one model's held-out risks."""
-        return metrics.calibration(self.y, self._scores(model), **self._options())
+        return metrics.calibration(self.y, self._scores(model), **self._options)
 
     def net_benefit(self, model: str, thresholds: VectorLike | None = None) -> pd.DataFrame:
         """Return :func:`~skrisk.metrics.net_benefit` of one model's held-out risks."""
         return metrics.net_benefit(
-            self.y, self._scores(model), thresholds=thresholds, **self._options()
+            self.y, self._scores(model), thresholds=thresholds, **self._options
         )
 
     def roc(self, model: str) -> pd.DataFrame:
@@ -115,12 +178,8 @@ class ModelComparison:
             raise InputError(f"model must be one of {listing(self.predictions)}, not {model!r}.")
         return np.asarray(self.predictions[model])
 
-    def _options(self) -> dict[str, Any]:
-        kind = None if self.sample_weight is None else "sampling"
-        design = {"sample_weight": self.sample_weight, "weight_kind": kind, "cluster": self.groups}
-        return {"horizon": self.horizon, **design}
 
-
+@documented(VALIDATED)
 def compare_models(
     models: Mapping[str, Any],
     X: TableLike,
@@ -128,14 +187,9 @@ def compare_models(
     *,
     cv: Any = 5,
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
     event: object = None,
     quantile: float = 0.95,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    verbose: bool = False,
+    **options: Unpack[ResamplingOptions],
 ) -> ModelComparison:
     """Fit several models on the same training rows and compare them on the same held-out rows.
 
@@ -150,30 +204,14 @@ def compare_models(
         means the event; a fixed score within 0 and 1 is taken to be a risk.
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         Anything that the estimators take.
-    y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
     cv : int, float, splitter or list of splits, default=5
         The number of shuffled, stratified folds, or the share of rows in a single test set. No
         row may be tested twice.
     horizon : float, optional
         With follow-up, the time by which risks are judged. Without it, concordance replaces the
         AUC and the other figures are NaN.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every fit and every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are; by default, what a skrisk model was told.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row. Clusters stay on one side, and limits and tests allow for them.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
     quantile : float, default=0.95
         The odds ratio compares the rows above this quantile with those below the median.
-    n_jobs : int, optional
-        Parallel jobs. The result does not depend on them.
-    random_state : int or RandomState, optional
-        Seeds the folds, and every part of a model that has no seed of its own.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -195,46 +233,9 @@ def compare_models(
     """
     if not isinstance(models, Mapping) or not models:
         raise InputError("models must map names to models, such as {'logistic': Logistic()}.")
-    require_upper_quantile(quantile)
-    cohort = read_cohort(
-        X, y, groups, sample_weight, weight_kind, list(models.values()), event=event, directed=True
-    )
-    horizon = cohort.outcome.read_horizon(horizon)
-    measures = cohort.outcome.performance(horizon)
-    with Loop.start(random_state, n_jobs, verbose) as loop:
-        splits = read_splits(cv, cohort, len(y), horizon, loop.generator())
-        scored = _score_models(models, cohort, len(y), splits, horizon, loop)
-    scores, are_risks, n_variables, resampling = scored
-    rows = np.concatenate([test for _, test in splits])
-    folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
-    order = np.argsort(rows)
-    tested, scores, folds = cohort.take(rows[order]), scores[order], folds[order]
-    areas, by_fold = discrimination(tested, scores, folds, horizon)
-    names = pd.Index(list(models), name="model", tupleize_cols=False)
-    figures = [
-        _auc_figures(areas, at)
-        | (
-            _pooled_figures(tested, scores[:, at], risks, quantile, horizon)
-            if "brier" in measures
-            else {}
-        )
-        for at, risks in enumerate(are_risks)
-    ]
-    summary = pd.DataFrame(figures, names, _AUC + _POOLED, float).assign(n_variables=n_variables)
-    index = pd.Index(tested.rows, name="row")
-    return ModelComparison(
-        _differences(areas, names),
-        pd.DataFrame(by_fold, columns=names).rename_axis("fold"),
-        pd.DataFrame(scores, index, names),
-        pd.Series(tested.outcome.columns()["outcome"], index, name="outcome"),
-        pd.Series(folds, index, name="fold"),
-        pd.Series(are_risks, names, name="gives_risks"),
-        tested.outcome.plain_labels,
-        None if tested.weights.are_frequencies else tested.weights.values,
-        tested.sampling.clusters,
-        horizon,
-        resampling,
-        summary.rename(columns={"auc": measures[0]}),
+    cohort = read_cohort(X, y, list(models.values()), options, event=event, directed=True)
+    return ModelComparison.of(
+        models, cohort, cv=cv, horizon=horizon, quantile=quantile, **only(LoopOptions, options)
     )
 
 
@@ -256,18 +257,17 @@ def _score_models(
         if hasattr(model, "fit"):
             require_refittable(model, f"models[{name!r}]")
             cohort.outcome.require_model(model, f"models[{name!r}]")
-            fits += [(at, fold, name, model) for fold in range(len(splits))]
+            refitter = Refitter.of(model, cohort)
+            fits += [(at, fold, name, refitter) for fold in range(len(splits))]
         else:
             scores[:, at] = fixed = _fixed_score(name, model, cohort, n_given)[rows]
             are_risks[at] = fixed.min() >= 0 and fixed.max() <= 1
 
-    def collect(number: int, result: tuple[Floats, bool, float]) -> None:
-        at, fold = fits[number][:2]
-        scores[bounds[fold] : bounds[fold + 1], at], are_risks[at], used[fold, at] = result
-
     # A model that missed a fold could not be paired with the others.
-    task = partial(_fit_fold, fits, cohort, splits, horizon, loop.entropy)
-    resampling = loop.run(task, len(fits), "Models", collect=collect, max_failed_share=0)
+    task = partial(_fit_fold, fits, splits, horizon, loop.entropy)
+    results, resampling = loop.run(task, len(fits), "Models", max_failed_share=0)
+    for (at, fold, *_), result in zip(fits, results.values(), strict=True):
+        scores[bounds[fold] : bounds[fold + 1], at], are_risks[at], used[fold, at] = result
     return scores, are_risks, used.mean(axis=0), resampling
 
 
@@ -283,20 +283,22 @@ def _fixed_score(name: str, score: Any, cohort: Cohort, n_given: int) -> Floats:
 
 
 def _fit_fold(
-    fits: list[tuple[int, int, str, Any]],
-    cohort: Cohort,
+    fits: list[tuple[int, int, str, Refitter]],
     splits: list[Split],
     horizon: float | None,
     entropy: int,
     number: int,
     _: np.random.Generator,
 ) -> tuple[Floats, bool, float]:
-    fold, name, estimator = fits[number][1:]
-    train, test = splits[fold]
+    fold, name, refitter = fits[number][1:]
+    (train, test), cohort = splits[fold], refitter.cohort
+    times = np.bincount(train, minlength=cohort.n_rows).astype(float)
     try:
         # Seeding by fold alone keeps a model's figures the same whatever it is compared with.
-        model = refit(estimator, cohort, train, np.random.default_rng([entropy, fold, 1]))
-        scores = predict_scores(model, cohort.take(test), horizon)
+        model = refitter.resample(times, np.random.default_rng([entropy, fold, 1]))
+        scores = refitter.scores(model, horizon, test)
+    except FATAL_ERRORS:
+        raise
     except Exception as error:
         raise InputError(f"Model {name!r} failed in fold {fold}: {error}") from error
     try:

@@ -2,27 +2,35 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import parallel_config
+from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
+from skrisk._pipelines import Refitter
 from skrisk._solvers.threads import serial_blas
-from skrisk._text import warn
-from skrisk._typing import Seed
+from skrisk._text import Notes
+from skrisk._typing import Floats, Seed
 from skrisk.exceptions import InputError, ResamplingWarning
 
 Result = TypeVar("Result")
+Rng = np.random.Generator
 MAX_FAILED_SHARE = 0.2
+#: These end the loop. The second is what Ctrl-C becomes as compiled code returns.
+FATAL_ERRORS = (MemoryError, SystemError)
+# An estimator gets at most so many resamples at once, and there are at least so many blocks.
+_BLOCK = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +55,9 @@ class Resampling:
 
 @dataclass(frozen=True, eq=False)
 class _Job(Generic[Result]):
-    """The task with its data bound to it."""
+    """``start`` takes a block's numbers and generators, and gives a function for each result."""
 
-    task: Callable[[int, np.random.Generator], Result]
+    start: Callable[[Sequence[int], Sequence[Rng]], list[Callable[[], Result]]]
     entropy: int
 
     def __sizeof__(self) -> int:
@@ -68,12 +76,24 @@ class Loop:
 
     entropy: int
     parallel: Parallel
+    n_workers: int
     verbose: bool
+    notes: Notes
 
     @classmethod
     @contextmanager
-    def start(cls, random_state: Seed, n_jobs: int | None, verbose: bool) -> Iterator["Loop"]:
-        """Take the user's backend for the resamples, and keep all other work off it."""
+    def start(
+        cls,
+        notes: Notes | None,
+        *,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> Iterator["Loop"]:
+        """Take the user's backend for the resamples, and keep all other work off it.
+
+        Warnings go to ``notes`` if there are any, and are otherwise issued at the end.
+        """
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
         try:
@@ -83,28 +103,60 @@ class Loop:
         # The multiprocessing backend can only return all results at once.
         is_lazy = get_active_backend()[0].supports_return_generator
         parallel = Parallel(n_jobs, return_as="generator" if is_lazy else "list")
+        loop = cls(int(entropy), parallel, effective_n_jobs(n_jobs), bool(verbose), Notes())
         with _in_this_process():
-            yield cls(int(entropy), parallel, bool(verbose))
+            yield loop
+        if notes is None:
+            loop.notes.issue()
+        else:
+            notes.extend(loop.notes)
 
-    def generator(self) -> np.random.Generator:
+    def generator(self) -> Rng:
         """The stream for draws outside the resamples."""
         return np.random.default_rng(self.entropy)
 
-    def _attempts(self, calls: Iterator[Any]) -> Generator[Any, None, None]:
-        yield from self.parallel(calls)
-
     def run(
         self,
-        task: Callable[[int, np.random.Generator], Result],
+        task: Callable[[int, Rng], Result],
+        n_tasks: int,
+        label: str,
+        max_failed_share: float = MAX_FAILED_SHARE,
+    ) -> tuple[dict[int, Result], Resampling]:
+        """Run ``task(number, rng)`` for each number, and return the results by number."""
+        job, blocks = _Job(partial(_each, task), self.entropy), [[at] for at in range(n_tasks)]
+        return self._run(job, blocks, label, lambda result: result, max_failed_share)
+
+    def refit(
+        self,
+        refitter: Refitter,
+        draw: Callable[[Rng], Floats],
+        measure: Callable[[Any, Floats, Rng], Any],
         n_resamples: int,
         label: str,
-        *,
-        collect: Callable[[int, Result], None],
-        max_failed_share: float = MAX_FAILED_SHARE,
-    ) -> Resampling:
-        """Run ``task(number, rng)`` and hand each result to ``collect``, in order, keeping none."""
-        job = _Job(task, self.entropy)
-        calls = (delayed(_attempt)(job, number) for number in range(n_resamples))
+        keep: Callable[[Any], Any] = lambda result: result,
+    ) -> tuple[dict[int, Any], Resampling]:
+        """Refit on resamples from ``draw``, and return ``measure(model, times, rng)`` by number.
+
+        ``keep`` sees each result in order, and returns the part of it that is to be kept.
+        """
+        n_blocks = max(_BLOCK * -(-n_resamples // _BLOCK**2), self.n_workers)
+        n_blocks = min(n_blocks, n_resamples) if refitter.takes_blocks else n_resamples
+        blocks = [x.tolist() for x in np.array_split(np.arange(n_resamples), n_blocks)]
+        job = _Job(partial(_refits, refitter, draw, measure), self.entropy)
+        return self._run(job, blocks, label, keep, MAX_FAILED_SHARE)
+
+    def _attempts(self, job: _Job[Any], blocks: list[list[int]]) -> Generator[Any, None, None]:
+        yield from self.parallel(delayed(_attempt)(job, numbers) for numbers in blocks)
+
+    def _run(
+        self,
+        job: _Job[Any],
+        blocks: list[list[int]],
+        label: str,
+        keep: Callable[[Any], Any],
+        max_failed_share: float,
+    ) -> tuple[dict[int, Any], Resampling]:
+        n_resamples, kept = sum(map(len, blocks)), {}
         failures: dict[int, str] = {}
         warned: Counter[str] = Counter()
         # Threads share warning filters, so those are restored out here as well. BLAS stays serial
@@ -113,24 +165,26 @@ class Loop:
         with (
             warnings.catch_warnings(action="ignore"),
             serial_blas(),
-            closing(self._attempts(calls)) as attempts,
-            tqdm(attempts, label, n_resamples, disable=not self.verbose) as progress,
+            closing(self._attempts(job, blocks)) as attempts,
+            tqdm(
+                chain.from_iterable(attempts), label, n_resamples, disable=not self.verbose
+            ) as bar,
         ):
-            for number, (result, categories) in enumerate(progress):
+            for number, (result, categories) in enumerate(bar):
                 warned.update(categories)
                 if not isinstance(result, _Failure):
-                    collect(number, result)
+                    kept[number] = keep(result)
                     continue
                 failures[number] = result.message
                 if len(failures) > max_failed_share * n_resamples:
                     raise _too_many(failures, number + 1, max_failed_share)
         if failures:
-            warn(
+            self.notes.add(
                 f"{_describe(failures, n_resamples)} They are left out of the result, and listed "
                 "in its resampling.failures.",
                 ResamplingWarning,
             )
-        return Resampling(
+        return kept, Resampling(
             n_resamples,
             len(failures),
             pd.Series(failures, dtype=object, name="error").rename_axis("resample"),
@@ -138,18 +192,43 @@ class Loop:
         )
 
 
-def _attempt(job: _Job[Result], number: int) -> tuple[Result | _Failure, set[str]]:
-    rng = np.random.default_rng(np.random.SeedSequence(job.entropy, spawn_key=[number]))
+def _each(
+    task: Callable[[int, Rng], Result], numbers: Sequence[int], rngs: Sequence[Rng]
+) -> list[Callable[[], Result]]:
+    return [partial(task, *pair) for pair in zip(numbers, rngs, strict=True)]
+
+
+def _refits(
+    refitter: Refitter,
+    draw: Callable[[Rng], Floats],
+    measure: Callable[[Any, Floats, Rng], Result],
+    _: Sequence[int],
+    rngs: Sequence[Rng],
+) -> list[Callable[[], Result]]:
+    def measured(fit: Callable[[], Any], times: Floats, rng: Rng) -> Callable[[], Result]:
+        return lambda: measure(fit(), times, rng)
+
+    block = np.array([draw(rng) for rng in rngs])
+    return list(map(measured, refitter.resamples(block, rngs), block, rngs))
+
+
+def _attempt(job: _Job[Result], numbers: list[int]) -> list[tuple[Result | _Failure, set[str]]]:
+    """Each result of a block, with the categories of its warnings."""
+    rngs = [
+        np.random.default_rng(np.random.SeedSequence(job.entropy, spawn_key=[x])) for x in numbers
+    ]
+    with serial_blas(), _in_this_process():
+        calls = job.start(numbers, rngs)
+        # Each model is let go before the next is fitted.
+        return [_guarded(calls.pop(0)) for _ in numbers]
+
+
+def _guarded(call: Callable[[], Result]) -> tuple[Result | _Failure, set[str]]:
     result: Result | _Failure
-    with (
-        warnings.catch_warnings(record=True, action="always") as caught,
-        serial_blas(),
-        _in_this_process(),
-    ):
+    with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            result = job.task(number, rng)
-        except (MemoryError, SystemError):
-            # The second is what Ctrl-C becomes as compiled code returns.
+            result = call()
+        except FATAL_ERRORS:
             raise
         except Exception as error:
             result = _Failure(f"{type(error).__name__}: {error}")

@@ -1,7 +1,7 @@
 """Check a fitted model on another cohort."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,13 @@ from skrisk import metrics
 from skrisk._cohort import Cohort
 from skrisk._data import label_of
 from skrisk._inference.performance import WeightedOutcome, log_observed_to_expected
+from skrisk._options import documented
 from skrisk._outcomes import event_position, predicted_class
 from skrisk._pipelines import NamedColumns, Recalibrated, event_scores, gives_risks, is_survival
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.validation._input import metric_options
+from skrisk.validation._input import metric_options, read_cohort
+from skrisk.validation._options import VALIDATED, DesignOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ class ExternalValidation:
         return self._summary.copy()
 
 
+@documented(VALIDATED)
 def external_validate(
     model: Any,
     X: TableLike,
@@ -67,10 +70,8 @@ def external_validate(
     *,
     horizon: float | None = None,
     thresholds: VectorLike | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
     event: object = None,
+    **design: Unpack[DesignOptions],
 ) -> ExternalValidation:
     """Measure a fitted model's discrimination, calibration and net benefit in another cohort.
 
@@ -80,18 +81,10 @@ def external_validate(
         It has to give risks. It is not refitted or changed.
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         Rows that the model has never seen. A frame's columns are taken by name.
-    y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
     horizon : float, optional
         With follow-up, the time by which risks are judged.
     thresholds : array-like, optional
         The risks at which to give the net benefit, as in :func:`~skrisk.metrics.net_benefit`.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row, for which the limits allow.
     event : label, optional
         The value of ``y`` that marks a case. It defaults to the model's own ``event``, or to 1,
         True or "yes".
@@ -112,14 +105,7 @@ def external_validate(
     """
     check_is_fitted(model)
     event = getattr(model, "event", None) if event is None else event
-    design: dict[str, Any] = {
-        "sample_weight": sample_weight,
-        "weight_kind": weight_kind,
-        "cluster": groups,
-    }
-    cohort = Cohort.read(
-        X, y, event=event, directed=True, outcomes="any", cluster_name="groups", **design
-    )
+    cohort = read_cohort(X, y, None, design, event=event, directed=True)
     horizon, column = cohort.outcome.read_horizon(horizon), None
     actual = WeightedOutcome.of(cohort, horizon)
     _require_risks(model, horizon)

@@ -15,33 +15,34 @@ from skrisk._pipelines import own_params, parts
 from skrisk._sampling import Weights
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
+from skrisk.validation._options import DesignOptions
 
 _MAX_PEOPLE = 20_000_000
 _MAX_CELLS = 500_000_000
 
 
 def read_cohort(
-    X: TableLike,
-    y: VectorLike,
-    groups: VectorLike | None,
-    sample_weight: VectorLike | None,
-    weight_kind: str | None,
-    estimator: Any = None,
-    **options: Any,
+    X: TableLike, y: VectorLike, estimator: Any, options: DesignOptions, **outcome: Any
 ) -> Cohort:
-    """A cohort with a row for each person. Weights are of the kind that ``estimator`` declares."""
+    """Weights and missing-value codes are by default what ``estimator`` declares them to be."""
     declared = (own_params(part).get("weight_kind") for part in parts(estimator))
     cohort = Cohort.read(
         X,
         y,
         outcomes="any",
-        sample_weight=sample_weight,
-        weight_kind=weight_kind or next(filter(None, declared), None),
-        cluster=groups,
+        sample_weight=options["sample_weight"],
+        weight_kind=options["weight_kind"] or next(filter(None, declared), None),
+        cluster=options["groups"],
         cluster_name="groups",
-        **options,
+        survey_strata=options["survey_strata"],
+        **outcome,
     )
-    cohort, people = _with_codes(cohort, estimator), cohort.weights.people
+    return cohort if estimator is None else _with_codes(cohort, estimator)
+
+
+def by_participant(cohort: Cohort) -> Cohort:
+    """Resampling needs a row for each participant, in place of frequency weights."""
+    people = cohort.weights.people
     if (people == 1).all():
         return cohort
     if people.sum() > min(_MAX_PEOPLE, _MAX_CELLS / cohort.table.n_columns):
@@ -70,12 +71,16 @@ def _with_codes(cohort: Cohort, estimator: Any) -> Cohort:
 
 def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
     """The horizon and the cohort's weights and clusters, as the metrics take them."""
-    weights = cohort.weights
+    weights, sampling = cohort.weights, cohort.sampling
+    # The metrics refuse a stratum of which these rows show only one unit.
+    if (strata := sampling.strata) is not None:
+        strata = None if 1 in sampling.domain_sizes(strata, strata.max() + 1)[0] else strata
     return {
         "horizon": horizon,
         "sample_weight": weights.values,
         "weight_kind": "counts" if weights.are_frequencies else "sampling",
-        "cluster": cohort.sampling.clusters,
+        "cluster": sampling.clusters,
+        "survey_strata": strata,
     }
 
 

@@ -3,26 +3,30 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skrisk._cohort import Cohort
+from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric
 from skrisk._inference import family_of
+from skrisk._options import documented, only
 from skrisk._pipelines import halves
-from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike, VectorLike
+from skrisk._text import Notes
+from skrisk._typing import Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
+    by_participant,
     followed_to,
     read_cohort,
     require_count,
     require_each_class,
     require_error_rate,
 )
+from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._slopes import (
     difference,
     discrimination,
@@ -65,6 +69,58 @@ class InteractionScreen:
     resampling: Resampling = field(repr=False)
     _summary: pd.DataFrame
 
+    @classmethod
+    def of(
+        cls,
+        cohort: Cohort,
+        *,
+        n_pairs: int = 10,
+        alpha: float = 0.05,
+        horizon: float | None = None,
+        categorical_features: Columns | None = None,
+        notes: Notes | None = None,
+        **options: Unpack[LoopOptions],
+    ) -> Self:
+        """``screen_interactions`` on a cohort that has been read.
+
+        :meta private:
+        """
+        require_count(n_pairs, "n_pairs", 1)
+        require_error_rate(alpha)
+        whole = by_participant(cohort)
+        cohort = followed_to(whole, horizon)
+        columns = every_variable(declaring(cohort, categorical_features), "screen_interactions")
+        require_each_class(cohort, 10, "screen_interactions")
+        with Loop.start(notes, **options) as loop:
+            rng = loop.generator()
+            main = _main_effects(columns)
+            proposing, testing = (_Half.of(cohort, columns, main, x) for x in halves(cohort, rng))
+            pairs, scores = _propose(proposing, n_pairs, rng)
+            task = partial(_examine, proposing, testing, pairs)
+            kept, resampling = loop.run(task, len(pairs), "Pairs", max_failed_share=0)
+        n_rows, df, p, proposing_p, predictions = map(np.array, zip(*kept.values(), strict=True))
+        added = [pairs[at] for at in np.flatnonzero(proposing_p * len(pairs) < alpha)]
+        both = [proposing.predict(chosen, testing.rows) for chosen in ([], added)]
+        held_out = np.column_stack([*both, *predictions])
+        # Rows that outlast the horizon are the AUC's controls, so they need their own times.
+        tested = (whole if whole.n_rows == cohort.n_rows else cohort).part(testing.rows)
+        areas = discrimination(tested, held_out, np.zeros(len(held_out), dtype=int), horizon)[0]
+        names = [(columns[a].term.name, columns[b].term.name) for a, b in pairs]
+        table = pd.DataFrame(
+            names, pd.Index(map(":".join, names), name="pair"), ["first", "second"]
+        )
+        table = table.assign(score=scores, n_rows=n_rows, df=df, p=p)
+        table = table.assign(p_adjusted=np.minimum(p * len(p), 1), significant=p * len(p) < alpha)
+        table[_CHANGE] = [difference(areas, 2 + at, 0)[:3] for at in range(len(pairs))]
+        auc = pd.Series(
+            [*areas.coef[:2], *difference(areas, 1, 0)],
+            ["main_effects", "with_interactions", "difference", "lower", "upper", "p"],
+        )
+        significant = [names[at] for at in np.argsort(p, kind="stable") if p[at] * len(p) < alpha]
+        table = table.sort_values("p", kind="stable")
+        rows = cohort.rows[proposing.rows], cohort.rows[testing.rows]
+        return cls(significant, auc, *rows, resampling, table)
+
     def summary(self) -> pd.DataFrame:
         """Tabulate the proposed pairs, the smallest p-value first.
 
@@ -79,6 +135,7 @@ class InteractionScreen:
         return self._summary.copy()
 
 
+@documented(VALIDATED)
 def screen_interactions(
     X: TableLike,
     y: VectorLike,
@@ -86,13 +143,8 @@ def screen_interactions(
     n_pairs: int = 10,
     alpha: float = 0.05,
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
-    categorical_features: Iterable[ColumnKey] | None = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    verbose: bool = False,
+    categorical_features: Columns | None = None,
+    **options: Unpack[ResamplingOptions],
 ) -> InteractionScreen:
     """Look for pairs of variables whose effects on the log odds or hazard depend on each other.
 
@@ -106,28 +158,16 @@ def screen_interactions(
     X : frame or array of shape (n_rows, n_columns)
         Numbers and factors. A pair is tested on the rows that have both of its values; the other
         variables' missing values get indicators.
-    y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
     n_pairs : int, default=10
         The number of pairs to propose, and so of tests to correct for.
     alpha : float, default=0.05
         The family-wise error rate.
     horizon : float, optional
         With follow-up, events after this time are censored.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every fit and every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row. Clusters stay in one half, and the tests allow for them.
     categorical_features : list of names or positions, optional
         Integer-coded factors.
-    n_jobs : int, optional
-        Parallel jobs. The result does not depend on them.
     random_state : int or RandomState, optional
         Seeds the halves. Trying seeds until a pair passes voids the error rate.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -146,42 +186,15 @@ def screen_interactions(
     >>> screen_interactions(X, y, random_state=0).significant
     [('x1', 'x2')]
     """
-    require_count(n_pairs, "n_pairs", 1)
-    require_error_rate(alpha)
-    cohort = read_cohort(X, y, groups, sample_weight, weight_kind)
-    whole, cohort = cohort, followed_to(cohort, horizon)
-    columns = every_variable(declaring(cohort, categorical_features), "screen_interactions")
-    require_each_class(cohort, 10, "screen_interactions")
-    with Loop.start(random_state, n_jobs, verbose) as loop:
-        rng = loop.generator()
-        main = _main_effects(columns)
-        proposing, testing = (_Half.of(cohort, columns, main, x) for x in halves(cohort, rng))
-        pairs, scores = _propose(proposing, n_pairs, rng)
-        kept: dict[int, tuple[int, int, float, float, Floats]] = {}
-        task = partial(_examine, proposing, testing, pairs)
-        resampling = loop.run(
-            task, len(pairs), "Pairs", collect=kept.__setitem__, max_failed_share=0
-        )
-    n_rows, df, p, proposing_p, predictions = map(np.array, zip(*kept.values(), strict=True))
-    added = [pairs[at] for at in np.flatnonzero(proposing_p * len(pairs) < alpha)]
-    both = [proposing.predict(chosen, testing.rows) for chosen in ([], added)]
-    held_out = np.column_stack([*both, *predictions])
-    # Rows that outlast the horizon are the AUC's controls, so they need their own times.
-    tested = (whole if whole.n_rows == cohort.n_rows else cohort).take(testing.rows)
-    areas = discrimination(tested, held_out, np.zeros(len(held_out), dtype=int), horizon)[0]
-    names = [(columns[a].term.name, columns[b].term.name) for a, b in pairs]
-    table = pd.DataFrame(names, pd.Index(map(":".join, names), name="pair"), ["first", "second"])
-    table = table.assign(score=scores, n_rows=n_rows, df=df, p=p)
-    table = table.assign(p_adjusted=np.minimum(p * len(p), 1), significant=p * len(p) < alpha)
-    table[_CHANGE] = [difference(areas, 2 + at, 0)[:3] for at in range(len(pairs))]
-    auc = pd.Series(
-        [*areas.coef[:2], *difference(areas, 1, 0)],
-        ["main_effects", "with_interactions", "difference", "lower", "upper", "p"],
+    cohort = read_cohort(X, y, [], options)
+    return InteractionScreen.of(
+        cohort,
+        n_pairs=n_pairs,
+        alpha=alpha,
+        horizon=horizon,
+        categorical_features=categorical_features,
+        **only(LoopOptions, options),
     )
-    significant = [names[at] for at in np.argsort(p, kind="stable") if p[at] * len(p) < alpha]
-    table = table.sort_values("p", kind="stable")
-    rows = cohort.rows[proposing.rows], cohort.rows[testing.rows]
-    return InteractionScreen(significant, auc, *rows, resampling, table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +210,7 @@ class _Half:
     @classmethod
     def of(cls, cohort: Cohort, columns: list[Variable], main: Floats, rows: Ints) -> "_Half":
         numbers = [at for at, x in enumerate(columns) if isinstance(x.column, Numeric)]
-        fit = fit_matrix(main[rows], cohort.take(rows))
+        fit = fit_matrix(main[rows], cohort.part(rows))
         steps = fit.one_step(_bends(columns[at])[rows] for at in numbers)
         p = np.array([joint_test(step)[1] for step in steps])
         # As many of the clearest as leave ten cases for each of their terms.
@@ -214,7 +227,7 @@ class _Half:
         """The rows used, the degrees of freedom and the p-value."""
         left, right = (self.columns[at].column.missing for at in pair)
         rows = self.rows[~(left | right)[self.rows]]
-        part = self.cohort.take(rows)
+        part = self.cohort.part(rows)
         if part.outcome.lacking():
             return len(rows), 0, 1.0
         terms = [block[rows] for block in self._terms(self.curved.union(pair), [pair])]

@@ -9,12 +9,11 @@ import pandas as pd
 
 from skrisk._cohort import Cohort
 from skrisk._inference import Estimates
-from skrisk._pipelines import UntraceableError, halves
+from skrisk._pipelines import Refitter, UntraceableError, half
 from skrisk._typing import Floats
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._noise import Size, Square
-from skrisk.validation._refit import refit
 from skrisk.validation._tracing import Trace
 
 # Averaging over so few rows adds a little to the noise, which errs on the safe side.
@@ -22,7 +21,7 @@ _PDP_ROWS = 100
 
 
 def sizes_by_halves(
-    estimator: Any,
+    refitter: Refitter,
     cohorts: Sequence[Cohort],
     shown: Importance,
     options: dict[str, Any],
@@ -31,9 +30,7 @@ def sizes_by_halves(
 ) -> tuple[dict[int, tuple[Size, float]], Resampling]:
     """Each column's size and p-value. ``shown`` has the curves that ``options`` gave."""
     first, found = cohorts[0], {}
-    refits: dict[int, dict[str, Floats]] = {}
-    task = _Refits(estimator, cohorts, first, options)
-    resampling = loop.run(task, n_resamples, "Ranking", collect=refits.__setitem__)
+    refits, resampling = loop.run(_Refits(refitter, cohorts, options), n_resamples, "Ranking")
     df = min(len(refits), first.sampling.n_units) - 1
     for position, name in enumerate(first.table.names):
         curve = shown.curves[name]
@@ -46,15 +43,17 @@ def sizes_by_halves(
 class _Refits:
     """Halves take the imputations in turn, so their spread includes that between imputations."""
 
-    estimator: Any
+    refitter: Refitter
     cohorts: Sequence[Cohort]
-    first: Cohort
     options: dict[str, Any]
 
     def __call__(self, number: int, rng: np.random.Generator) -> dict[str, Floats]:
-        cohort, table = self.cohorts[number % len(self.cohorts)], self.first.table
-        rows = halves(cohort, rng)[0]
-        model = refit(self.estimator, cohort, rows, rng)
+        first, cohort = self.refitter, self.cohorts[number % len(self.cohorts)]
+        own = (
+            first if len(self.cohorts) == 1 else Refitter.of(first.estimator, cohort, first.starts)
+        )
+        model = own.resample(times := half(cohort, rng), rng)
+        table, rows = first.cohort.table, np.flatnonzero(times)
         try:
             used = np.flatnonzero(Trace.on(model, cohort.table, rows).selected).tolist()
         except UntraceableError:

@@ -1,8 +1,8 @@
 """Rank the variables by their importance beyond noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,16 @@ import pandas as pd
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference import critical_value
 from skrisk._inference.performance import WeightedOutcome
-from skrisk._pipelines import UntraceableError
-from skrisk._typing import Floats, Seed, TableLike, VectorLike
+from skrisk._options import documented, only
+from skrisk._pipelines import Refitter, UntraceableError
+from skrisk._text import Notes
+from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.inspection import pdp_importance
 from skrisk.validation._completed import completed_cohorts
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
+    by_participant,
     read_cohort,
     require_count,
     require_each_class,
@@ -24,9 +27,9 @@ from skrisk.validation._input import (
     require_refittable,
 )
 from skrisk.validation._noise import Size
+from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._rank_by_halves import sizes_by_halves
 from skrisk.validation._rank_by_terms import sizes_by_terms, used_terms
-from skrisk.validation._refit import refit
 from skrisk.validation._tracing import Trace
 
 # Where a curve needs a prediction for every row and value, it is averaged over this many rows.
@@ -67,6 +70,62 @@ class FactorRanking:
     resampling: Resampling | None = field(repr=False)
     _summary: pd.DataFrame
 
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        cohorts: Sequence[Cohort],
+        *,
+        scale: str = "auto",
+        alpha: float = 0.05,
+        n_resamples: int = 50,
+        horizon: float | None = None,
+        event: object = None,
+        notes: Notes | None = None,
+        **options: Unpack[LoopOptions],
+    ) -> Self:
+        """``rank_factors`` on the completed cohorts of one that has been read.
+
+        :meta private:
+        """
+        require_count(n_resamples, "n_resamples", 5)
+        require_error_rate(alpha)
+        require_refittable(estimator)
+        if scale == "logit" and horizon is not None:
+            raise InputError(
+                "With a horizon, importance is on the risk. Leave out scale or horizon."
+            )
+        if (cohorts[0].weights.people != 1).any():
+            cohorts = list(map(by_participant, cohorts))
+        cohort, resampling = cohorts[0], None
+        with Loop.start(notes, **options) as loop:
+            require_each_class(cohort, 4, "rank_factors")
+            cohort.outcome.require_model(estimator)
+            horizon = cohort.outcome.read_horizon(horizon)
+            model, refitter = Refitter.of(estimator, cohort).whole(loop.generator(), loop.notes)
+            how: dict[str, Any] = {
+                "scale": scale,
+                "horizon": horizon,
+                "event": event,
+                "sample_weight": cohort.weights.values,
+            }
+            shown = pdp_importance(model, cohort.table.source, max_rows=_PDP_ROWS, **how)
+            trace = _trace(model, cohort)
+            if trace and (terms := used_terms(trace, cohort)) is not None:
+                sizes = sizes_by_terms(trace, terms, cohorts, shown)
+            else:
+                sizes, resampling = sizes_by_halves(
+                    refitter, cohorts, shown, how, n_resamples, loop
+                )
+        table = _tabulate(sizes, cohort, alpha)
+        if shown.scale == "probability":
+            table = _with_level_error(table, cohort, horizon)
+        ranked = table.index[table["rank"].notna()].tolist()
+        curves = {name: shown.curves[name] for name in table.index}
+        return cls(
+            model, ranked, curves, shown.scale, horizon, alpha, len(cohorts), resampling, table
+        )
+
     def summary(self) -> pd.DataFrame:
         """Tabulate the variables: those with a rank in its order, then the others.
 
@@ -101,6 +160,7 @@ class FactorRanking:
         return self.summary()["rank"]
 
 
+@documented(VALIDATED)
 def rank_factors(
     estimator: Any,
     X: TableLike,
@@ -111,13 +171,8 @@ def rank_factors(
     alpha: float = 0.05,
     n_resamples: int = 50,
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
     event: object = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    verbose: bool = False,
+    **options: Unpack[ResamplingOptions],
 ) -> FactorRanking:
     """Rank variables by partial dependence importance, less what noise of their shape would get.
 
@@ -132,8 +187,6 @@ def rank_factors(
         and their covariance gives the noise. Any other model is refitted on random halves.
     X : frame, array, sparse matrix, or sequence of completed frames
         Missing values are multiply imputed, so that neither gaps nor fills can earn a rank.
-    y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
     features : list of names or positions, optional
         The columns of ``X`` that the estimator is given; by default all.
     scale : {"auto", "probability", "logit"}, default="auto"
@@ -144,20 +197,8 @@ def rank_factors(
         The number of halves, where they are needed.
     horizon : float, optional
         With follow-up, importance is on the risk by this time; by default, on the log hazard.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every fit and every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are; by default, what a skrisk model was told.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row, for which the noise allows.
     event : label, optional
         The class that the curves show. Importances are the same for both.
-    n_jobs : int, optional
-        Parallel jobs. The result does not depend on them.
-    random_state : int or RandomState, optional
-        Seeds the imputations, the halves, and every part of the estimator that has no seed.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -173,42 +214,21 @@ def rank_factors(
     >>> rank_factors(Logistic(), X, y).summary()["rank"].to_dict()
     {'age': 1.0, 'site': nan}
     """
-    require_count(n_resamples, "n_resamples", 5)
-    require_error_rate(alpha)
     require_refittable(estimator)
-    if scale == "logit" and horizon is not None:
-        raise InputError("With a horizon, importance is on the risk. Leave out scale or horizon.")
-    design = {"groups": groups, "sample_weight": sample_weight, "weight_kind": weight_kind}
-    read = partial(read_cohort, y=y, estimator=estimator, **design)
-    with Loop.start(random_state, n_jobs, verbose) as loop:
-        rng = loop.generator()
-        cohorts = completed_cohorts(X, features, read, int(rng.integers(2**31)))
-        cohort, resampling = cohorts[0], None
-        require_each_class(cohort, 4, "rank_factors")
-        cohort.outcome.require_model(estimator)
-        horizon = cohort.outcome.read_horizon(horizon)
-        model = refit(estimator, cohort, None, rng)
-        options: dict[str, Any] = {
-            "scale": scale,
-            "horizon": horizon,
-            "event": event,
-            "sample_weight": cohort.weights.values,
-        }
-        shown = pdp_importance(model, cohort.table.source, max_rows=_PDP_ROWS, **options)
-        trace = _trace(model, cohort)
-        if trace and (terms := used_terms(trace, cohort)) is not None:
-            sizes = sizes_by_terms(trace, terms, cohorts, shown)
-        else:
-            sizes, resampling = sizes_by_halves(
-                estimator, cohorts, shown, options, n_resamples, loop
-            )
-    table = _tabulate(sizes, cohort, alpha)
-    if shown.scale == "probability":
-        table = _with_level_error(table, cohort, horizon)
-    ranked = table.index[table["rank"].notna()].tolist()
-    curves = {name: shown.curves[name] for name in table.index}
-    return FactorRanking(
-        model, ranked, curves, shown.scale, horizon, alpha, len(cohorts), resampling, table
+    with Loop.start(None, **only(LoopOptions, options)) as loop:
+        seed = int(loop.generator().integers(2**31))
+    cohorts = completed_cohorts(
+        X, features, lambda table: by_participant(read_cohort(table, y, estimator, options)), seed
+    )
+    return FactorRanking.of(
+        estimator,
+        cohorts,
+        scale=scale,
+        alpha=alpha,
+        n_resamples=n_resamples,
+        horizon=horizon,
+        event=event,
+        **only(LoopOptions, options),
     )
 
 

@@ -1,30 +1,33 @@
 """Valid intervals and p-values for selected variables, by repeated sample splitting."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skrisk._cohort import Cohort, is_complete
-from skrisk._data import Factor, Table
+from skrisk._cohort import Cohort, Columns, is_complete
+from skrisk._data import Factor, References, Table
 from skrisk._imputation import impute_cohort
 from skrisk._inference import Estimates
-from skrisk._pipelines import halves
+from skrisk._options import documented, only
+from skrisk._pipelines import Refitter, half
 from skrisk._terms import ModelTerms, SplineTerm
-from skrisk._typing import ColumnKey, Floats, Seed, TableLike, VectorLike
-from skrisk.validation._engine import Loop, Resampling
+from skrisk._text import Notes
+from skrisk._typing import Floats, TableLike, VectorLike
+from skrisk.validation._engine import Loop, Resampling, Rng
 from skrisk.validation._input import (
+    by_participant,
     followed_to,
     read_cohort,
     require_count,
     require_each_class,
     require_refittable,
 )
-from skrisk.validation._refit import refit
+from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._slopes import combined, fit_matrix, guarded_slopes, joint_test
 from skrisk.validation._tracing import Trace
 from skrisk.validation._variables import declaring, variables_at
@@ -56,6 +59,44 @@ class SplitInference:
     resampling: Resampling = field(repr=False)
     _summary: pd.DataFrame
 
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        cohort: Cohort,
+        *,
+        n_splits: int = 50,
+        horizon: float | None = None,
+        categorical_features: Columns | None = None,
+        reference: References | None = None,
+        notes: Notes | None = None,
+        **options: Unpack[LoopOptions],
+    ) -> Self:
+        """``split_inference`` on a cohort that has been read.
+
+        :meta private:
+        """
+        require_count(n_splits, "n_splits", 1)
+        require_refittable(estimator)
+        cohort = followed_to(by_participant(cohort), horizon)
+        require_each_class(cohort, 4, "split_inference")
+        table = cohort.table
+        with Loop.start(notes, **options) as loop:
+            model, refitter = Refitter.of(estimator, cohort).whole(loop.generator(), loop.notes)
+            trace = Trace.on(model, table)
+            cohort = declaring(cohort, categorical_features, reference, trace)
+            variables_at(cohort, {*np.flatnonzero(trace.selected), *cohort.table.references})
+            records, resampling = loop.refit(
+                refitter, partial(half, cohort), partial(_split, cohort), n_splits, "Splits"
+            )
+        splits = pd.DataFrame([(at, *x) for at in records for x in records[at]], columns=_RECORD)
+        n_fitted = n_splits - resampling.n_failed
+        variables = _by_variable(splits, n_fitted, table)
+        variables.insert(0, "selected", trace.selected)
+        summary = _by_term(splits, n_fitted, variables["frequency"])
+        summary = summary.rename(columns={"odds_ratio": cohort.outcome.measure.name})
+        return cls(variables, splits, resampling, summary)
+
     def summary(self) -> pd.DataFrame:
         """Tabulate the terms of the variables selected in at least half of the splits.
 
@@ -70,6 +111,7 @@ class SplitInference:
         return self._summary.copy()
 
 
+@documented(VALIDATED)
 def split_inference(
     estimator: Any,
     X: TableLike,
@@ -77,15 +119,10 @@ def split_inference(
     *,
     n_splits: int = 50,
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
     event: object = None,
-    categorical_features: Iterable[ColumnKey] | None = None,
-    reference: Mapping[Any, object] | None = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    verbose: bool = False,
+    categorical_features: Columns | None = None,
+    reference: References | None = None,
+    **options: Unpack[ResamplingOptions],
 ) -> SplitInference:
     """Select variables on half of the rows and estimate their effects on the other half.
 
@@ -98,32 +135,14 @@ def split_inference(
         Only its choice among the columns of ``X`` is used, and a skrisk model's curves and strata.
         They go into an unpenalised logistic or Cox model on the other half, whose missing values
         are multiply imputed.
-    X : frame, array or sparse matrix of shape (n_rows, n_columns)
-        Anything that the estimator takes.
-    y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
     n_splits : int, default=50
         The number of random splits. One gives exact error rates, but depends much on the seed.
     horizon : float, optional
         With follow-up, events after this time are censored.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every fit and every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are; by default, what a skrisk model was told.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row. Clusters stay on one side, and standard errors allow for them.
-    event : label, optional
-        The value of ``y`` that marks a case. It defaults to 1, True or "yes".
     categorical_features : list of names or positions, optional
         Integer-coded factors, besides those that a skrisk model in ``estimator`` declares.
     reference : mapping, optional
         Reference levels by column, in place of that model's.
-    n_jobs : int, optional
-        Parallel jobs. The result does not depend on them.
-    random_state : int or RandomState, optional
-        Seeds the splits, and every part of the estimator that has no seed of its own.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -144,44 +163,29 @@ def split_inference(
     >>> table.index[table["p"] < 0.05].tolist()
     ['x3']
     """
-    require_count(n_splits, "n_splits", 1)
-    require_refittable(estimator)
-    cohort = read_cohort(
-        X, y, groups, sample_weight, weight_kind, estimator, event=event, directed=True
+    cohort = read_cohort(X, y, estimator, options, event=event, directed=True)
+    return SplitInference.of(
+        estimator,
+        cohort,
+        n_splits=n_splits,
+        horizon=horizon,
+        categorical_features=categorical_features,
+        reference=reference,
+        **only(LoopOptions, options),
     )
-    cohort = followed_to(cohort, horizon)
-    require_each_class(cohort, 4, "split_inference")
-    table = cohort.table
-    with Loop.start(random_state, n_jobs, verbose) as loop:
-        trace = Trace.on(refit(estimator, cohort, None, loop.generator()), table)
-        cohort = declaring(cohort, categorical_features, reference, trace)
-        variables_at(cohort, {*np.flatnonzero(trace.selected), *cohort.table.references})
-        records: list[tuple[Any, ...]] = []
-        task = partial(_split, estimator, cohort)
-        resampling = loop.run(task, n_splits, "Splits", collect=lambda _, new: records.extend(new))
-    splits = pd.DataFrame(records, columns=_RECORD)
-    n_fitted = n_splits - resampling.n_failed
-    variables = _by_variable(splits, n_fitted, table)
-    variables.insert(0, "selected", trace.selected)
-    summary = _by_term(splits, n_fitted, variables["frequency"])
-    summary = summary.rename(columns={"odds_ratio": cohort.outcome.measure.name})
-    return SplitInference(variables, splits, resampling, summary)
 
 
-def _split(
-    estimator: Any, cohort: Cohort, split: int, rng: np.random.Generator
-) -> list[tuple[Any, ...]]:
-    """One ``_RECORD`` per selected term."""
-    first, second = halves(cohort, rng)
-    trace = Trace.on(refit(estimator, cohort, first, rng), cohort.table, first)
+def _split(cohort: Cohort, model: Any, times: Floats, rng: Rng) -> list[tuple[Any, ...]]:
+    """One ``_RECORD`` per term that ``model`` selected on its half, without the split's number."""
+    trace, second = Trace.on(model, cohort.table, np.flatnonzero(times)), np.flatnonzero(times == 0)
     positions = np.setdiff1d(np.flatnonzero(trace.selected), cohort.strata_positions)
     columns = [x.column.take(second) for x in variables_at(cohort, positions) if x.term.width]
     if not (columns := [column for column in columns if not column.missing.all()]):
         return []
-    half = cohort.take(second).with_columns(columns)
-    design = _design(half, {cohort.table.names[at] for at in trace.curved})
-    slopes, records = _estimate(design, half, rng), []
-    n_complete = int(is_complete(columns, half.n_rows).sum())
+    other = cohort.part(second).with_columns(columns)
+    design = _design(other, {cohort.table.names[at] for at in trace.curved})
+    slopes, records = _estimate(design, other, rng), []
+    n_complete = int(is_complete(columns, other.n_rows).sum())
     for column, term, block in zip(columns, design.main, design.slices, strict=True):
         own, names = slopes.take(block), term.coef_names
         if isinstance(term, SplineTerm) and term.covariance is not None:
@@ -193,7 +197,7 @@ def _split(
             estimates[:2] = np.nan
         shared = (joint_test(slopes, block)[1], len(columns), n_complete)
         for name, *figures in zip(names, *estimates, strict=True):
-            records.append((split, term.name, name, *figures, *shared))
+            records.append((term.name, name, *figures, *shared))
     return records
 
 

@@ -2,24 +2,27 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort
-from skrisk._pipelines import gives_risks, halves, is_survival
-from skrisk._typing import Bools, Floats, Seed, TableLike, VectorLike
+from skrisk._options import documented, only
+from skrisk._pipelines import Refitter, gives_risks, half, is_survival
+from skrisk._text import Notes
+from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.inspection import pdp_importance
-from skrisk.validation._engine import Loop, Resampling
+from skrisk.validation._engine import Loop, Resampling, Rng
 from skrisk.validation._input import (
+    by_participant,
     read_cohort,
     require_count,
     require_each_class,
     require_refittable,
 )
-from skrisk.validation._refit import refit
+from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._tracing import Trace
 
 _PDP_ROWS = 500
@@ -48,6 +51,48 @@ class Stability:
     resampling: Resampling = field(repr=False)
     _summary: pd.DataFrame
 
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        cohort: Cohort,
+        *,
+        n_resamples: int = 100,
+        importance: str = "auto",
+        horizon: float | None = None,
+        notes: Notes | None = None,
+        **options: Unpack[LoopOptions],
+    ) -> Self:
+        """``stability`` on a cohort that has been read.
+
+        :meta private:
+        """
+        require_count(n_resamples, "n_resamples", 2)
+        require_refittable(estimator)
+        if importance not in ("auto", "pdp"):
+            raise InputError(f"importance must be 'auto' or 'pdp', not {importance!r}.")
+        require_each_class(cohort := by_participant(cohort), 4, "stability")
+        horizon = cohort.outcome.read_horizon(horizon)
+        with Loop.start(notes, **options) as loop:
+            model, refitter = Refitter.of(estimator, cohort).whole(
+                rng := loop.generator(), loop.notes
+            )
+            table, use_pdp = cohort.table, importance == "pdp" or horizon is not None
+            if not use_pdp and (gives_risks(model) or is_survival(model)):
+                use_pdp = Trace.on(model, table).own_importances(table) is None
+            measure = partial(_measure, cohort, use_pdp, horizon)
+            selected, sizes = measure(model, np.ones(cohort.n_rows), rng)
+            kept, resampling = loop.refit(
+                refitter, partial(half, cohort), measure, n_resamples, "Stability"
+            )
+        index, names = pd.Index(list(kept), name="resample"), pd.Index(table.names, name="variable")
+        selections, importances = (
+            pd.DataFrame(np.array(part), index, names) for part in zip(*kept.values(), strict=True)
+        )
+        summary = _summarise(selected, pd.Series(sizes, names), selections, importances)
+        used = "pdp" if use_pdp else "model"
+        return cls(model, selections, importances, used, resampling, summary)
+
     def summary(self) -> pd.DataFrame:
         """Tabulate the variables, the most often selected first.
 
@@ -62,6 +107,7 @@ class Stability:
         return self._summary.copy()
 
 
+@documented(VALIDATED)
 def stability(
     estimator: Any,
     X: TableLike,
@@ -70,12 +116,7 @@ def stability(
     n_resamples: int = 100,
     importance: Literal["auto", "pdp"] = "auto",
     horizon: float | None = None,
-    sample_weight: VectorLike | None = None,
-    weight_kind: str | None = None,
-    groups: VectorLike | None = None,
-    n_jobs: int | None = None,
-    random_state: Seed = None,
-    verbose: bool = False,
+    **options: Unpack[ResamplingOptions],
 ) -> Stability:
     """Refit on random halves of the cohort, and see which variables keep their place.
 
@@ -86,8 +127,6 @@ def stability(
     ----------
     estimator : model, selector or pipeline
         Its selection is traced back to the columns of ``X``.
-    X : frame, array or sparse matrix of shape (n_rows, n_columns)
-        Anything that the estimator takes.
     y : array-like of shape (n_rows,)
         A binary outcome, or :func:`~skrisk.follow_up`. Each half keeps its share of cases.
     n_resamples : int, default=100
@@ -98,18 +137,6 @@ def stability(
         :func:`~skrisk.inspection.pdp_importance` on at most 500 rows.
     horizon : float, optional
         With follow-up, importance becomes that of partial dependence on the risk by this time.
-    sample_weight : array-like of shape (n_rows,), optional
-        Used in every fit and every figure.
-    weight_kind : {"sampling", "counts"}, optional
-        What the weights are; by default, what a skrisk model was told.
-    groups : array-like of shape (n_rows,), optional
-        The cluster of each row. Clusters are drawn whole.
-    n_jobs : int, optional
-        Parallel jobs. The result does not depend on them.
-    random_state : int or RandomState, optional
-        Seeds the halves, and every part of the estimator that has no seed of its own.
-    verbose : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -129,48 +156,21 @@ def stability(
     >>> float(table["frequency"].iloc[0])
     1.0
     """
-    require_count(n_resamples, "n_resamples", 2)
-    require_refittable(estimator)
-    if importance not in ("auto", "pdp"):
-        raise InputError(f"importance must be 'auto' or 'pdp', not {importance!r}.")
-    cohort = read_cohort(X, y, groups, sample_weight, weight_kind, estimator)
-    require_each_class(cohort, 4, "stability")
-    horizon = cohort.outcome.read_horizon(horizon)
-    with Loop.start(random_state, n_jobs, verbose) as loop:
-        rng = loop.generator()
-        model = refit(estimator, cohort, None, rng)
-        table, use_pdp = cohort.table, importance == "pdp" or horizon is not None
-        if not use_pdp and (gives_risks(model) or is_survival(model)):
-            use_pdp = Trace.on(model, table).own_importances(table) is None
-        selected, sizes = _measure(model, cohort, use_pdp, horizon, rng)
-        kept: dict[int, tuple[Bools, Floats]] = {}
-        task = partial(_replicate, estimator, cohort, use_pdp, horizon)
-        resampling = loop.run(task, n_resamples, "Stability", collect=kept.__setitem__)
-    index, names = pd.Index(list(kept), name="resample"), pd.Index(table.names, name="variable")
-    selections, importances = (
-        pd.DataFrame(np.array(part), index, names) for part in zip(*kept.values(), strict=True)
+    cohort = read_cohort(X, y, estimator, options)
+    return Stability.of(
+        estimator,
+        cohort,
+        n_resamples=n_resamples,
+        importance=importance,
+        horizon=horizon,
+        **only(LoopOptions, options),
     )
-    summary = _summarise(selected, pd.Series(sizes, names), selections, importances)
-    measure = "pdp" if use_pdp else "model"
-    return Stability(model, selections, importances, measure, resampling, summary)
-
-
-def _replicate(
-    estimator: Any,
-    cohort: Cohort,
-    use_pdp: bool,
-    horizon: float | None,
-    _: int,
-    rng: np.random.Generator,
-) -> tuple[Bools, Floats]:
-    rows = halves(cohort, rng)[0]
-    model = refit(estimator, cohort, rows, rng)
-    return _measure(model, cohort.take(rows), use_pdp, horizon, rng)
 
 
 def _measure(
-    model: Any, cohort: Cohort, use_pdp: bool, horizon: float | None, rng: np.random.Generator
+    cohort: Cohort, use_pdp: bool, horizon: float | None, model: Any, times: Floats, rng: Rng
 ) -> tuple[Bools, Floats]:
+    cohort = cohort if times.all() else cohort.take(times > 0)
     table = cohort.table
     trace = Trace.on(model, table)
     selected = trace.selected

@@ -206,7 +206,7 @@ def test_column_names_that_would_be_confused(names, message):
 
 def test_options_name_columns_or_say_what_is_near():
     table = Table(pd.DataFrame({"Age ": [1, 2], "race": [3, 1]}))
-    cohort = Cohort.read(table, [0, 1], categorical_features=[-1], reference={"race": 3})
+    cohort = Cohort.read(table, [0, 1]).declaring([-1], {"race": 3})
     assert ModelTerms.learn(cohort).coef_names == ["Age ", "race[1]"]
     with pytest.raises(InputError, match="Did you mean 'Age '"):
         table.position("age", "features")

@@ -27,7 +27,7 @@ def test_draws_keep_clusters_whole():
 
 @pytest.mark.parametrize("cv", [4, GroupKFold(4), KFold(4), StratifiedKFold(4)])
 def test_folds_keep_clusters_whole_and_test_each_row_once(cv):
-    folds = list(fold_weights(cv, X, Y, COHORT))
+    folds = list(fold_weights(cv, COHORT))
     assert len(folds) == 4
     np.testing.assert_allclose(sum(test for _, test in folds), COHORT.weights.values)
     for train, test in folds:
@@ -37,4 +37,4 @@ def test_folds_keep_clusters_whole_and_test_each_row_once(cv):
 
 def test_a_splitter_by_group_needs_clusters():
     with pytest.raises(InputError, match="cluster="):
-        list(fold_weights(GroupKFold(), X, Y, Cohort.read(X, Y)))
+        list(fold_weights(GroupKFold(), Cohort.read(X, Y)))

@@ -1,7 +1,6 @@
 """The short cuts that only long tables take give what the long way does."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import softmax
 from statsmodels.api import MNLogit, add_constant
@@ -13,12 +12,11 @@ from skrisk import (
     epi,
     follow_up,
 )
-from skrisk._data.frame_rows import take_frame_rows
 from skrisk._imputation import levels
 from skrisk._solvers.families import CoxFamily, LogisticFamily
 from skrisk._solvers.newton import maximum as newton
 from skrisk._solvers.path import Basis, Penalty, Problem, source_of
-from skrisk._solvers.threads import LONG_ROWS, serial_blas
+from skrisk._solvers.threads import LONG_ROWS
 from skrisk._terms import as_stored
 from skrisk.datasets import make_biobank_frame
 from skrisk.exceptions import InputError, UnseenLevelWarning
@@ -27,21 +25,6 @@ DATA = make_biobank_frame(2 * LONG_ROWS + 7, 120, missing=0, follow_up=True, ran
 X, Y = DATA.drop(columns=["case", "days"]), DATA["case"].to_numpy()
 FOLLOWED = follow_up(DATA["days"], Y)
 NARROW = X.iloc[:, :10]
-
-
-def test_rows_are_taken_as_pandas_takes_them():
-    numbers = np.arange(100)
-    dtypes = "f2", "f4", "f8", "i1", "u8", bool, "Int8", "category", str, object, "m8[s]"
-    frame = pd.DataFrame({at: pd.Series(numbers).astype(x) for at, x in enumerate(dtypes)})
-    frame = frame.set_axis(pd.Index(numbers // 2, name="person")).rename_axis(columns="column")
-    frame.attrs["source"] = "simulated"
-    rows = np.random.default_rng(0).integers(-100, 100, LONG_ROWS)
-    with serial_blas():
-        taken = take_frame_rows(frame, rows)
-    pd.testing.assert_frame_equal(taken, frame.take(rows))
-    assert taken.attrs == frame.attrs
-    with pytest.raises(IndexError):
-        take_frame_rows(frame, np.append(rows, 100))
 
 
 @pytest.mark.parametrize(("kind", "y"), [(Logistic, Y), (Cox, FOLLOWED)], ids=["logistic", "Cox"])

@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skrisk._cohort import Cohort
 from skrisk._inference.performance import WeightedOutcome, risk_figures
+from skrisk._pipelines import holds_out_rows
 from skrisk.exceptions import InputError
 from skrisk.linear_model import (
     AdaptiveLassoLogistic,
@@ -26,7 +27,6 @@ from skrisk.linear_model import (
 from skrisk.metrics import auc_interval, calibration
 from skrisk.sampling import ResampledClassifier
 from skrisk.validation import bootstrap_validate
-from skrisk.validation._refit import holds_out_rows
 from tests.r_reference import assert_close, each_case, load_xy
 from tests.validation.cohorts import clinic, encoded, families, normals
 

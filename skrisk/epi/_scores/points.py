@@ -209,8 +209,7 @@ def _rows(
         directed=flat.classes is not None,
         sample_weight=sample_weight,
         weight_kind="sampling",
-        strata=predictor.strata_positions or None,
-    )
+    ).declaring(None, strata=predictor.strata_positions or None)
     return predictor.design.read(cohort.table), cohort.weights.values, cohort
 
 

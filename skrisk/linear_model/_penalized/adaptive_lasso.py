@@ -11,7 +11,6 @@ from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.lsa import LeastSquaresApproximation
 from skrisk._solvers.path import Basis, Penalty, Problem
 from skrisk._solvers.pilot import fit_pilot
-from skrisk._text import warn
 from skrisk._typing import Floats
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model._cox_model import CoxModel
@@ -93,7 +92,7 @@ class AdaptiveLasso(PenalizedModel):
             if method == "lsa" or self._trusts(approximation, formulation):
                 return formulation
         elif method == "lsa" and like is None:
-            warn(
+            training.notes.add(
                 "method='lsa' needs a unique maximum likelihood estimate, and these terms are "
                 "separated, collinear or too many. The exact method was used instead.",
                 SeparationWarning,

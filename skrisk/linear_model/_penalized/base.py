@@ -1,15 +1,14 @@
 """What the penalised models share: fit each cause, keep the path, and act as a selector."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
-from skrisk._data import gathered
-from skrisk._estimator import FrameSelectorMixin, all_or_nothing
+from skrisk._estimator import FitReport, FrameSelectorMixin
 from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.pilot import lacks_mle, refit
 from skrisk._solvers.rows.partitions import refuse_gathering
@@ -17,8 +16,8 @@ from skrisk._solvers.rows.sources import source_of
 from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import WarmStarts
 from skrisk._terms import FitTerms
-from skrisk._text import listing, warn
-from skrisk._typing import Bools, Floats, TableLike, VectorLike
+from skrisk._text import listing
+from skrisk._typing import Bools, Floats
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model._penalized.criteria import MOST_REFITTED
 from skrisk.linear_model._penalized.grouping import Grouping
@@ -47,60 +46,15 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
         grouping = Grouping.by_coef(self.design_)
         return grouping, grouping.factors(self.penalty_factor, forces_bends=True)
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: TableLike,
-        y: VectorLike,
-        sample_weight: VectorLike | None = None,
-        cluster: VectorLike | None = None,
-    ) -> Self:
-        """Fit the path and choose a model from it.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_columns)
-            Text, categorical and boolean columns are factors. No value may be missing.
-        y : array-like of shape (n_rows,)
-            Two classes for a logistic model; a ``follow_up`` for a Cox model.
-        sample_weight : array-like of shape (n_rows,), optional
-            Sampling weights or counts, as ``weight_kind`` says.
-        cluster : array-like of shape (n_rows,), optional
-            The person, family or centre of each row. Folds keep clusters whole, and information
-            criteria allow for the design effect.
-
-        Returns
-        -------
-        self
-        """
-        self._fit(X, y, sample_weight, cluster, starts={})
-        return self
-
-    def _fit(
-        self,
-        X: TableLike,
-        y: VectorLike,
-        sample_weight: VectorLike | None = None,
-        cluster: VectorLike | None = None,
-        *,
-        starts: WarmStarts,
-        low_precision: bool = False,
-    ) -> WarmStarts:
-        """Fit from an earlier fit's ``starts``; in ``low_precision`` if it is only to be scored."""
-        cohort = self._read_cohort(X, y := gathered(y), sample_weight, cluster)
+    def _fit_terms(self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool) -> FitReport:
         self._check_options()
         (family, *competing), grouping = self._families(cohort), self._grouping()
         terms = FitTerms.read(self.design_, cohort.table)
         source = source_of(terms.values, cohort.n_rows)
-        if cohort.table.is_partitioned:
-            if self.scoring not in (None, "neg_log_loss"):
-                refuse_gathering("Cross-validation with scoring=")
-            # Splitters are shown only how many rows there are.
-            X = np.empty((len(y), 0))
-        training = Training(X, y, cohort, family, terms, source, *grouping, 1 + len(competing))
-        names = self.design_.coef_names
-        given = {cause: start.for_terms(names) for cause, start in starts.items()}
-        training = replace(training, start=given.get(0), low_precision=low_precision)
+        if cohort.table.is_partitioned and self.scoring not in (None, "neg_log_loss"):
+            refuse_gathering("Cross-validation with scoring=")
+        training = Training(cohort, family, terms, source, *grouping, 1 + len(competing))
+        training = replace(training, start=starts.get(0), low_precision=low_precision)
         with serial_blas():
             choice = self._choose(training)
             pilots = {0: choice.whole.pilot}
@@ -111,23 +65,23 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
             for cause, other in enumerate(competing, 2):
                 if other.n_cases:
                     own = replace(training, cohort=_for_cause(cohort, cause), family=other)
-                    own = replace(own, is_competing=True, start=given.get(cause - 1))
+                    own = replace(own, is_competing=True, start=starts.get(cause - 1))
                     chosen = self._choose(own)
                     coefs[cause - 1] = _in_input_units(own, chosen, self._finish(own, chosen)[0])
                     pilots[cause - 1] = chosen.whole.pilot
             self._store_fit(cohort, coefs, choice.whole.basis.sd, means=choice.whole.basis.centre)
             self._store_extras(choice, theta)
-        return {cause: x.warm_start.named(names) for cause, x in pilots.items() if x}
+        return FitReport(training.notes, {at: x.warm_start for at, x in pilots.items() if x})
 
     def _finish(self, training: Training, choice: Choice) -> tuple[Floats, str | None]:
-        """Warn of what went wrong; return the model that was scored, and its kind of refit."""
+        """Note what went wrong; return the model that was scored, and its kind of refit."""
         whole, penalty = choice.whole, choice.whole.solver.penalty
-        self._warn_if_unconverged(choice.path)
+        self._note_if_unconverged(choice.path, training.notes)
         is_penalized = choice.path.alphas[choice.index] > 0 or whole.pilot_kind == "mle"
         free = penalty.is_free if is_penalized else penalty.is_allowed
         if free.any() and lacks_mle(whole.basis, free):
             terms = self.term_names_[np.isin(training.grouping.labels, whole.basis.labels[free])]
-            warn(
+            training.notes.add(
                 f"The unpenalised terms {listing(terms)} predict some rows perfectly or are too "
                 "many to estimate, so the path has no finite solution. Pool sparse levels, or "
                 "give them a small penalty in place of 0.",

@@ -16,7 +16,7 @@ from skrisk._sampling import Weights
 from skrisk._solvers.path import Basis, Penalty, Problem, Solutions, StopRule, never
 from skrisk._solvers.threads import serial_blas
 from skrisk._terms import Splines
-from skrisk._text import warn
+from skrisk._text import Notes
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError
 from skrisk.linear_model._base import LinearModel
@@ -225,7 +225,7 @@ class PathSearch(LinearModel):
             return path
 
     def _cross_validate(self, training: Training, whole: Formulation, alphas: Floats) -> Floats:
-        splits = fold_weights(self.cv, training.X, training.y, training.cohort)
+        splits = fold_weights(self.cv, training.cohort)
         shown = tqdm(list(splits), desc="Folds", unit="fold") if self.verbose else splits
         run = Parallel(self.n_jobs, require="sharedmem", pre_dispatch="n_jobs")
         training = replace(training, start=whole.pilot.warm_start if whole.pilot else None)
@@ -241,7 +241,7 @@ class PathSearch(LinearModel):
             factors = training.factors[basis.labels]
             fold = self._formulate(training, basis, factors, train.sample_size, whole)
             path = fold.solver.path(alphas, self.tol)
-            self._warn_if_unconverged(path)
+            self._note_if_unconverged(path, training.notes)
             thetas = fold.for_prediction(path.thetas)
             models = folds.average_unseen_levels(self.design_, basis, thetas)
             is_own_loss = self.scoring == "neg_log_loss" and basis.family.has_intercept
@@ -249,9 +249,9 @@ class PathSearch(LinearModel):
                 return folds.held_out_losses(basis, *models, test)
         return -folds.scores(self, self.scoring, training, basis, models, test)
 
-    def _warn_if_unconverged(self, path: Solutions) -> None:
+    def _note_if_unconverged(self, path: Solutions, notes: Notes) -> None:
         if (failed := path.alphas[~path.converged]).size:
-            warn(
+            notes.add(
                 f"{type(self).__name__} did not converge at {len(failed)} of {len(path)} "
                 f"penalties, from alpha={failed[0]:.3g} down. Small penalties on nearly separated "
                 f"or collinear terms cause this. Raise max_iter (now {self.max_iter}) or use "

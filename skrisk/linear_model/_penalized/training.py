@@ -1,6 +1,6 @@
 """The training rows as the path solver takes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from skrisk._solvers.path import Basis, NotFiniteError
 from skrisk._solvers.rows.sources import Source
 from skrisk._solvers.warm_start import WarmStart
 from skrisk._terms import FitTerms
-from skrisk._typing import Floats, TableLike, VectorLike
+from skrisk._text import Notes
+from skrisk._typing import Floats
 from skrisk.linear_model._penalized.grouping import Grouping
 
 
@@ -18,8 +19,6 @@ from skrisk.linear_model._penalized.grouping import Grouping
 class Training:
     """One cause's problem. ``factors`` has one multiplier of the penalty per label."""
 
-    X: TableLike
-    y: VectorLike
     cohort: Cohort
     family: Family
     terms: FitTerms
@@ -30,6 +29,7 @@ class Training:
     is_competing: bool = False
     start: WarmStart | None = None
     low_precision: bool = False
+    notes: Notes = field(default_factory=Notes)
 
     def basis(self, weights: Floats | None = None) -> Basis:
         """The coordinates for all rows, or under a fold's weights."""

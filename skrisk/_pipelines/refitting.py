@@ -1,0 +1,175 @@
+"""Fit any estimator on a cohort, or on resamples of it, which are vectors of weights.
+
+skrisk's own estimators, and pipelines of them, take the cohort as it is. Only others get frames.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from skrisk._cohort import Cohort
+from skrisk._data import Table, with_categoricals
+from skrisk._estimator import CohortStep, FitReport
+from skrisk._pipelines.fitting import fit_with
+from skrisk._pipelines.predictions import event_scores
+from skrisk._pipelines.walk import is_ours, leaves, own_params, parts, seeded
+from skrisk._sampling import Sampling, Weights
+from skrisk._solvers.warm_start import WarmStarts
+from skrisk._text import Notes
+from skrisk._typing import Floats, Ints
+from skrisk.exceptions import InputError
+
+
+def fit_cohort(estimator: Any, cohort: Cohort, notes: Notes | None = None) -> Any:
+    """Fit ``estimator`` in place and return it. Its own warnings go to ``notes``, if given."""
+    _tell(_fit(estimator, cohort), notes)
+    return estimator
+
+
+def transform_cohort(fitted: Any, cohort: Cohort) -> Cohort:
+    """The cohort with the features that one of skrisk's transformers, or a pipeline, gives."""
+    for step in leaves(fitted):
+        cohort = step._transform_cohort(cohort)
+    return cohort
+
+
+def cohort_scores(fitted: Any, cohort: Cohort, horizon: float | None) -> Floats:
+    """The risk of the event or, from a model without risks, a score that rises with it."""
+    event = cohort.outcome.event_column
+    if not (steps := _cohort_steps(fitted, cohort.table)):
+        return event_scores(fitted, cohort.table.source, event, horizon)
+    for step in steps[:-1]:
+        cohort = step._transform_cohort(cohort)
+    return event_scores(steps[-1], cohort.table, event, horizon)
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    """Fits seeded copies of an estimator. ``starts`` are the warm starts of each of its steps."""
+
+    estimator: Any
+    cohort: Cohort
+    starts: Sequence[WarmStarts] = ()
+
+    @classmethod
+    def of(cls, estimator: Any, cohort: Cohort, starts: Sequence[WarmStarts] = ()) -> Self:
+        table = cohort.table
+        if any(table.missing_codes.values()):
+            # Only the step that declared them takes those codes for missing values.
+            table = Table(table.source)
+        if not _cohort_steps(estimator, table) and all(map(_reads_like_skrisk, parts(estimator))):
+            table = with_categoricals(table)
+        return cls(estimator, replace(cohort, table=table).checked(), starts)
+
+    @property
+    def takes_blocks(self) -> bool:
+        """Whether the estimator is one step of skrisk's, whose resamples can share work."""
+        return len(_cohort_steps(self.estimator, self.cohort.table)) == 1
+
+    def whole(self, rng: np.random.Generator, notes: Notes | None) -> tuple[Any, Self]:
+        """The model of all rows, and a refitter that starts from it."""
+        reports = _fit(model := seeded(self.estimator, rng), self.cohort)
+        _tell(reports, notes)
+        return model, replace(self, starts=[report.starts for report in reports])
+
+    def resamples(
+        self, block: Floats, rngs: Sequence[np.random.Generator]
+    ) -> list[Callable[[], Any]]:
+        """For each row of ``block``, a function that returns the model of that resample.
+
+        A row says how many times each of the cohort's rows is drawn. The models may only predict.
+        """
+        copies = [seeded(self.estimator, rng) for rng in rngs]
+        fits: Sequence[Callable[[], Any]]
+        if self.takes_blocks:
+            own, starts = [leaves(copy)[0] for copy in copies], self.starts or [{}]
+            fits = own[0]._fit_resamples(own, self.cohort, block, starts[0])
+        else:
+            fits = [partial(self._fit_steps, *pair) for pair in zip(copies, block, strict=True)]
+        return [partial(self._complete, *each) for each in zip(copies, block, fits, strict=True)]
+
+    def resample(self, times: Floats, rng: np.random.Generator) -> Any:
+        return self.resamples(times[None], [rng])[0]()
+
+    def scores(self, model: Any, horizon: float | None, rows: Ints | None = None) -> Floats:
+        return cohort_scores(
+            model, self.cohort if rows is None else self.cohort.take(rows), horizon
+        )
+
+    def _fit_steps(self, model: Any, times: Floats) -> FitReport:
+        notes, cohort = Notes(), self.cohort.drawn(times)
+        if _cohort_steps(model, cohort.table):
+            _tell(_fit(model, cohort, self.starts, low_precision=True), notes)
+        else:
+            _fit(model, _written_out(cohort))
+        return FitReport(notes)
+
+    def _complete(self, model: Any, times: Floats, fit: Callable[[], FitReport]) -> Any:
+        if lacking := self.cohort.outcome.lacking(times):
+            raise InputError(f"The training rows have only one class: there are no {lacking}.")
+        fit().notes.issue()
+        return model
+
+
+def _cohort_steps(estimator: Any, table: Table) -> list[Any]:
+    """The estimator's steps, or none unless all of them take cohorts.
+
+    A user's subclass may change ``fit``, and an array loses its factors between two steps.
+    """
+    steps = leaves(estimator)
+    are_own = all(isinstance(step, CohortStep) and is_ours(step) for step in steps)
+    return steps if are_own and (len(steps) == 1 or table.has_names) else []
+
+
+def _reads_like_skrisk(part: Any) -> bool:
+    """Whether it is skrisk's, or only hands rows to other estimators, as a search does."""
+    is_splitter = hasattr(part, "get_n_splits")
+    return is_ours(part) or is_splitter or bool({"estimator", "steps"} & set(own_params(part)))
+
+
+def _written_out(resample: Cohort) -> Cohort:
+    """A row for each time that a row is drawn. A cluster that is drawn twice is two clusters."""
+    weights, clusters = resample.weights, resample.sampling.clusters
+    copies = weights.people.astype(int)
+    rows = np.repeat(np.arange(resample.n_rows), copies)
+    if clusters is not None:
+        copy = np.arange(len(rows)) - np.repeat(np.cumsum(copies) - copies, copies)
+        clusters = np.unique(clusters[rows] + copy * len(copies), return_inverse=True)[1]
+    weights = Weights((weights.values / copies)[rows], weights.are_frequencies)
+    return replace(resample.take(rows), sampling=Sampling.of(weights, clusters))
+
+
+def _fit(
+    estimator: Any,
+    cohort: Cohort,
+    starts: Sequence[WarmStarts] = (),
+    *,
+    low_precision: bool = False,
+) -> list[FitReport]:
+    weights, cohort = cohort.weights, cohort.renumbered()
+    is_weighted = not weights.are_frequencies or bool((weights.values != 1).any())
+    for part in parts(estimator) if is_weighted else ():
+        if "weight_kind" in own_params(part):
+            part.weight_kind = "counts" if weights.are_frequencies else "sampling"
+    if not (steps := _cohort_steps(estimator, cohort.table)):
+        X, y, values = cohort.table.source, cohort.outcome.labels, weights.values
+        cluster = cohort.sampling.clusters
+        fit_with(estimator, X, y, weights=values if is_weighted else None, cluster=cluster)
+        return []
+    reports = []
+    for step, start in zip(steps, starts or [{}] * len(steps), strict=True):
+        is_last = step is steps[-1]
+        reports.append(step._fit_cohort(cohort, start, low_precision=low_precision and is_last))
+        cohort = cohort if is_last else step._pass_on(cohort).renumbered()
+    return reports
+
+
+def _tell(reports: list[FitReport], notes: Notes | None) -> None:
+    for report in reports:
+        if notes is None:
+            report.notes.issue()
+        else:
+            notes.extend(report.notes)
