@@ -108,20 +108,20 @@ def score(options: Namespace) -> None:
     assert output is not None
     require_distinct([options.model, options.file], [output])
     model = load_model(options.model)
-    is_timed = hasattr(model, "predict_risk")
-    if is_timed != (options.horizon is not None):
+    needs_horizon = hasattr(model, "predict_risk")
+    if needs_horizon != (options.horizon is not None):
         raise InputError(
             "This model is of time to an event. Say by when the risks are with --horizon."
-            if is_timed
+            if needs_horizon
             else "This model has no follow-up, so --horizon does not apply. Leave it out."
         )
-    if options.event is not None and is_timed:
+    if options.event is not None and needs_horizon:
         raise InputError("This model's event is fixed, so --event does not apply. Leave it out.")
     request = request_for(model, _request(options, []))
     data = without_codes(_read(request).data, model, request)
     if "predicted_risk" in data:
         raise InputError("The table already has a predicted_risk. Leave it out with --ignore.")
-    if is_timed:
+    if needs_horizon:
         risks = model.predict_risk(data, [options.horizon])[:, 0]
     else:
         risks = model.predict_proba(data)[:, event_position(model.classes_, options.event)]
@@ -141,10 +141,10 @@ def validate(options: Namespace) -> None:
     data = without_codes(_read(request).data, model, request)
     cohort = Cohort.from_roles(data, **roles)
     y, event = cohort.outcome.labels, None
-    if options.time is None and hasattr(model, "predict_proba"):
+    if cohort.outcome.event_column is not None and hasattr(model, "predict_proba"):
         # The file need not code its outcome as the model's training rows did.
         at = _event_position(model, options)
-        y, event = model.classes_[np.where(cohort.outcome.is_case, at, 1 - at)], model.classes_[at]
+        y, event = model.classes_[np.where(cohort.outcome.events, at, 1 - at)], model.classes_[at]
     result = external_validate(
         model,
         data.iloc[cohort.rows],

@@ -9,7 +9,6 @@ import pandas as pd
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import Completed
-from skrisk._outcomes import TimeToEvent
 from skrisk._terms import FactorTerm, MainTerm, require_distinct_terms
 from skrisk._typing import Floats
 from skrisk.epi._regression.model import Effect
@@ -53,20 +52,17 @@ class Layout:
         return result
 
     def describe(self, completed: Completed) -> pd.DataFrame:
-        """Count people, cases and time. Imputed levels get the mean over the imputations."""
+        """Count participants, and the outcome's totals; for imputed levels, their means."""
         totals, sparse = [], []
+        columns = ["n", *completed.first.outcome.totals()]
         for name in self.names:
             own = completed.select(completed.with_gates([name]))
             found = np.mean([_totals(_asked(own, cohort)) for cohort in own], axis=0)
-            # Rounding the running sums keeps the levels' total.
-            sums = np.cumsum([found[1], found[0] - found[1]], axis=1).round()
-            n_cases, n_others = np.diff(sums, prepend=0)
-            totals.append([n_cases + n_others, n_cases, found[2]])
+            totals.append(_rounded(dict(zip(columns, found, strict=False))))
             sparse.append(_is_sparse(_asked(own, own.first), found))
-        n, n_cases, time = np.hstack(totals)
-        table = pd.DataFrame({"n": n, "cases": n_cases}, self.index).astype(int)
-        if isinstance(completed.first.outcome, TimeToEvent):
-            table["person_time"] = time
+        table = pd.DataFrame(
+            {x: np.hstack([own[x] for own in totals]) for x in columns}, self.index
+        )
         return table.assign(reference=self.is_reference, per=self.per, sparse=np.hstack(sparse))
 
     def ratios(self, measure: str, effects: Mapping[str, Effect]) -> pd.DataFrame:
@@ -116,15 +112,20 @@ def _asked(completed: Completed, cohort: Cohort) -> Cohort:
 
 
 def _totals(cohort: Cohort, column: Column | None = None) -> Floats:
-    """Rows of people, cases and person-time, by level of the last column."""
-    outcome, people = cohort.outcome, cohort.weights.people
-    column, time = column or cohort.columns[-1], 0 * people
-    if isinstance(outcome, TimeToEvent):
-        time = outcome.time if outcome.entry is None else outcome.time - outcome.entry
-    amounts = people, people * outcome.y, people * time
+    """By level of the last column: the participants, the outcome's totals and its needed rows."""
+    outcome, people, column = cohort.outcome, cohort.weights.people, column or cohort.columns[-1]
+    amounts = [people * x for x in (1, *outcome.totals().values(), *outcome.needed_rows().values())]
     return np.array(
         [column.counts(x) if isinstance(column, Factor) else [x.sum()] for x in amounts]
     )
+
+
+def _rounded(totals: dict[str, Floats]) -> dict[str, Any]:
+    """Whole numbers of participants and cases. Rounding the running sums keeps their totals."""
+    cases = totals.get("cases", 0 * totals["n"])
+    sums = np.cumsum([cases, totals["n"] - cases], axis=1).round().astype(int)
+    n_cases, n_others = np.diff(sums, prepend=0)
+    return totals | {"n": n_cases + n_others, "cases": n_cases}
 
 
 def _is_sparse(cohort: Cohort, totals: Floats) -> Any:
@@ -134,9 +135,6 @@ def _is_sparse(cohort: Cohort, totals: Floats) -> Any:
         is_above = column.values > column.values.min()
         if (column.values[is_above] == column.values.max()).all():
             totals = _totals(cohort, Factor(column.name, is_above.astype(int), ("0", "1")))
-    n, n_cases, _ = totals
-    fewest = (
-        n_cases if isinstance(cohort.outcome, TimeToEvent) else np.minimum(n_cases, n - n_cases)
-    )
+    fewest = totals[-len(cohort.outcome.needed_rows()) :].min(axis=0)
     is_sparse = np.minimum(fewest, fewest[0]) < _FEWEST_CASES
     return is_sparse if isinstance(column, Factor) else [is_sparse.any()]

@@ -7,7 +7,6 @@ import numpy as np
 from skrisk._cohort import Cohort
 from skrisk._data import Factor
 from skrisk._imputation import Completed
-from skrisk._outcomes import Binary
 from skrisk._sampling import Sampling, Survey
 from skrisk._typing import Bools
 from skrisk.exceptions import InputError
@@ -25,8 +24,7 @@ def mixed_sets(cohort: Cohort, sets: Factor) -> Bools:
 def with_matched_sets(completed: Completed) -> Completed:
     """Check the sets of a yes/no outcome. Under sampling weights they are the sampling units."""
     cohort = completed.base
-    sets = cohort.strata
-    if sets is None or not isinstance(cohort.outcome, Binary):
+    if (sets := cohort.outcome.matched_sets(cohort.strata)) is None:
         return completed
     sizes, n_cases = sets.counts(), sets.counts(cohort.outcome.y)
     is_mixed = mixed_sets(cohort, sets)
@@ -46,7 +44,7 @@ def with_matched_sets(completed: Completed) -> Completed:
 
 
 def matching_notes(cohort: Cohort) -> list[str]:
-    if (sets := cohort.strata) is None or not isinstance(cohort.outcome, Binary):
+    if (sets := cohort.outcome.matched_sets(cohort.strata)) is None:
         return []
     is_mixed = mixed_sets(cohort, sets)
     notes = [f"Odds ratios are conditional on {is_mixed.sum():,} matched sets of {sets.name!r}."]
