@@ -12,7 +12,6 @@ from scipy.special import expit
 from skrisk._data import Table
 from skrisk._pipelines import risk_by
 from skrisk._typing import Floats, Ints
-from skrisk.inspection._boosted import BoostedTrees
 from skrisk.inspection._grid import Grid
 from skrisk.inspection._response import Response, change
 from skrisk.inspection._structure import Structure
@@ -58,10 +57,6 @@ class PartialDependence:
         return Table(self.structure.chain.transform(self.table.source))
 
     @cached_property
-    def _trees(self) -> BoostedTrees:
-        return BoostedTrees(self.structure.chain, self.table.source)
-
-    @cached_property
     def _log_baseline(self) -> Floats:
         """Each row's log cumulative hazard by the horizon, less its linear predictor."""
         assert self.horizon is not None
@@ -74,10 +69,6 @@ class PartialDependence:
         """The mean prediction at each value of ``grid``."""
         if self.structure.fills_gaps:
             grid = grid.filled(self.given, self.table)
-        if self.structure.is_boosted:
-            points = np.arange(len(grid.values))
-            probes = grid.substitute(self.table, np.zeros_like(points), points)
-            return self._trees.curve(probes, self.weights, self.scale)
         if grid.position not in self.structure.additive or self._linear.is_saturated:
             return self._by_prediction(grid)
         split = self._split_by_probing if self.structure.design is None else self._split_by_terms

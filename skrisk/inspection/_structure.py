@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
@@ -43,8 +42,6 @@ class Structure:
         The terms and their coefficients, if the model reads the input's cells unchanged.
     places : dict
         For each input column that reaches such a model, the position of its term.
-    is_boosted : bool
-        Whether the model is histogram boosting, behind steps that treat each column alone.
     """
 
     chain: Chain
@@ -52,7 +49,6 @@ class Structure:
     design: ModelTerms | None = None
     coef: Floats | None = None
     places: dict[int, int] = field(default_factory=dict)
-    is_boosted: bool = False
 
     @property
     def factors(self) -> set[int]:
@@ -73,8 +69,7 @@ def structure_of(estimator: Any, table: Table, horizon: float | None) -> Structu
         return Structure(chain)
     design, coef, entangled = _terms(chain.model, horizon)
     if entangled is None:
-        is_boosted = type(chain.model) is HistGradientBoostingClassifier and not chain.wrappers
-        return Structure(chain, is_boosted=is_boosted)
+        return Structure(chain)
     additive = set(range(table.n_columns))
     for depth, wrapper in chain.wrappers:
         if (correction := getattr(wrapper, "correction_", None)) is None:

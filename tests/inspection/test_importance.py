@@ -7,7 +7,7 @@ import sklearn
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
@@ -139,21 +139,6 @@ def test_an_imputer_keeps_the_shortcut(strategy, monkeypatch, as_frame):
     fast = pdp_importance(model, X).importances
     assert_close(fast[slow.index], slow, 1e-12 if strategy == "simple" else 2e-3)
     assert fast["noise"] == 0
-
-
-@pytest.mark.parametrize("options", [{}, {"scale": "logit", "method": "firm"}])
-def test_boosting_tree_by_tree_equals_prediction(options, monkeypatch):
-    X, y = cohort(500)
-    X = X.assign(bmi=X.bmi.mask(X.index % 5 == 0))
-    booster = HistGradientBoostingClassifier(max_iter=6, categorical_features="from_dtype")
-    for model, table in [(clone(booster), X.drop(columns="sex")), (encoded(booster), X)]:
-        slow = pdp_importance(hidden(model.fit(table, y)), table, **options)
-        with monkeypatch.context() as patch:
-            patch.delattr(_dependence.PartialDependence, "_by_prediction")
-            fast = pdp_importance(model, table, **options)
-        for name, curve in slow.curves.items():
-            assert_close(fast.curves[name]["prediction"], curve["prediction"], 1e-12)
-            assert (fast.importances[name] == 0) == (slow.importances[name] == 0)
 
 
 def test_a_sample_of_rows_gives_nearly_the_same():
