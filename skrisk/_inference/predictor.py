@@ -12,7 +12,7 @@ from skrisk._data.columns import refuse_missing
 from skrisk._inference.baseline import Baseline, Hazards, variance_along
 from skrisk._inference.estimates import Estimates, critical_value
 from skrisk._outcomes import TIME_TOLERANCE
-from skrisk._terms import ModelTerms, OmittedTerm
+from skrisk._terms import ModelTerms
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
@@ -126,7 +126,7 @@ class Predictor:
 
     @property
     def strata_positions(self) -> list[int]:
-        return [at for at, term in enumerate(self.design.main) if isinstance(term, OmittedTerm)]
+        return [at for at, term in enumerate(self.design.main) if term.is_stratum]
 
     def risks(
         self, table: Table, times: Floats, start: float | None = None, cause: int = 0

@@ -9,7 +9,7 @@ from skrisk._inference import Baseline, Hazards, Predictor
 from skrisk._model_file.fields import Field
 from skrisk._model_file.steps import FILL_KEYS_OF_FORMAT_2, read_correction, read_imputer
 from skrisk._pipelines import FlatModel, Recalibration
-from skrisk._terms import ModelTerms, OmittedTerm
+from skrisk._terms import ModelTerms
 from skrisk._typing import Floats
 
 _KEYS = (
@@ -56,7 +56,7 @@ def _predictor(file: Field, is_cox: bool) -> Predictor:
     coef = file["coefficients"].array(None if is_cox else 1, n_coefs)
     file["coefficients"].require(len(coef), "given for the event")
     names.require(names.value == design.coef_names, "those of the terms")
-    has_strata = any(isinstance(term, OmittedTerm) for term in design.main)
+    has_strata = any(term.is_stratum for term in design.main)
     file["terms"].require(is_cox or not has_strata, "without strata in this family")
     covariance, size = None, n_coefs + (not is_cox)
     if file["covariance"]:

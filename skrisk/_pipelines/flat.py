@@ -17,7 +17,7 @@ from skrisk._outcomes import event_position
 from skrisk._pipelines.named_columns import NamedColumns
 from skrisk._pipelines.recalibrated import Recalibrated
 from skrisk._pipelines.walk import Chain, is_ours
-from skrisk._terms import ModelTerms, OmittedTerm
+from skrisk._terms import ModelTerms
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints, TableLike
 from skrisk.exceptions import InputError
@@ -243,7 +243,7 @@ def _without_idle_terms(predictor: Predictor) -> Predictor:
     is_kept = np.bincount(design.term_of_coef[matters], minlength=len(design.terms)) > 0
     for at, pair in enumerate(design.pairs, len(design.main)):
         is_kept[list(pair)] |= is_kept[at]
-    is_kept |= np.array([isinstance(term, OmittedTerm) for term in design.terms], dtype=bool)
+    is_kept |= np.array([term.is_stratum for term in design.terms], dtype=bool)
     if is_kept.all():
         return predictor
     coefs = np.flatnonzero(is_kept[design.term_of_coef])

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
 from skrisk._data import Table
 from skrisk._pipelines import Chain, column_origins, keeps_cells, steps
-from skrisk._terms import ModelTerms, OmittedTerm
+from skrisk._terms import ModelTerms
 from skrisk._typing import Floats
 
 # Each output of these depends on one input column. Subclasses may not keep to that.
@@ -107,7 +107,7 @@ def _terms(model: Any, horizon: float | None) -> tuple[ModelTerms | None, Any, s
     entangled = {at for pair, own in pairs if coef[own].any() for at in pair}
     if horizon is not None:
         # Strata move the baseline, and competing causes have coefficients of their own.
-        entangled |= {at for at, term in enumerate(design.main) if isinstance(term, OmittedTerm)}
+        entangled |= {at for at, term in enumerate(design.main) if term.is_stratum}
         if len(coefs := model.predictor_.coef) > 1:
             entangled |= set(design.term_of_coef[coefs.any(axis=0)].tolist())
     return design, coef, entangled

@@ -7,7 +7,7 @@ from scipy.special import expit, log_expit, xlogy
 
 from skrisk._inference import ChiSquare, Fit, clock, critical_value, schoenfeld_residuals
 from skrisk._solvers.families import CoxFamily
-from skrisk._terms import ModelTerms, NumberTerm, SplineTerm, quantile_knots
+from skrisk._terms import ModelTerms, SplineTerm, quantile_knots
 from skrisk._typing import Floats
 
 _N_KNOTS = 4
@@ -65,8 +65,8 @@ def variance_inflation(fit: Fit, groups: list[slice]) -> list[tuple[int, float]]
 def linearity_tests(fit: Fit, design: ModelTerms) -> dict[str, ChiSquare]:
     """Test the bend of each spline, and that of a spline in place of each line."""
     terms, pairs = fit.likelihood.terms, list(zip(design.terms, design.slices, strict=True))
-    splines = {x.name: slice(at.start + 1, at.stop) for x, at in pairs if isinstance(x, SplineTerm)}
-    lines = {x.name: at.start for x, at in pairs if isinstance(x, NumberTerm)}
+    splines = {x.name: slice(at.start + 1, at.stop) for x, at in pairs if x.is_nonlinear}
+    lines = {x.name: at.start for x, at in pairs if x.is_continuous and not x.is_nonlinear}
     lines = {name: column for name, column in lines.items() if not fit.aliased[column]}
     bends = (
         _bend(fit, terms.times(1.0 * (np.append(-1, terms.columns) == x))) for x in lines.values()

@@ -10,7 +10,6 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._options import documented
-from skrisk._terms import SplineTerm
 from skrisk._typing import Bools, Floats
 from skrisk.exceptions import InputError
 from skrisk.linear_model import PenalizedModel
@@ -149,16 +148,14 @@ def _standardized(
     design, chosen = model.design_, model.coef_.ravel()
     names, heights = list(term_words(design, labels).values()), path * model.term_scales_
     is_selected, is_drawn = chosen != 0, np.ones(len(chosen), dtype=bool)
-    for term, at in zip(design.terms, design.slices, strict=True):
+    for term, at in zip(design.main, design.slices, strict=False):
         # A spline's columns are so alike that their huge coefficients would flatten the others.
-        if isinstance(term, SplineTerm):
-            # Knots lie at evenly spread quantiles, so these values stand in for the rows.
-            x = np.quantile(term.knots, np.linspace(0, 1, 50))
+        if (x := term.typical_values()) is not None:
             columns, first = term.expand({term.name: x}), at.start
             trend = (x - x.mean()) @ columns @ (chosen[at] if chosen[at].any() else path[-1, at])
             spread = np.std(columns @ path[:, at].T, axis=0) / x.std() * model.term_scales_[first]
             heights[:, first], is_selected[first] = np.copysign(spread, trend), chosen[at].any()
-            names[first] += ", as a curve" * bool(chosen[at][1:].any())
+            names[first] += ", as a curve" * term.uses_nonlinearity(chosen[at])
             is_drawn[first + 1 : at.stop] = False
     return list(compress(names, is_drawn)), heights[:, is_drawn], is_selected[is_drawn]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,41 @@ _TAIL_SHARES = np.array([0.0125, 0.025, 0.05])
 
 
 @dataclass(frozen=True, eq=False)
+class _ByLevel:
+    reads: ClassVar[str] = "factor"
+    term: FactorTerm
+
+    def __len__(self) -> int:
+        return len(self.term.levels)
+
+    def codes(self, column: Column) -> Ints:
+        assert isinstance(column, Factor)
+        return np.where(column.missing, 0, 1 + self.term.encode(column) if column.levels else 0)
+
+    def to_data(self) -> dict[str, Any]:
+        return {"levels": list(self.term.levels), "cuts": None}
+
+
+@dataclass(frozen=True, eq=False)
+class _ByBin:
+    reads: ClassVar[str] = "numeric"
+    cuts: Floats
+
+    def __len__(self) -> int:
+        return len(self.cuts)
+
+    def codes(self, column: Column) -> Ints:
+        assert isinstance(column, Numeric)
+        return np.where(column.missing, 0, 1 + np.searchsorted(self.cuts, column.values))
+
+    def to_data(self) -> dict[str, Any]:
+        return {"levels": None, "cuts": self.cuts.tolist()}
+
+
+_Rule: TypeAlias = _ByLevel | _ByBin
+
+
+@dataclass(frozen=True, eq=False)
 class Strata:
     """The combinations of levels and bins that the training rows have.
 
@@ -28,59 +63,55 @@ class Strata:
     """
 
     names: list[str]
-    rules: dict[int, FactorTerm | Floats]
+    rules: dict[int, _Rule]
     combinations: Ints
 
     @classmethod
     def fine_to_coarse(cls, columns: dict[int, Column], is_case: Bools) -> Iterator["Strata"]:
         """Yield ways to stratify, with ever fewer cuts in the tails of binned numbers."""
-        rules: dict[int, FactorTerm | Floats] = {}
+        rules: dict[int, _Rule] = {}
         many_valued: dict[int, Numeric] = {}
         for position, column in columns.items():
             if isinstance(column, Factor):
-                rules[position] = FactorTerm.learn(column)
+                rules[position] = _ByLevel(FactorTerm.learn(column))
             elif len(distinct := _distinct(column)) <= _MOST_BINS:
-                rules[position] = distinct[:-1] / 2 + distinct[1:] / 2
+                rules[position] = _ByBin(distinct[:-1] / 2 + distinct[1:] / 2)
             else:
                 many_valued[position] = column
         n_exact = prod(
-            len(np.unique(_codes(columns[at], rule)[is_case])) for at, rule in rules.items()
+            len(np.unique(rule.codes(columns[at])[is_case])) for at, rule in rules.items()
         )
         for shares in _cut_shares(int(is_case.sum()) / n_exact, len(many_valued)):
-            cuts = {at: _cuts(column, is_case, shares) for at, column in many_valued.items()}
+            cuts = {at: _ByBin(_cuts(x, is_case, shares)) for at, x in many_valued.items()}
             ordered = {at: (rules | cuts)[at] for at in columns}
             yield cls._among([*columns.values()], ordered)
 
     @classmethod
-    def _among(cls, columns: list[Column], rules: dict[int, FactorTerm | Floats]) -> Self:
-        codes = list(map(_codes, columns, rules.values()))
+    def _among(cls, columns: list[Column], rules: dict[int, _Rule]) -> Self:
+        codes = [rule.codes(x) for rule, x in zip(rules.values(), columns, strict=True)]
         distinct = pd.MultiIndex.from_arrays(codes).unique().sort_values()
         return cls([x.name for x in columns], rules, distinct.to_frame().to_numpy(copy=True))
 
     def finer(self, at: int, table: Table) -> Self:
         """Cut the number that is matched in place ``at`` also at the quantiles of all rows."""
-        columns, (position, cuts) = self.read(table), [*self.rules.items()][at]
+        columns, (position, rule) = self.read(table), [*self.rules.items()][at]
         column = columns[at]
         assert isinstance(column, Numeric)
-        assert not isinstance(cuts, FactorTerm)
+        assert isinstance(rule, _ByBin)
         more = _cuts(column, np.ones(table.n_rows, dtype=bool), _FINE_SHARES)
-        return self._among(columns, self.rules | {position: np.union1d(cuts, more)})
+        return self._among(columns, self.rules | {position: _ByBin(np.union1d(rule.cuts, more))})
 
     @property
     def sizes(self) -> list[int]:
         """The number of codes of each column."""
-        rules = self.rules.values()
-        return [2 + len(rule.levels if isinstance(rule, FactorTerm) else rule) for rule in rules]
+        return [2 + len(rule) for rule in self.rules.values()]
 
     def read(self, table: Table) -> list[Column]:
-        return [
-            table.read(position, "factor" if isinstance(rule, FactorTerm) else "numeric")
-            for position, rule in self.rules.items()
-        ]
+        return [table.read(position, rule.reads) for position, rule in self.rules.items()]
 
     def codes(self, table: Table) -> Ints:
         """Shape (n_rows, n_matched)."""
-        return np.column_stack(list(map(_codes, self.read(table), self.rules.values())))
+        return np.column_stack([x.codes(table.read(at, x.reads)) for at, x in self.rules.items()])
 
     def find(self, codes: Ints) -> Ints:
         """Each row's stratum, or -1 for a combination that no training row had."""
@@ -92,30 +123,20 @@ class Strata:
 
     def to_data(self) -> dict[str, Any]:
         columns = [
-            {"column": name, "levels": list(rule.levels), "cuts": None}
-            if isinstance(rule, FactorTerm)
-            else {"column": name, "levels": None, "cuts": rule.tolist()}
+            {"column": name} | rule.to_data()
             for name, rule in zip(self.names, self.rules.values(), strict=True)
         ]
         return {"columns": columns, "strata": self.combinations.tolist()}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any], names: list[str]) -> Self:
-        rules = {
-            names.index(x["column"]): np.array(x["cuts"], dtype=float)
+        rules: dict[int, _Rule] = {
+            names.index(x["column"]): _ByBin(np.array(x["cuts"], dtype=float))
             if x["levels"] is None
-            else FactorTerm(x["column"], tuple(x["levels"]), np.zeros(len(x["levels"])))
+            else _ByLevel(FactorTerm(x["column"], tuple(x["levels"]), np.zeros(len(x["levels"]))))
             for x in data["columns"]
         }
         return cls([names[at] for at in rules], rules, np.array(data["strata"], dtype=int))
-
-
-def _codes(column: Column, rule: FactorTerm | Floats) -> Ints:
-    if isinstance(rule, FactorTerm):
-        assert isinstance(column, Factor)
-        return np.where(column.missing, 0, 1 + rule.encode(column) if column.levels else 0)
-    assert isinstance(column, Numeric)
-    return np.where(column.missing, 0, 1 + np.searchsorted(rule, column.values))
 
 
 def _distinct(column: Numeric) -> Floats:

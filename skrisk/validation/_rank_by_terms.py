@@ -11,7 +11,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import read_vector
 from skrisk._inference import Estimates, Fit
 from skrisk._pipelines import keeps_cells, risk_by
-from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm, SplineTerm
+from skrisk._terms import MainTerm, ModelTerms, NumberTerm
 from skrisk._typing import Floats, Ints
 from skrisk.inspection import Importance
 from skrisk.validation._noise import Size, Square
@@ -40,7 +40,7 @@ def used_terms(trace: Trace, cohort: Cohort) -> dict[int, MainTerm] | None:
         return None
     for position, term, own in zip(trace.origins.indices, design.main, design.slices, strict=False):
         if coef[own].any():
-            is_straight = isinstance(term, SplineTerm) and not coef[own][1:].any()
+            is_straight = term.is_nonlinear and not term.uses_nonlinearity(coef[own])
             terms[int(position)] = NumberTerm(term.name) if is_straight else term
     is_selected = any(hasattr(step, "get_support") for step in (*trace.transformers, trace.model))
     most = max(_FEW_COEFS, cohort.outcome.effective_size() / _CASES_PER_COEF)
@@ -120,12 +120,10 @@ def _on_grid(term: MainTerm, curve: pd.DataFrame) -> tuple[Floats, Floats]:
 
 def _unused(variable: Variable, step: Estimates, cohort: Cohort, risks: "_Risks | None") -> Size:
     """A column that the model left out has no importance, but the data bound what it could have."""
-    if isinstance(term := variable.term, FactorTerm):
-        shares = term.shares[1:]
-        metric = np.diag(shares) - np.outer(shares, shares)
-    else:
-        values, shares = variable.expand()[:, 0], cohort.weights.shares
-        metric = np.atleast_2d(shares @ (values - shares @ values) ** 2)
+    term = variable.term
+    metric = term.column_covariance(
+        {term.name: term.encode(variable.column)}, cohort.weights.shares
+    )
     size = Square.of(step, metric, step.interval_df.min(initial=np.inf)).size()
     size = Size(upper=size.upper, noise=size.noise)
     return size if risks is None else risks.sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))

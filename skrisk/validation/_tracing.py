@@ -10,7 +10,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from skrisk._data import Table
 from skrisk._pipelines import Chain, column_origins, members
-from skrisk._terms import MainTerm, ModelTerms, OmittedTerm, SplineTerm
+from skrisk._terms import MainTerm, ModelTerms
 from skrisk._typing import Bools, Floats, Ints, Matrix, TableLike
 from skrisk.exceptions import InputError
 
@@ -61,14 +61,12 @@ class Trace(Chain):
     @property
     def strata(self) -> tuple[int, ...]:
         """The input columns by which a skrisk Cox model is stratified."""
-        return tuple(self._inputs_where(lambda term, _: isinstance(term, OmittedTerm)))
+        return tuple(self._inputs_where(lambda term, _: term.is_stratum))
 
     @property
     def curved(self) -> list[int]:
         """The input columns to which a skrisk step gives a curve."""
-        return self._inputs_where(
-            lambda term, coef: isinstance(term, SplineTerm) and coef[1:].any()
-        )
+        return self._inputs_where(lambda term, coef: term.uses_nonlinearity(coef))
 
     def _inputs_where(self, is_wanted: Callable[[MainTerm, Floats], Any]) -> list[int]:
         found: set[int] = set()

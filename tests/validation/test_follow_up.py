@@ -134,14 +134,14 @@ def test_the_wrong_kind_of_model_is_refused():
         validation.bootstrap_validate(Cox(), X, Y, horizon=50)
 
 
-def test_a_calendar_year_ranks_as_the_years_since_2000_do():
+def test_a_calendar_year_ranks_as_the_years_since_1990_do():
     rng, n = np.random.default_rng(0), 1500
     X = pd.DataFrame({"smoker": rng.integers(2, size=n), "year": rng.integers(1995, 2020, n)})
     failure = rng.exponential(20 / (3.0 ** X["smoker"] * 0.95 ** (X["year"] - 2007.0)))
     y = follow_up(failure.clip(max=10), failure < 10)
-    by_year, since_2000 = (
+    by_year, since_1990 = (
         validation.rank_factors(Cox(), X - [0, origin], y, horizon=5, random_state=0).summary()
-        for origin in (0, 2000)
+        for origin in (0, 1990)
     )
-    pd.testing.assert_frame_equal(by_year, since_2000, rtol=1e-4)
+    pd.testing.assert_frame_equal(by_year, since_1990, rtol=1e-4)
     assert by_year["rank"].to_dict() == {"smoker": 1, "year": 2}

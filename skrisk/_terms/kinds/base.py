@@ -17,9 +17,14 @@ _KINDS: dict[str, type["Term"]] = {}
 
 
 class Term:
-    """A part of a linear predictor, with ``width`` coefficients. Subclasses name their ``kind``."""
+    """A part of a linear predictor, with ``width`` coefficients. Subclasses name their ``kind``.
+
+    Other packages ask a term what it does, never what class it has.
+    """
 
     kind: ClassVar[str]
+    #: Whether the column defines strata, and so has no coefficient.
+    is_stratum: ClassVar[bool] = False
     name: str
 
     def __init_subclass__(cls) -> None:
@@ -38,6 +43,24 @@ class Term:
     @property
     def width(self) -> int:
         return len(self.coef_names)
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether it is the effect of one continuous variable, whose line comes first."""
+        return False
+
+    @property
+    def is_nonlinear(self) -> bool:
+        """Whether further coefficients follow that line, as in a spline."""
+        return self.is_continuous and self.width > 1
+
+    def uses_nonlinearity(self, coef: Floats) -> bool:
+        return self.is_nonlinear and bool(coef[1:].any())
+
+    @property
+    def level_rows(self) -> dict[str, str]:
+        """By the name of its row in a table, each level of a factor, the reference first."""
+        return {}
 
     def words(self, labels: Mapping[str, str]) -> list[str]:
         """Each coefficient in words, with ``labels`` in place of column names."""
@@ -70,6 +93,10 @@ class MainTerm(Term):
     reads: ClassVar[str] = "numeric"
     name: str
 
+    @property
+    def is_continuous(self) -> bool:
+        return self.reads == "numeric" and self.width > 0
+
     def encode(self, column: Column) -> NDArray[Any]:
         assert isinstance(column, Numeric)
         return column.values
@@ -77,6 +104,20 @@ class MainTerm(Term):
     def spread(self, coef: Floats, sd: Floats) -> float:
         """The standard deviation of the effect in the training rows, given that of each column."""
         return float(np.abs(coef) @ sd)
+
+    def column_covariance(self, values: Values, shares: Floats) -> Floats:
+        """That of the term's columns, over rows whose ``shares`` sum to one."""
+        columns = self.expand(values)
+        centred = columns - shares @ columns
+        return centred.T * shares @ centred
+
+    def average_slope(self) -> Floats | None:
+        """The contrast, shape (1, width), that gives a non-linear term's best straight line."""
+        return None
+
+    def typical_values(self) -> Floats | None:
+        """Values that stand in for the training rows, if the term knows any."""
+        return None
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:

@@ -38,6 +38,10 @@ class FactorTerm(MainTerm):
         return [f"{self.name}[{level}]" for level in self.levels]
 
     @property
+    def level_rows(self) -> dict[str, str]:
+        return dict(zip(self.level_names, self.levels, strict=True))
+
+    @property
     def coef_names(self) -> list[str]:
         return self.level_names[1:]
 
@@ -78,6 +82,10 @@ class FactorTerm(MainTerm):
 
     def spread(self, coef: Floats, sd: Floats) -> float:
         return float(np.sqrt(self.shares @ (np.append(0, coef) - self.shares[1:] @ coef) ** 2))
+
+    def column_covariance(self, values: Values, shares: Floats) -> Floats:
+        own = Factor(self.name, values[self.name], self.levels).counts(shares)[1:]
+        return np.diag(own) - np.outer(own, own)
 
     def to_data(self) -> dict[str, Any]:
         return super().to_data() | {"levels": list(self.levels), "shares": self.shares.tolist()}

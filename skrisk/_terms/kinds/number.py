@@ -28,6 +28,7 @@ class OmittedTerm(MainTerm):
     """A column with another role, such as the strata of a Cox model. It is never read."""
 
     kind = "omitted"
+    is_stratum = True
 
     @property
     def coef_names(self) -> list[str]:

@@ -25,9 +25,8 @@ class SplineTerm(MainTerm):
     @classmethod
     def learn(cls, name: str, knots: Floats, values: Floats, weights: Floats) -> Self:
         term, rows = cls(name, knots), slice(None, None, len(values) // _SPREAD_ROWS + 1)
-        columns, shares = term.expand({name: values[rows]}).T, weights[rows] / weights[rows].sum()
-        columns -= (columns @ shares)[:, None]
-        return replace(term, covariance=columns * shares @ columns.T)
+        shares = weights[rows] / weights[rows].sum()
+        return replace(term, covariance=term.column_covariance({name: values[rows]}, shares))
 
     @property
     def coef_names(self) -> list[str]:
@@ -48,6 +47,13 @@ class SplineTerm(MainTerm):
     def spread(self, coef: Floats, sd: Floats) -> float:
         assert self.covariance is not None
         return float(np.sqrt(abs(coef @ self.covariance @ coef)))
+
+    def average_slope(self) -> Floats | None:
+        return None if self.covariance is None else self.covariance[:1] / self.covariance[0, 0]
+
+    def typical_values(self) -> Floats:
+        """Knots lie at evenly spread quantiles."""
+        return np.asarray(np.quantile(self.knots, np.linspace(0, 1, 50)))
 
     def to_data(self) -> dict[str, Any]:
         return super().to_data() | {"knots": self.knots.tolist()}

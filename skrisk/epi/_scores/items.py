@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from skrisk._inference import Predictor
-from skrisk._terms import FactorTerm, MainTerm, ModelTerms, Values
+from skrisk._terms import MainTerm, ModelTerms, Values
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
@@ -40,8 +40,8 @@ class Categories:
     def of(
         cls, term: MainTerm, values: Values, weights: Floats, cuts: Floats | None
     ) -> "Categories":
-        if isinstance(term, FactorTerm):
-            return cls(term, np.arange(len(term.levels)))
+        if term.level_rows:
+            return cls(term, np.arange(len(term.level_rows)))
         numbers = values[term.name].astype(float)
         if cuts is None and len(distinct := np.unique(numbers)) <= _MOST_BANDS:
             return cls(term, distinct, distinct[:-1] / 2 + distinct[1:] / 2, are_exact=True)
@@ -64,9 +64,8 @@ class Categories:
 
     @property
     def labels(self) -> list[str]:
-        if isinstance(self.term, FactorTerm):
-            return list(self.term.levels)
-        assert self.cuts is not None
+        if self.cuts is None:
+            return list(self.term.level_rows.values())
         shown = [f"{x:.12g}" for x in (self.typical if self.are_exact else self.cuts)]
         if self.are_exact or not shown:
             return shown or ["any"]
@@ -158,10 +157,10 @@ def simulated_rows(predictor: Predictor) -> tuple[Values, Floats]:
     if predictor.means is None or predictor.scales is None:
         raise InputError("This model does not know its variables' ranges. Pass its rows as X.")
     rng, design, values = np.random.default_rng(0), predictor.design, {}
-    for term, start in zip(design.main, design.starts, strict=False):
-        if isinstance(term, FactorTerm):
-            values[term.name] = rng.choice(len(term.levels), _SIMULATED_ROWS, p=term.shares)
-        elif term.width:
+    for at, (term, start) in enumerate(zip(design.main, design.starts, strict=False)):
+        if factor := design.factors.get(at):
+            values[term.name] = rng.choice(len(factor.levels), _SIMULATED_ROWS, p=factor.shares)
+        elif term.is_continuous:
             values[term.name] = _numbers(predictor.means[start], predictor.scales[start], rng)
     return values, np.ones(_SIMULATED_ROWS)
 

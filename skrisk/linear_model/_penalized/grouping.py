@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._data import column_position
-from skrisk._terms import ModelTerms, SplineTerm
+from skrisk._terms import ModelTerms
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
@@ -50,7 +50,7 @@ class Grouping:
             for label, (a, b) in enumerate(design.pairs, n_columns)
         }
         for position, term in enumerate(design.main):
-            if isinstance(term, SplineTerm):
+            if term.is_nonlinear:
                 line, bend = np.split(coefs[slices[position]], [1])
                 labels[bend], parents[n_terms + position] = n_terms + position, line
         return cls(design, labels, parents, np.flatnonzero(labels >= n_terms))
