@@ -13,7 +13,7 @@ from skrisk._inference.estimates import (
 )
 from skrisk._inference.family import family_of
 from skrisk._inference.fit import Fit
-from skrisk._inference.pooling import Pooled, pool
+from skrisk._inference.pooling import Pooled, pool, pooled
 from skrisk._inference.predictor import Predictor, require_followed
 from skrisk._inference.proportionality import clock, require_time_transform, schoenfeld_residuals
 from skrisk._solvers.kernels.group_sums import group_totals

@@ -78,6 +78,18 @@ def _is_personal(cohort: Cohort, codes: Ints, sizes: Floats) -> bool:
     return bool(known.min() < _FEWEST_NAMED)
 
 
+def hazard_influence(at: CoxEvaluation, hazard: Floats) -> tuple[Floats, Floats]:
+    """What each row adds to a sum of hazards by its event, and what it takes while at risk.
+
+    ``hazard`` is a multiple of ``at.hazard``, with one factor for all steps of an event time.
+    """
+    sets = at.sets
+    slots, is_case = np.divmod(sets.exit_cell, 2)
+    per_case = np.append(0, np.bincount(sets.slot, hazard) / sets.n_cases)
+    gained = is_case * (at.residuals + at.curvature) * per_case[slots]
+    return gained, at.risks * sets.exposure(hazard / at.totals)
+
+
 class _Grid:
     """The times of an event of any cause, by stratum, and their stretches."""
 
@@ -136,11 +148,7 @@ class _Cause:
 
     def _design_variance(self, steps: Bools, codes: Ints, sampling: Sampling) -> Floats:
         """By stratum, that of the sum of these steps' hazards."""
-        at, sets = self._at, self._at.sets
-        slots, is_case = np.divmod(sets.exit_cell, 2)
-        per_case = np.append(0, np.bincount(sets.slot, steps * self.hazard) / sets.n_cases)
-        influence = is_case * (at.residuals + at.curvature) * per_case[slots]
-        influence -= at.risks * sets.exposure(steps * self.hazard / at.totals)
+        influence = np.subtract(*hazard_influence(self._at, steps * self.hazard))
         shape = len(codes), len(self._grid.edges) - 1
         by_stratum = influence[:, None]
         if shape[1] > 1:

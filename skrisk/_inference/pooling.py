@@ -1,6 +1,6 @@
 """Rubin's rules: one set of estimates from those of several imputations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -85,6 +85,11 @@ def pool(imputations: Iterable[Estimates], df: float | None = None) -> Pooled:
     pooled = Pooled(mean, within / len(coefs), df, deviations=np.array(coefs) - mean)
     added = pooled._added()
     return replace(pooled, covariance=pooled.covariance + added.T @ added)
+
+
+def pooled(estimates: Sequence[Estimates], df: float) -> Estimates:
+    """The estimates of one complete cohort as they are, or those of several imputations pooled."""
+    return estimates[0] if len(estimates) == 1 else pool(estimates, df)
 
 
 def _shrunk(df: float) -> float:

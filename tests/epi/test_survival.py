@@ -72,7 +72,8 @@ def test_numbers_at_risk_and_the_end_of_follow_up():
     assert result.at_risk([0, 2, 2.5, 9]).to_numpy().tolist() == [[4, 3, 1, 0], [1, 0, 0, 0]]
     assert_close(result.at([9, 3, 0]).loc["a", "survival"], [np.nan, 0.5, 1], 1e-12)
     assert np.isnan(result.logrank.p)
-    assert epi.format_table(result.groups).loc["b", "Median (95% CI)"] == "not reached"
+    groups = epi.kaplan_meier(data.assign(n=10), "t", "y", "arm", counts="n").groups
+    assert epi.format_table(groups).loc["b", "Median (95% CI)"] == "not reached"
 
 
 def test_median_without_censoring_is_the_sample_median():
@@ -149,8 +150,8 @@ def test_distinct_times_stay_distinct_on_any_scale(times):
 def test_no_hazard_ratio_against_a_reference_that_left_before_the_first_event():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"g": np.repeat(["a", "b", "c"], 20), "x": rng.normal(size=60)})
-    data = data.assign(t=np.where(data["g"] == "a", 0, rng.exponential(size=60)))
+    data = data.assign(t=np.where(data["g"] == "a", 0.5, 1 + rng.exponential(size=60)))
     with pytest.warns(AliasedTermsWarning, match=r"against 'g\[a\]', which has no rows at risk"):
-        table = epi.hazard_ratio_table(data.assign(y=data["t"] > 0), "t", "y", ["g", "x"])
+        table = epi.hazard_ratio_table(data.assign(y=data["t"] > 1), "t", "y", ["g", "x"])
     for name in ("hazard_ratio", "crude_hazard_ratio", "p"):
         assert table[name].isna().tolist() == [True, True, True, False]

@@ -1,12 +1,27 @@
-"""Cumulative incidence from cause-specific hazards, row by row."""
+"""Cumulative incidence from cause-specific hazards, row by row, and its derivatives."""
 
 import numpy as np
 
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled, inlined
 from skrisk._typing import Floats, Ints
 
 # The rows that move through time together, in vector registers and the first cache.
 _ROWS = 256
+
+
+@inlined
+def _advance(own: Floats, increments: Floats, time: int, cause: int, state: Floats) -> None:
+    """Pass one event time. ``state`` has rows of those event-free, the incidence and the hazard."""
+    free, incidence, total = state[0], state[1], state[2]
+    total[:] = 0
+    for other in range(len(own)):
+        increment = increments[other, time]
+        for row in range(len(total)):
+            total[row] += own[other, row] * increment
+    increment = increments[cause, time]
+    for row in range(len(total)):
+        incidence[row] += free[row] * own[cause, row] * increment / max(total[row], 1.0)
+        free[row] *= max(1 - total[row], 0.0)
 
 
 @compiled
@@ -16,22 +31,48 @@ def product_limit(relative: Floats, increments: Floats, cause: int, stops: Ints)
     ``relative`` (causes, rows) multiplies the baseline ``increments`` (causes, event times). Where
     a row's hazards add up to more than one, all who are left are shared among the causes.
     """
-    n_causes, n_rows = relative.shape
-    found = np.empty((len(stops), n_rows))
-    for first in range(0, n_rows, _ROWS):
+    found = np.empty((len(stops), relative.shape[1]))
+    for first in range(0, relative.shape[1], _ROWS):
         own = relative[:, first : first + _ROWS].copy()
-        size, done = own.shape[1], 0
-        free, incidence, total = np.ones(size), np.zeros(size), np.empty(size)
+        state, done = np.zeros((3, own.shape[1])), 0
+        state[0] = 1
         for at in range(len(stops)):
             for time in range(done, stops[at]):
-                total[:] = 0
-                for other in range(n_causes):
-                    increment = increments[other, time]
-                    for row in range(size):
-                        total[row] += own[other, row] * increment
-                increment = increments[cause, time]
-                for row in range(size):
-                    incidence[row] += free[row] * own[cause, row] * increment / max(total[row], 1.0)
-                    free[row] *= max(1 - total[row], 0.0)
-            found[at, first : first + size], done = incidence, stops[at]
+                _advance(own, increments, time, cause, state)
+            done = stops[at]
+            for row in range(own.shape[1]):
+                found[at, first + row] = state[1, row]
     return found.T
+
+
+@compiled
+def product_limit_slopes(
+    relative: Floats, increments: Floats, risks: Floats, shares: Floats
+) -> tuple[Floats, Floats]:
+    """The slopes of ``risks``, which are the first cause's incidences after all event times.
+
+    They are each row's in its own log hazards, and those of ``shares @ risks`` in the increments.
+    """
+    by_row, by_increment = np.zeros(relative.shape), np.zeros(increments.shape)
+    for first in range(0, len(risks), _ROWS):
+        rows = slice(first, first + _ROWS)
+        own, final, weights = relative[:, rows].copy(), risks[rows], shares[rows]
+        state, loss = np.zeros((3, len(final))), np.empty(len(final))
+        state[0] = 1
+        for time in range(increments.shape[1]):
+            gain = state[0].copy()
+            _advance(own, increments, time, 0, state)
+            for row in range(len(final)):
+                # A higher hazard now takes from the later risk or, once it passes 1, from this.
+                total, now = state[2, row], own[0, row] * increments[0, time]
+                gain[row] /= max(total, 1.0)
+                later = (final[row] - state[1, row]) / (1 - total)
+                loss[row] = later if total < 1 else gain[row] * now / total
+            for cause in range(len(own)):
+                increment, slopes, weighted = increments[cause, time], by_row[cause, rows], 0.0
+                for row in range(len(final)):
+                    slope = ((cause == 0) * gain[row] - loss[row]) * own[cause, row]
+                    slopes[row] += slope * increment
+                    weighted += weights[row] * slope
+                by_increment[cause, time] += weighted
+    return by_row, by_increment

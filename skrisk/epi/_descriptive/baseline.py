@@ -16,7 +16,10 @@ from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._terms import require_distinct_terms
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import Bools, TableLike
-from skrisk.epi._descriptive import totals as _totals
+from skrisk.epi._descriptive.compare import (
+    MAX_CELLS,
+    design_notes,
+)
 from skrisk.epi._descriptive.describe import STATISTICS, Describer
 
 
@@ -162,10 +165,10 @@ def _notes(describe: Describer) -> Notes:
     cohort, notes = describe.cohort, Notes()
     if n_left_out := cohort.counts.rows_left_out:
         notes.add(f"Left out {n_left_out:,} row(s) in which {describe.groups.name} is missing.")
-    notes.extend(_totals.design_notes(cohort))
+    notes.extend(design_notes(cohort))
     if large := [column.name for column in cohort.columns if describe.is_too_large(column)]:
         notes.add(
             f"No standard errors or test for {listing(large)}: under a design, levels times groups "
-            f"may be at most {_totals.MAX_CELLS:,}."
+            f"may be at most {MAX_CELLS:,}."
         )
     return notes

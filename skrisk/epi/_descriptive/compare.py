@@ -1,17 +1,21 @@
-"""Compare groups of independent people on a factor: the test, and the size of the difference."""
+"""Compare groups on a factor, in independent people or under a design, and say which it was."""
 
 import numpy as np
 from scipy import stats
 from scipy.special import chdtrc, gammaln, ndtri
 
-from skrisk._inference import Z
-from skrisk._typing import Bools, Floats
+from skrisk._cohort import Cohort
+from skrisk._inference import ChiSquare, Estimates, Z
+from skrisk._text import Notes
+from skrisk._typing import Bools, Floats, Ints
 
 _SIMULATED_TABLES = 10_000
 _BATCH_CELLS = 1 << 21
 # Past this many cells simulation takes seconds, and the statistic's first two moments suffice.
 _MOST_SIMULATED_CELLS = 400
 NO_TEST = ("none", np.nan)
+#: The covariance of a table's cells is a square matrix of them all.
+MAX_CELLS = 2_000
 
 
 def _expected(counts: Floats) -> Floats:
@@ -111,3 +115,43 @@ def factor_imbalance(counts: Floats) -> float:
         if not (overlap := min(overlap, np.sum(2 * own * others / (own + others), axis=1).min())):
             return np.inf
     return float(2 * np.sqrt(1 / overlap - 1))
+
+
+def design_notes(cohort: Cohort) -> Notes:
+    """Say how weights and clusters enter a descriptive table."""
+    notes = Notes()
+    if not cohort.weights.are_frequencies:
+        notes.add("Counts are of the participants; all other figures are weighted.")
+    if cohort.sampling.is_complex:
+        notes.add(
+            f"Intervals and tests allow for the design, which has {cohort.sampling.df:,} degrees "
+            "of freedom."
+        )
+    return notes
+
+
+def cohort_notes(cohort: Cohort) -> Notes:
+    """Also say, first, how many rows were left out."""
+    return Notes(dict.fromkeys([*cohort.counts.notes(), *design_notes(cohort)]))
+
+
+def rao_scott(totals: Estimates, positions: Ints) -> tuple[str, float]:
+    """Rao and Scott's second-order test that the table at ``positions`` is independent."""
+    counts = totals.coef[positions]
+    positions = positions[counts.any(axis=1)][:, counts.any(axis=0)]
+    if min(positions.shape) < 2 or not totals.df > 0:
+        return NO_TEST
+    cells, size = totals.take(positions.ravel()), counts.sum()
+    shares = cells.coef.reshape(positions.shape) / size
+    expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+    pearson, p = np.sum((shares - expected) ** 2 / expected), shares.ravel()
+    interaction = np.kron(*(np.vstack([-np.ones(k - 1), np.eye(k - 1)]) for k in shares.shape))
+    scaled = interaction / np.where(p > 0, p, np.inf)[:, None]
+    of_totals = (scaled - p @ scaled) / size
+    design_effects = np.linalg.pinv(interaction.T @ scaled, hermitian=True) @ (
+        of_totals.T @ cells.covariance @ of_totals
+    )
+    if not (trace := np.trace(design_effects)) > 1e-12 / size:
+        return NO_TEST
+    df = trace**2 / np.sum(design_effects * design_effects.T)
+    return "Rao-Scott", ChiSquare(float(df * pearson / trace), float(df), float(df * totals.df)).p

@@ -10,12 +10,23 @@ from scipy.special import betainc, betaincinv, gammaincinv
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference import Estimates, wald_interval
+from skrisk._inference.estimands import (
+    Estimand,
+    against_first,
+    differences,
+    logarithms,
+)
 from skrisk._options import COLUMNS, FollowUpOptions, OutcomeOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, Floats, TableLike
-from skrisk.epi._descriptive import totals as _totals
-from skrisk.epi._descriptive.compare import NO_TEST, agreeing, count_test, proportion_limits
+from skrisk.epi._descriptive.compare import (
+    NO_TEST,
+    agreeing,
+    cohort_notes,
+    count_test,
+    proportion_limits,
+)
 from skrisk.exceptions import InputError
 
 _FIGURES = ("rate", "lower", "upper", "rate_ratio", "rate_ratio_lower", "rate_ratio_upper", "p")
@@ -75,7 +86,7 @@ def compare_proportions(cohort: Cohort, correct: bool = True) -> Noted[pd.DataFr
     if len(groups.levels) < 2:
         raise InputError("by gives one group among the complete rows. A difference needs two.")
     cells = np.column_stack([groups.counts(people * (1 - y)), groups.counts(people * y)])
-    shares = _totals.group_ratios(cohort, groups.codes, len(cells), y)
+    shares = Estimand.ratios(cohort.sampling, groups.codes, len(cells), y).estimates
     limits, tests = (
         _design_differences(shares)
         if cohort.sampling.is_complex
@@ -90,7 +101,7 @@ def compare_proportions(cohort: Cohort, correct: bool = True) -> Noted[pd.DataFr
         "p": [np.nan, *(p for _, p in tests)],
         "test": ["", *(name for name, _ in tests)],
     }
-    return _by_group(cohort, columns, _totals.cohort_notes(cohort))
+    return _by_group(cohort, columns, cohort_notes(cohort))
 
 
 def _exact_differences(cells: Floats, correct: bool) -> tuple[Floats, list[tuple[str, float]]]:
@@ -102,7 +113,7 @@ def _exact_differences(cells: Floats, correct: bool) -> tuple[Floats, list[tuple
 
 
 def _design_differences(shares: Estimates) -> tuple[Floats, list[tuple[str, float]]]:
-    gaps = _totals.contrasts(shares)
+    gaps = differences(shares)
     lower, upper, p_values = np.where(gaps.se > 0, gaps.intervals(), np.nan)
     tests = [NO_TEST if np.isnan(p) else ("design t", p) for p in p_values]
     return np.clip([gaps.coef, lower, upper], -1, 1), tests
@@ -168,11 +179,13 @@ def tabulate_rates(cohort: Cohort, per: float = 1) -> Noted[pd.DataFrame]:
             f"{listing(np.array(groups.levels)[person_time == 0].tolist())}, so there is no rate. "
             "Pool or drop those rows."
         )
-    notes = _totals.cohort_notes(cohort)
+    notes = cohort_notes(cohort)
     if not cohort.sampling.is_complex:
         figures = _exact_rates(cases, person_time)
     else:
-        rates = _totals.group_ratios(cohort, groups.codes, len(n), followed.y, exposure)
+        rates = Estimand.ratios(
+            cohort.sampling, groups.codes, len(n), followed.y, exposure
+        ).estimates
         figures = _design_rates(rates, cohort.sampling.domain_sizes(groups.codes, len(n))[1])
         if np.isnan(figures[1]).any():
             notes.add("A group without cases, or within one cluster, has no design-based limits.")
@@ -202,11 +215,10 @@ def _exact_rates(cases: Floats, person_time: Floats) -> Floats:
 
 
 def _design_rates(rates: Estimates, df_by_group: Floats) -> Floats:
-    values = np.where(rates.coef > 0, rates.coef, np.nan)
-    logs = Estimates(np.log(values), rates.covariance / np.outer(values, values), rates.df)
+    logs = logarithms(rates)
     limits = np.exp(wald_interval(logs.coef, logs.se, df_by_group)[:2])
-    lower, upper, p = np.column_stack([np.full(3, np.nan), _totals.contrasts(logs).intervals()])
-    return np.vstack([rates.coef, limits, rates.coef / values[0], np.exp([lower, upper]), p])
+    ratios = rates.coef / (rates.coef[0] or np.nan)
+    return np.vstack([rates.coef, limits, ratios, against_first(logs, as_ratios=True)[2:]])
 
 
 def _by_group(

@@ -6,11 +6,13 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Numeric, read_vector
 from skrisk._inference import Estimates, Fit
+from skrisk._inference.estimands import (
+    compare_risks,
+)
 from skrisk._options import ExposureOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, FactorTerm, ModelTerms, read_values
@@ -221,7 +223,7 @@ class _Standardizer:
         else:
             model = analysis.fit(analysis.design(names, curved), {"risks": self._risks})
             self.notes.extend(model.notes)
-            risks = model.measures.get("risks", [risks])[0]
+            risks = model.extras.get("risks", [risks])[0]
         return _with_contrasts(table, risks)
 
     def _described(self) -> pd.DataFrame:
@@ -239,10 +241,10 @@ class _Standardizer:
         settings: Any = codes if self.values is None else self.values
         versions = [observed | {self.name: np.full(cohort.n_rows, x)} for x in settings]
         if self.window is None:
-            risks = logistic_risks(fit, design, cohort, [*versions, observed])
+            risks = logistic_risks(fit, design, cohort, [*versions, observed]).estimates
         else:
             fits = [fit, *self._competing(design, cohort)]
-            risks = cox_risks(fits, design, cohort, [*versions, observed], self.window)
+            risks = cox_risks(fits, design, cohort, [*versions, observed], self.window).estimates
         is_known = self._is_known(fit, design.slices[position], observed[self.name], settings)
         return [replace(risks, coef=np.where(np.append(is_known, True), risks.coef, np.nan))]
 
@@ -266,32 +268,11 @@ class _Standardizer:
 
 
 def _with_contrasts(table: pd.DataFrame, risks: Estimates) -> pd.DataFrame:
-    """Limits are made on the logit scale for a risk, and on the log scale for a ratio."""
-    identity, risk = np.eye(len(table) + 1), np.clip(risks.coef, 1e-300, 1 - 1e-16)
-    against_first = identity - identity[0]
-    by_logit = risks.transformed(identity / np.nan_to_num(risk * (1 - risk), nan=1), logit(risk))
-    differences = risks.transformed(against_first)
-    ratios = risks.transformed(against_first / np.nan_to_num(risk, nan=1), np.log(risk / risk[0]))
-    with np.errstate(over="ignore"):
-        columns = {
-            "risk": [risks.coef, risks.se, *expit(by_logit.intervals()[:2])],
-            "risk_difference": [
-                differences.coef,
-                differences.se,
-                *differences.intervals()[:2].clip(-1, 1),
-            ],
-            "risk_ratio": [np.exp(ratios.coef), ratios.se, *np.exp(ratios.intervals()[:2])],
-        }
-    found = pd.DataFrame(
-        {key + part: x for key, own in columns.items() for part, x in zip(_PARTS, own, strict=True)}
-    )
-    found.loc[
-        0, [key + part for key in ("risk_difference", "risk_ratio") for part in _PARTS[1:]]
-    ] = np.nan
-    found.loc[0, "risk_difference"] += 0 * risks.coef[0]
-    table = table.join(found[:-1].set_axis(table.index))
+    measures = compare_risks(risks)
+    for name in ("risk", "risk_difference", "risk_ratio"):
+        table[[name + part for part in _PARTS]] = measures[name].T[:-1]
     # The last ratio is that of the risk as observed to the reference's.
-    ratio, se, lower, upper = (x[-1] for x in columns["risk_ratio"])
+    ratio, se, lower, upper = measures["risk_ratio"][:, -1]
     with np.errstate(divide="ignore"):
         fraction = np.array([1 - 1 / ratio, se / ratio, 1 - 1 / lower, 1 - 1 / upper]).tolist()
     table.attrs = {f"attributable_fraction{x}": y for x, y in zip(_PARTS, fraction, strict=True)}

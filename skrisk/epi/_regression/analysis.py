@@ -12,7 +12,7 @@ from skrisk._checks import matched_sets
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric, require_square_fits
 from skrisk._imputation import Completed
-from skrisk._inference import Estimates, Fit, family_of
+from skrisk._inference import Estimates, Fit, family_of, pooled
 from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.families import Family
 from skrisk._terms import (
@@ -26,7 +26,7 @@ from skrisk._text import Noted, Notes, listing
 from skrisk._typing import Bools, TableLike
 from skrisk.epi._impute import first_table, read_completed
 from skrisk.epi._regression.matching import matching_notes, mixed_sets, with_matched_sets
-from skrisk.epi._regression.model import Measure, Model, pooled
+from skrisk.epi._regression.model import Extra, Model
 from skrisk.exceptions import AliasedTermsWarning, InputError, SeparationWarning
 
 
@@ -180,7 +180,7 @@ class Analysis:
             tuple(terms.values()), tuple(InteractionTerm(terms[a], terms[b]) for a, b in pairs)
         )
 
-    def fit(self, design: ModelTerms, measures: Mapping[str, Measure] | None = None) -> Model:
+    def fit(self, design: ModelTerms, extras: Mapping[str, Extra] | None = None) -> Model:
         """Fit every completed cohort. Of each, only estimates are kept."""
         completed, notes = self.completed.select(design.names), Notes()
         firth: Any = "cautious" if self.firth == "auto" and not self.is_plain else self.firth
@@ -193,8 +193,8 @@ class Analysis:
                 return Model.blank(design, notes)
             family, is_used = self._family(cohort)
             fit = Fit.of(design, cohort, family=family, firth=firth, start=start)
-            for name, measure in (measures or {}).items():
-                found.setdefault(name, []).append(measure(fit, design, cohort))
+            for name, extra in (extras or {}).items():
+                found.setdefault(name, []).append(extra(fit, design, cohort))
             slopes.append(fit.slopes)
             logliks.append(fit.loglik)
             is_firth, start = is_firth or fit.firth, fit.warm_start

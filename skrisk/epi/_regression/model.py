@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from skrisk._cohort import Cohort
-from skrisk._inference import Estimates, Fit, Pooled, pool
+from skrisk._inference import Estimates, Fit, Pooled
 from skrisk._terms import ModelTerms
 from skrisk._text import Notes
 from skrisk._typing import Floats
 
 #: Further estimates from each fit, to be pooled too.
-Measure = Callable[[Fit, ModelTerms, Cohort], Sequence[Estimates]]
+Extra = Callable[[Fit, ModelTerms, Cohort], Sequence[Estimates]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Model:
     slopes: Estimates
     notes: Notes
     unreferenced: frozenset[str]
-    measures: Mapping[str, list[Estimates]] = field(default_factory=dict)
+    extras: Mapping[str, list[Estimates]] = field(default_factory=dict)
     fit: Fit | None = None
     firth: bool = False
     loglik: float = np.nan
@@ -76,7 +76,3 @@ class Model:
 
 def unknown(size: int) -> Estimates:
     return Estimates(np.full(size, np.nan), np.full((size, size), np.nan))
-
-
-def pooled(estimates: Sequence[Estimates], df: float) -> Estimates:
-    return estimates[0] if len(estimates) == 1 else pool(list(estimates), df=df)

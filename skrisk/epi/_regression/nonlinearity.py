@@ -11,7 +11,7 @@ from skrisk._inference import Estimates, Fit
 from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._text import listing
 from skrisk.epi._regression.analysis import Analysis
-from skrisk.epi._regression.model import Measure, Model, unknown
+from skrisk.epi._regression.model import Extra, Model, unknown
 
 #: The chance that a model of straight lines gets any curve, however many numbers it has.
 FALSE_CURVE_RATE = 0.02
@@ -21,16 +21,16 @@ def fit_with_bends(
     analysis: Analysis,
     names: Sequence[str],
     curved: Collection[str],
-    measures: Mapping[str, Measure] | None = None,
+    extras: Mapping[str, Extra] | None = None,
 ) -> Model:
     """Fit these curves, and try each other number's bend by one step from that fit."""
-    measures = {"bends": partial(_added_bends, analysis.curves), **(measures or {})}
-    return analysis.fit(analysis.design(names, curved), measures)
+    extras = {"bends": partial(_added_bends, analysis.curves), **(extras or {})}
+    return analysis.fit(analysis.design(names, curved), extras)
 
 
 def bend_p(analysis: Analysis, model: Model) -> dict[str, float]:
     """By number, Wald's test of a curve's bend, or the score test of adding one to a line."""
-    lines, tests = _lines(analysis.curves, model.design), model.measures.get("bends", [])
+    lines, tests = _lines(analysis.curves, model.design), model.extras.get("bends", [])
     found = {name: added.test().p for name, added in zip(lines, tests, strict=False)}
     for term, own in zip(model.design.main, model.design.slices, strict=False):
         if isinstance(term, SplineTerm):
@@ -43,21 +43,21 @@ def curves_of(model: Model) -> list[str]:
 
 
 def find_curves(
-    analysis: Analysis, names: Sequence[str], measures: Mapping[str, Measure] | None = None
+    analysis: Analysis, names: Sequence[str], extras: Mapping[str, Extra] | None = None
 ) -> Model:
     """The model in which each number that bends is a curve.
 
     A bend enters by its score test and stays by its Wald test. The second guards against skewed
     values, and against a bend that only echoes that of a correlated number.
     """
-    model = fit_with_bends(analysis, names, analysis.declared, measures)
+    model = fit_with_bends(analysis, names, analysis.declared, extras)
     untried = _lines(analysis.curves, model.design) if analysis.finds_curves else []
     threshold, found = FALSE_CURVE_RATE / max(len(untried), 1), list[str]()
     p = bend_p(analysis, model)
     while entering := [name for name in untried if p.get(name, 1) < threshold]:
         untried, found = [name for name in untried if name not in entering], found + entering
         while True:
-            model = fit_with_bends(analysis, names, {*analysis.declared, *found}, measures)
+            model = fit_with_bends(analysis, names, {*analysis.declared, *found}, extras)
             p = {name: np.nan_to_num(x, nan=1) for name, x in bend_p(analysis, model).items()}
             weakest = max(found, key=lambda name: p.get(name, 1), default="")
             if not found or p.get(weakest, 1) < threshold:

@@ -15,7 +15,7 @@ from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, TableLike
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, round_units
-from skrisk.epi._regression.model import Effect, Measure, Model
+from skrisk.epi._regression.model import Effect, Extra, Model
 from skrisk.epi._regression.nonlinearity import (
     bend_p,
     curves_of,
@@ -133,10 +133,10 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
     units = dict.fromkeys(analysis.terms, 1.0) if analysis.is_plain else round_units(cohort)
     layout = Layout(analysis.terms.values(), units | dict(cohort.per))
     names, notes = layout.names, analysis.notes()
-    measures: dict[str, Measure] = {}
+    extras: dict[str, Extra] = {}
     if analysis.is_timed:
-        measures["drift"] = lambda fit, design, cohort: [fit.drift(time_transform)]
-    whole = None if analysis.is_split else find_curves(analysis, names, measures)
+        extras["drift"] = lambda fit, design, cohort: [fit.drift(time_transform)]
+    whole = None if analysis.is_split else find_curves(analysis, names, extras)
     curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
     if curved:
         notes.add(
@@ -146,10 +146,10 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
         )
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
-        model = whole or fit_with_bends(subgroup, names, curved, measures)
+        model = whole or fit_with_bends(subgroup, names, curved, extras)
         notes.extend(model.notes)
         table = _table(subgroup, layout, model)
-        return _with_proportionality(table, layout, model, time_transform) if measures else table
+        return _with_proportionality(table, layout, model, time_transform) if extras else table
 
     return analysis.tabulate(tabulate, notes, measure=analysis.measure, **layout.attrs)
 
@@ -192,7 +192,7 @@ def _with_proportionality(
     table: pd.DataFrame, layout: Layout, model: Model, transform: str
 ) -> pd.DataFrame:
     def test(own: slice) -> ChiSquare:
-        return model.measures["drift"][0].test(own) if model.measures else ChiSquare()
+        return model.extras["drift"][0].test(own) if model.extras else ChiSquare()
 
     by_coef, by_variable = [], []
     for name, term in zip(layout.names, layout.terms, strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,28 @@ import pandas as pd
 from skrisk._cohort import Cohort, Columns, crossed
 from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import Completed
+from skrisk._inference.estimands import (
+    compare_risks,
+    differences,
+    log_odds,
+    logarithms,
+    reri,
+)
 from skrisk._options import MissingOptions, documented
 from skrisk._terms import Bands, Distribution, ModelTerms
 from skrisk._text import Noted, issued, listing
 from skrisk._typing import ColumnKey, TableLike, VectorLike
-from skrisk.epi._descriptive import totals as _totals
-from skrisk.epi._descriptive.totals import design_notes
+from skrisk.epi._descriptive.compare import (
+    MAX_CELLS,
+    design_notes,
+)
 from skrisk.epi._impute import first_table, read_completed
-from skrisk.epi._stratified.counts import CountedCells
-from skrisk.epi._stratified.delta import EstimatedCells
-from skrisk.epi._stratified.measures import Cells, excess_risk, standardize
+from skrisk.epi._stratified.cells import CountedCells, EstimatedCells
 from skrisk.epi._stratified.model import ModelledCells
 from skrisk.epi._stratified.result import StratifiedAnalysis
 from skrisk.exceptions import InputError
 
+Cells: TypeAlias = CountedCells | EstimatedCells | ModelledCells
 _CELLS = ["exposed_cases", "exposed_controls", "unexposed_cases", "unexposed_controls"]
 
 
@@ -151,16 +159,42 @@ def stratify(
         crude=cells.crude(),
         mantel_haenszel=cells.mantel_haenszel(),
         strata=table.join(pd.DataFrame(map(asdict, cells.by_stratum()), index)),
-        standardized=standardize(cells),
+        standardized=_standardized(cells),
         associations=pd.DataFrame(cells.associations(), ["exposure", "outcome"], ["test", "p"]),
         interaction=interaction,
         interaction_method=method,
-        reri=excess_risk(cells).set_axis(index[1:]),
+        reri=_excess_risks(cells).set_axis(index[1:]),
         n_imputations=len(cohorts),
         is_modelled=bands is not None,
         _notes=tuple(notes),
     )
     return result, notes
+
+
+def _standardized(cells: Cells) -> pd.DataFrame:
+    """Risks had nobody, or everybody, been exposed, and their contrasts."""
+    index = ["risk_unexposed", "risk_exposed", "risk_difference", "risk_ratio", "odds_ratio"]
+    table = pd.DataFrame(np.nan, pd.Index(index, name="measure"), ["estimate", "lower", "upper"])
+    if cells.counts.sum(axis=2).all(axis=1).any():
+        risks, *contrasts = compare_risks(cells.standardized_risks()).values()
+        table.iloc[:] = np.column_stack([risks, *(x[:, 1] for x in contrasts)])[[0, 2, 3]].T
+    return table
+
+
+def _excess_risks(cells: Cells) -> pd.DataFrame:
+    """RERI of each later stratum against the first, from risk ratios and from odds ratios."""
+    rows, names = [], ["reri", "lower", "upper"]
+    for stratum in range(1, len(cells.counts)):
+        risks = cells.risks_at(np.array([0, 1, 2 * stratum, 2 * stratum + 1]))
+        rows.append(
+            np.ravel(
+                [reri(differences(scale(risks)))[[0, 2, 3]] for scale in (logarithms, log_odds)]
+            )
+        )
+    table = pd.DataFrame(rows, columns=names + [f"odds_{name}" for name in names], dtype=float)
+    if isinstance(cells, EstimatedCells):
+        table.iloc[np.minimum(cells.df[1:], cells.df[0]) == 0, [1, 2, 4, 5]] = np.nan
+    return table
 
 
 def _bands(observed: Cohort, quantiles: int | VectorLike) -> Bands:
@@ -180,7 +214,7 @@ def _stacked(versions: Sequence[Column], bands: Bands | None) -> Factor:
 
 
 def _require_few_strata(strata: Factor) -> None:
-    if len(strata.levels) > (most := _totals.MAX_CELLS // 4):
+    if len(strata.levels) > (most := MAX_CELLS // 4):
         raise InputError(
             f"{strata.name!r} makes {len(strata.levels):,} strata; with weights, clusters or "
             f"imputation the limit is {most:,}. Pool them, pass missing='drop' if that is the "

@@ -5,19 +5,24 @@ Bands alone leave confounding: within one, the exposed may still be the older.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
-from scipy.special import expit
 
 from skrisk._cohort import Cohort
 from skrisk._data import Factor, Numeric
-from skrisk._inference import ChiSquare, Estimates, Fit, pool
-from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm
+from skrisk._inference import ChiSquare, Estimates, Fit, pooled
+from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm, Values
 from skrisk._typing import Floats, Ints
-from skrisk.epi._descriptive import totals as _totals
-from skrisk.epi._exposure.mean_risks import logistic_risks
-from skrisk.epi._stratified.counts import CountedCells, OddsRatio, is_informative
-from skrisk.epi._stratified.delta import EstimatedCells, odds_ratios
+from skrisk.epi._exposure.mean_risks import logistic_risks, predicted
+from skrisk.epi._stratified.cells import (
+    CountedCells,
+    EstimatedCells,
+    OddsRatio,
+    is_informative,
+    odds_ratios,
+    wald_homogeneity,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +30,15 @@ class ModelledCells:
     """What two logistic models say of the ``tallied`` cells.
 
     Both have the bands and the curve. The exposure has one coefficient, ``common``, in the first,
-    and one ``by_band`` in the second, which also gives the standardised ``risks`` and each cell's
-    share of its band and exposure, ``shares``.
+    and one ``by_band`` in the second, which also gives the standardised ``risks`` and each band's
+    unexposed and exposed ``band_risks``.
     """
 
     tallied: CountedCells | EstimatedCells
     common: Estimates
     by_band: Estimates
     risks: Estimates
-    shares: Estimates
+    band_risks: Estimates
     firth: tuple[bool, bool]
 
     @classmethod
@@ -50,23 +55,23 @@ class ModelledCells:
             _fit(x, replace(bands, codes=own), curve) for x, own in zip(cohorts, codes, strict=True)
         ]
         df = fitted[0][1][1].complete_df
-        common, by_band, risks, shares = (
-            pool(each, df=df) if len(each) > 1 else each[0]
-            for each in zip(*(x for x, _ in fitted), strict=True)
+        common, by_band, risks, band_risks = (
+            pooled(each, df) for each in zip(*(x for x, _ in fitted), strict=True)
         )
         by_band = replace(
             by_band, coef=np.where(is_informative(tallied.counts), by_band.coef, np.nan)
         )
-        shares = replace(shares, coef=shares.coef * (tallied.counts.ravel() > 0))
+        is_mixed = tallied.counts.all(axis=2).ravel()
+        band_risks = replace(band_risks, coef=np.where(is_mixed, band_risks.coef, np.nan))
         firth = any(fits[0].firth for _, fits in fitted), any(fits[1].firth for _, fits in fitted)
-        return cls(tallied, common, by_band, risks, shares, firth)
+        return cls(tallied, common, by_band, risks, band_risks, firth)
 
     @property
     def counts(self) -> Floats:
         return self.tallied.counts
 
-    def totals_at(self, cells: Ints) -> Estimates:
-        return self.shares.take(cells)
+    def risks_at(self, groups: Ints) -> Estimates:
+        return self.band_risks.take(groups)
 
     def by_stratum(self) -> list[OddsRatio]:
         ratios = odds_ratios(self.by_band)
@@ -79,7 +84,7 @@ class ModelledCells:
         return replace(odds_ratios(self.common)[0], firth=self.firth[0])
 
     def homogeneity(self) -> tuple[ChiSquare, str]:
-        return _totals.equality_test(self.by_band, self.by_band.estimated())
+        return wald_homogeneity(self.by_band)
 
     def associations(self) -> list[tuple[str, float]]:
         return self.tallied.associations()
@@ -106,25 +111,22 @@ def _fit(cohort: Cohort, bands: Factor, curve: MainTerm) -> tuple[list[Estimates
     )
     fit, values = Fit.of(design, cohort), design.read(cohort.table)
     settings = [values | {name: x * rows for name, rows in members.items()} for x in (0, 1)]
-    matrices = [design.expand(setting, cohort.n_rows) for setting in settings]
     found = [
         common.slopes.take([-1]),
         fit.slopes.take(slice(-n_bands, None)),
-        logistic_risks(fit, design, cohort, settings),
-        _shares(fit, matrices, list(members.values()), cohort.weights.values),
+        logistic_risks(fit, design, cohort, settings).estimates,
+        _band_risks(fit, design, settings, [x * cohort.weights.values for x in members.values()]),
     ]
     return found, (common, fit)
 
 
-def _shares(fit: Fit, matrices: list[Floats], members: list[Floats], weights: Floats) -> Estimates:
-    """Each band's mean risk unexposed and exposed, with its complement, given its rows."""
+def _band_risks(
+    fit: Fit, design: ModelTerms, settings: list[Values], weights: list[Floats]
+) -> Estimates:
+    """Each band's mean risk in each setting, given its rows; ``weights`` are 0 outside the band."""
     values, gradients = [], []
-    for rows in members:
-        shares = rows * weights / (rows @ weights)
-        for matrix in matrices:
-            risks = expit(fit.coef[0] + matrix @ fit.coef[1:])
-            pulls = shares * risks * (1 - risks)
-            gradient = np.append(pulls.sum(), pulls @ matrix) * fit.has_estimate
-            values += [1 - shares @ risks, shares @ risks]
-            gradients += [-gradient, gradient]
+    for own, setting in product(weights, settings):
+        risks, gradient = predicted(fit.coef, design, setting, own / own.sum())
+        values.append(np.average(risks, weights=own))
+        gradients.append(gradient * fit.has_estimate)
     return fit.estimates.transformed(np.array(gradients), np.array(values))

@@ -8,7 +8,7 @@ import pandas as pd
 from skrisk._cohort import RowCounts
 from skrisk._inference import ChiSquare
 from skrisk._text import format_interval, format_p, listing
-from skrisk.epi._stratified.counts import OddsRatio
+from skrisk.epi._stratified.cells import OddsRatio
 
 _SIGNIFICANCE = 0.05
 _MATERIAL_CHANGE = 0.1

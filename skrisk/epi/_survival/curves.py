@@ -16,7 +16,9 @@ from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent, read_moment
 from skrisk._sampling import Sampling
 from skrisk._text import listing
 from skrisk._typing import Floats, VectorLike
-from skrisk.epi._descriptive import totals as _totals
+from skrisk.epi._descriptive.compare import (
+    cohort_notes,
+)
 from skrisk.exceptions import InputError
 
 # An early event among fewer people than this moves the whole curve by over a tenth.
@@ -123,7 +125,7 @@ class Followed:
     def __init__(self, cohort: Cohort, start: object) -> None:
         self.cohort = cohort = cohort.complete(cohort.groups.get("by", ()))
         assert isinstance(cohort.outcome, TimeToEvent)
-        self.notes, self.start = _totals.cohort_notes(cohort), _read_start(start, cohort.outcome)
+        self.notes, self.start = cohort_notes(cohort), _read_start(start, cohort.outcome)
         if start is not None and not (is_later := cohort.outcome.time > self.start).all():
             n_gone = round(float(cohort.weights.people @ ~is_later))
             self.notes.add(f"Left out {n_gone:,} row(s) whose follow-up ends by {self.start:g}.")

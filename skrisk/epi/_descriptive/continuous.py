@@ -1,4 +1,4 @@
-"""Describe a number within groups, and compare groups of independent people on it."""
+"""Describe a continuous variable by group, and compare groups of independent people on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _MOST_EXACT_PAIRS, _MOST_EXACT_GROUP = 4_000, 8
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers:
+class GroupValues:
     """The known values in one group, whose ``weights`` add up to ``n``, its number of people."""
 
     values: Floats
@@ -26,7 +26,7 @@ class Numbers:
     n: float
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats, people: Floats) -> "Numbers":
+    def of(cls, values: Floats, weights: Floats, people: Floats) -> "GroupValues":
         known = ~np.isnan(values)
         n, weights = float(people @ known), weights[known]
         return cls(values[known], weights * (n / weights.sum()) if n else weights, n)
@@ -55,7 +55,7 @@ class Numbers:
         return np.asarray(low + part * (high - low))
 
 
-def number_imbalance(groups: Sequence[Numbers]) -> float:
+def number_imbalance(groups: Sequence[GroupValues]) -> float:
     """The largest difference of two means, over the root of their mean variance."""
     by_group = [(group.mean, group.variance) for group in groups if group.n > 1]
     if len(by_group) < 2:
@@ -66,7 +66,7 @@ def number_imbalance(groups: Sequence[Numbers]) -> float:
         return float(np.where(gaps, gaps / np.sqrt((variances + variances[:, None]) / 2), 0).max())
 
 
-def is_skewed(groups: Sequence[Numbers]) -> bool:
+def is_skewed(groups: Sequence[GroupValues]) -> bool:
     """Whether the skewness within groups exceeds 1 in size."""
     if not (groups := [group for group in groups if group.variance > 0]):
         return False
@@ -76,7 +76,7 @@ def is_skewed(groups: Sequence[Numbers]) -> bool:
     return bool(abs(np.average(residuals**2 * residuals, weights=weights)) > 1)
 
 
-def number_test(groups: Sequence[Numbers], *, skewed: bool) -> tuple[str, float]:
+def number_test(groups: Sequence[GroupValues], *, skewed: bool) -> tuple[str, float]:
     """Compare means by Welch's test; ranks if skewed, or if some group does not vary."""
     from statsmodels.stats.oneway import anova_generic
 
@@ -90,7 +90,7 @@ def number_test(groups: Sequence[Numbers], *, skewed: bool) -> tuple[str, float]
     return "Welch t" if len(groups) == 2 else "Welch ANOVA", p
 
 
-def _rank_test(groups: Sequence[Numbers]) -> float:
+def _rank_test(groups: Sequence[GroupValues]) -> float:
     """SciPy's rank tests take no counts, and stall on a few rows against very many."""
     weights, sizes = np.concatenate([x.weights for x in groups]), np.array([x.n for x in groups])
     ranks = np.unique(np.concatenate([x.values for x in groups]), return_inverse=True)[1]
@@ -105,7 +105,7 @@ def _rank_test(groups: Sequence[Numbers]) -> float:
     return ChiSquare(float(chisq), len(groups) - 1).p
 
 
-def mean_limits(first: Numbers, second: Numbers) -> Floats:
+def mean_limits(first: GroupValues, second: GroupValues) -> Floats:
     """The second mean minus the first, with Welch's 95% limits."""
     if min(first.n, second.n) < 2 or not first.variance + second.variance:
         return np.full(3, np.nan)

@@ -1,0 +1,264 @@
+"""Estimates from 2 x 2 tables, ``counts[stratum, exposed, case]``.
+
+Independent people get the classical methods. Totals that are themselves estimates, under a design
+or from imputations, get the delta method.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import xlogy
+from scipy.stats import nchypergeom_fisher
+
+from skrisk._cohort import Cohort
+from skrisk._inference import ChiSquare, Estimates, Fit, pooled, wald_interval
+from skrisk._inference.estimands import (
+    Estimand,
+    equality_test,
+    shares,
+)
+from skrisk._solvers.families import LogisticFamily
+from skrisk._typing import Bools, Floats, Ints
+from skrisk.epi._descriptive.compare import (
+    agreeing,
+    count_test,
+    rao_scott,
+)
+
+# The signs of the cells' logarithms in a log odds ratio.
+_SIGNS = np.array([[1.0, -1.0], [-1.0, 1.0]])
+
+
+@dataclass(frozen=True)
+class OddsRatio:
+    """An odds ratio with its 95% limits; NaN where there is no estimate.
+
+    ``firth`` marks Firth's estimate with a profile interval, given where a cell is empty.
+    """
+
+    odds_ratio: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    p: float = np.nan
+    firth: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class CountedCells:
+    """Counts of independent people, for which the classical methods hold."""
+
+    counts: Floats
+    correct: bool
+
+    def risks_at(self, groups: Ints) -> Estimates:
+        """As Poisson counts, the cells give any ratio its usual variance."""
+        counts = self.counts.reshape(-1, 2)[groups].ravel()
+        return _risks(Estimates(counts, np.diag(counts)))
+
+    def by_stratum(self) -> list[OddsRatio]:
+        return [odds_ratio(table) for table in self.counts]
+
+    def crude(self) -> OddsRatio:
+        return odds_ratio(self.counts.sum(axis=0))
+
+    def mantel_haenszel(self) -> OddsRatio:
+        return _mantel_haenszel(self.counts, correct=self.correct)
+
+    def homogeneity(self) -> tuple[ChiSquare, str]:
+        return _homogeneity(self.counts, self.mantel_haenszel().odds_ratio)
+
+    def associations(self) -> list[tuple[str, float]]:
+        """The strata's tests against the exposure, and against the outcome in the unexposed."""
+        tables = self.counts.sum(axis=2), self.counts[:, 0]
+        return [count_test(table, correct=self.correct) for table in tables]
+
+    def standardized_risks(self) -> Estimates:
+        """The unexposed and exposed risk, with a covariance that is unbiased in small strata."""
+        sizes, risks, mix = _within_strata(self.counts)
+        risk = mix @ risks
+        # A lone row shows no variance, so it gets that of its whole exposure group.
+        noise = np.where(
+            sizes > 1, risks * (1 - risks) / np.maximum(sizes - 1, 1), risk * (1 - risk)
+        )
+        # The mix of strata is an estimate too. The spread that it acts on already holds some noise.
+        between = ((risks - risk).T * mix) @ (risks - risk) / sizes.sum()
+        return Estimates(risk, between + np.diag(mix * (mix - (1 - mix) / sizes.sum()) @ noise))
+
+
+def _within_strata(counts: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of the strata with exposed and unexposed rows: their sizes, risks and shares of the rows."""
+    counts = counts[counts.sum(axis=2).all(axis=1)]
+    sizes = counts.sum(axis=2)
+    return sizes, counts[:, :, 1] / sizes, sizes.sum(axis=1) / sizes.sum()
+
+
+def _risks(totals: Estimates) -> Estimates:
+    """From the controls and the cases of each group, which is ``2 * stratum + exposed``."""
+    return shares(totals, 2).take(slice(1, None, 2))
+
+
+def is_informative(counts: Floats) -> Bools:
+    """Whether a table has exposed and unexposed rows, and cases and controls."""
+    return np.asarray(counts.sum(axis=-1).all(axis=-1) & counts.sum(axis=-2).all(axis=-1))
+
+
+def odds_ratio(table: Floats) -> OddsRatio:
+    """One table's odds ratio, with Woolf's interval."""
+    if not is_informative(table):
+        return OddsRatio()
+    model = Fit.of_counts(table)
+    estimates = np.append(model.slopes.coef, model.intervals())
+    ratio, lower, upper = np.exp(estimates[:3]).tolist()
+    return OddsRatio(ratio, lower, upper, float(estimates[3]), model.firth)
+
+
+def _mantel_haenszel(counts: Floats, *, correct: bool) -> OddsRatio:
+    """The pooled odds ratio with Robins, Breslow and Greenland's interval, and the test."""
+    from statsmodels.stats.contingency_tables import StratifiedTable
+
+    counts = counts[is_informative(counts)]
+    if not len(counts):
+        return OddsRatio()
+    sizes, by_exposure, by_outcome = counts.sum(axis=(1, 2)), counts.sum(axis=2), counts.sum(axis=1)
+    excess = abs(np.sum(counts[:, 1, 1] - by_exposure[:, 1] * by_outcome[:, 1] / sizes))
+    variance = np.sum(by_exposure.prod(axis=1) * by_outcome.prod(axis=1) / (sizes**3 - sizes**2))
+    # As in R, and unlike statsmodels, the correction never carries the excess past zero.
+    p = ChiSquare((excess - 0.5 * (correct and excess >= 0.5)) ** 2 / variance, 1).p
+    if not (counts[:, 0, 0] @ counts[:, 1, 1] and counts[:, 0, 1] @ counts[:, 1, 0]):
+        return OddsRatio(p=p)
+    pooled = StratifiedTable(np.moveaxis(counts, 0, -1))
+    logs = np.array([pooled.logodds_pooled, *pooled.logodds_pooled_confint()])
+    lower, upper = np.exp(agreeing(logs, p, np.inf)[1:]).tolist()
+    return OddsRatio(float(pooled.oddsratio_pooled), lower, upper, p)
+
+
+def _homogeneity(counts: Floats, common: float) -> tuple[ChiSquare, str]:
+    """Test that the strata share one odds ratio, about ``common``; also name the test."""
+    counts = counts[is_informative(counts)]
+    if len(counts) < 2 or np.isnan(common):
+        return ChiSquare(), "none"
+    by_exposure, by_outcome = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
+    sizes = counts.sum(axis=(1, 2), keepdims=True)
+    if np.mean(by_exposure * by_outcome / sizes < 3) > 0.2:
+        # With many small cells the likelihood ratio finds interaction where there is none.
+        margins = (sizes[:, 0, 0], by_exposure[:, 1, 0], by_outcome[:, 0, 1])
+        mean, variance = nchypergeom_fisher.stats(*(m.astype(int) for m in margins), common)
+        excess = counts[:, 1, 1] - mean
+        chisq = np.sum(excess**2 / variance) - excess.sum() ** 2 / variance.sum()
+        return ChiSquare(float(chisq), len(counts) - 1), "Breslow-Day-Tarone, exact moments"
+    stratum, exposed, case = np.nonzero(counts)
+    terms = np.column_stack([exposed, stratum[:, None] == np.arange(1, len(counts))])
+    family = LogisticFamily(1.0 * case, 1.0 * counts[stratum, exposed, case])
+    shared = Fit.of_arrays(terms, family, firth=False)
+    chisq = 2 * (xlogy(counts, counts / by_exposure).sum() - shared.loglik)
+    return ChiSquare(max(float(chisq), 0), len(counts) - 1), "likelihood ratio"
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatedCells:
+    """The ``totals`` of the cells [stratum, exposed, case], flattened.
+
+    ``df`` caps each stratum's degrees of freedom, and is 0 where it shows no variance.
+    ``inflation`` corrects the pooled ratio's variance for small strata.
+    """
+
+    totals: Estimates
+    df: Floats
+    inflation: Floats
+    has_design: bool
+
+    @classmethod
+    def of(cls, cohort: Cohort, completions: list[Ints], n_strata: int) -> "EstimatedCells":
+        """From each row's cell in every completed table, pooled by Rubin's rules if several."""
+        sampling, strata = cohort.sampling, completions[0] // 4
+        complete_df = sampling.df if sampling.is_complex else cohort.weights.sample_size - 1
+        totals = pooled(
+            [Estimand.totals(sampling, x, 4 * n_strata).estimates for x in completions], complete_df
+        )
+        df = np.full(n_strata, np.inf)
+        if sampling.is_complex:
+            by_arm = sampling.domain_sizes(completions[0] // 2, 2 * n_strata)[0]
+            varies = by_arm.reshape(-1, 2).min(axis=1) > 1
+            df = sampling.domain_sizes(strata, n_strata)[1] * varies
+        n_rows = np.bincount(strata, cohort.weights.people, n_strata).clip(min=2)
+        inflation = np.ones(n_strata) if sampling.is_clustered else np.sqrt(n_rows / (n_rows - 1))
+        return cls(totals, df, inflation, sampling.is_complex)
+
+    @property
+    def counts(self) -> Floats:
+        return self.totals.coef.reshape(-1, 2, 2)
+
+    def risks_at(self, groups: Ints) -> Estimates:
+        return _risks(self.totals.take((2 * groups[:, None] + [0, 1]).ravel()))
+
+    def _function(self, value: Floats | float, gradients: Floats) -> Estimates:
+        values = np.atleast_1d(value)
+        return self.totals.transformed(np.nan_to_num(gradients).reshape(len(values), -1), values)
+
+    def _log_ratios(self) -> Estimates:
+        cells = np.where(self.counts > 0, self.counts, np.nan)
+        gradients = np.eye(len(cells))[:, :, None, None] * np.nan_to_num(_SIGNS / cells)
+        return self._function(np.sum(_SIGNS * np.log(cells), axis=(1, 2)), gradients)
+
+    def by_stratum(self) -> list[OddsRatio]:
+        ratios = zip(odds_ratios(self._log_ratios(), self.df), self.counts, strict=True)
+        return [ratio if table.all() else self._with_empty_cell(table) for ratio, table in ratios]
+
+    def _with_empty_cell(self, table: Floats) -> OddsRatio:
+        """Firth's profile interval needs independent people. The empty cell dominates its width."""
+        return OddsRatio() if self.has_design else odds_ratio(table)
+
+    def crude(self) -> OddsRatio:
+        cells = self.counts.sum(axis=0)
+        if not cells.all():
+            return self._with_empty_cell(cells)
+        gradient = np.broadcast_to(_SIGNS / cells, self.counts.shape)
+        return odds_ratios(self._function(np.sum(_SIGNS * np.log(cells)), gradient))[0]
+
+    def mantel_haenszel(self) -> OddsRatio:
+        counts = self.counts
+        sizes = counts.sum(axis=(1, 2), keepdims=True)
+        partner = counts[:, ::-1, ::-1] / sizes
+        value, gradient = 0.0, np.zeros(counts.shape)
+        for sign in (1, -1):
+            slopes = partner * (sign == _SIGNS)
+            products = np.sum(counts * slopes, axis=(1, 2), keepdims=True) / 2
+            if not (total := products.sum()):
+                return OddsRatio()
+            value += sign * np.log(total)
+            gradient += sign * (slopes - products / sizes) / total
+        return odds_ratios(self._function(value, gradient * self.inflation[:, None, None]))[0]
+
+    def homogeneity(self) -> tuple[ChiSquare, str]:
+        ratios = self._log_ratios()
+        return wald_homogeneity(ratios.take(self.df > 0))
+
+    def associations(self) -> list[tuple[str, float]]:
+        positions = np.arange(self.counts.size).reshape(self.counts.shape)
+        by_exposure = self.totals.transformed(np.kron(np.eye(2 * len(positions)), [1.0, 1.0]))
+        return [
+            rao_scott(by_exposure, positions[:, :, 0] // 2),
+            rao_scott(self.totals, positions[:, 0]),
+        ]
+
+    def standardized_risks(self) -> Estimates:
+        used, gradients = self.counts.sum(axis=2).all(axis=1), np.zeros((2, *self.counts.shape))
+        sizes, risks, mix = _within_strata(self.counts)
+        risk = mix @ risks
+        for exposed, own in enumerate(risks.T):
+            gradients[exposed, used] = ((own - risk[exposed]) / sizes.sum())[:, None, None]
+            within = (np.arange(2) - own[:, None]) * (mix / sizes[:, exposed])[:, None]
+            gradients[exposed, used, exposed] += within
+        return self._function(risk, gradients)
+
+
+def wald_homogeneity(log_ratios: Estimates) -> tuple[ChiSquare, str]:
+    test = equality_test(log_ratios)
+    return test, "Wald" if test.df else "none"
+
+
+def odds_ratios(logs: Estimates, most_df: Floats | float = np.inf) -> list[OddsRatio]:
+    lower, upper, p = wald_interval(logs.coef, logs.se, np.minimum(logs.interval_df, most_df))
+    with np.errstate(over="ignore"):
+        rows = np.vstack([np.exp([logs.coef, lower, upper]), p]).T
+    return [OddsRatio(*row) for row in rows.tolist()]
