@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from skrisk._solvers.newton.maximum import Maximum, maximize
-from skrisk._solvers.path import Basis, Penalty, Problem
-from skrisk._solvers.quasi_newton import layout_of, quasi_newton
+from skrisk._solvers.path import Basis
+from skrisk._solvers.quasi_newton import layout_of, quasi_newton, wide_ridge
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
 from skrisk._solvers.warm_start import LOW_PRECISION, WarmStart
@@ -24,16 +24,20 @@ _CASES_PER_COORDINATE = 4
 _FIRTH_WORK = 1e9
 # The ridge acts as a prior under which all terms together give the linear predictor this variance.
 _PRIOR_VARIANCE = 9.0
-# With fewer rows a coordinate, the Hessian changes too much for quasi-Newton steps on a ridge.
-_TALL_ROWS = 10
+# With fewer rows a coordinate, Hessians cost a ridge more than the steps that they save.
+_TALL_ROWS = 4
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """A model in a basis's coordinates, and its ``kind``: "mle", "firth" or "ridge"."""
+    """A model in a basis's coordinates, and its ``kind``: "mle", "firth" or "ridge".
+
+    ``sizes`` are its groups' norms, in the family's scale.
+    """
 
     theta: Floats
     kind: str
+    sizes: Floats
     warm_start: WarmStart
 
 
@@ -60,8 +64,10 @@ def fit_pilot(
     most = _MOST_COORDINATES if basis.source.is_sparse else _MOST_WITH_CASES
     layout, places = layout_of(basis, coordinates), np.append(0, coordinates + 1)
     start = start if start and start.layout == layout else None
-    options = {"error": 1e-10 if precise else 1e-4, "start": start, "low_precision": low_precision}
-    large = partial(quasi_newton, basis, coordinates, **options)
+    error = 1e-10 if precise else 1e-4
+    large = partial(
+        quasi_newton, basis, coordinates, error=error, start=start, low_precision=low_precision
+    )
     found, kind = None, "mle"
     most_for_mle = min(most if has_cases else _MOST_COORDINATES, sample_size / 2)
     tries_mle = (has_cases or needs_mle) and size <= most_for_mle
@@ -72,18 +78,12 @@ def fit_pilot(
     elif tries_mle and not (start and start.lacks_maximum):
         found = large()
     if found is None:
-        alpha = size / (_PRIOR_VARIANCE * sample_size)
-        is_tall = not basis.source.is_sparse and size <= min(most, len(basis.source) / _TALL_ROWS)
-        if not (is_tall and not is_small and (found := large(ridge=alpha))):
-            ridge = Problem(
-                basis, Penalty(np.where(allowed, 0, np.inf), np.ones(len(allowed))), 100
-            )
-            theta[0] = basis.family.null_intercept
-            solved = ridge.refine(alpha, theta, 1e-9 if precise else 1e-4).thetas[0]
-            found = WarmStart(solved[places], layout=layout, ridge=alpha)
+        family, is_tall = basis.family, size <= min(most, len(basis.source) / _TALL_ROWS)
+        alpha = size * family.null_dispersion / (_PRIOR_VARIANCE * family.scale**2 * sample_size)
+        found = (is_tall and large(ridge=alpha)) or wide_ridge(basis, coordinates, alpha, error)
         found, kind = replace(found, lacks_maximum=tries_mle), "ridge"
     theta[places] = found.coef
-    return Pilot(theta, kind, found)
+    return Pilot(theta, kind, basis.norms(theta[1:]) / basis.family.scale, found)
 
 
 def refit(

@@ -39,8 +39,7 @@ def quasi_newton(
 
     Near its ``start``, a fit in ``low_precision`` stops once it has the digits that are scored.
     """
-    terms, unit = basis.terms_of(coordinates)[0], basis.unit_gradient * basis.family.scale
-    tol = max(error, 1e-14 * basis.family.off_centre) ** 2 * unit
+    terms, tol = basis.terms_of(coordinates)[0], _decrement(basis, error)
     if not ridge and len(terms) == len(coordinates) and basis.is_one_sided(terms):
         return None
     top = None
@@ -52,7 +51,7 @@ def quasi_newton(
         is_rounded = low_precision and basis.source.is_by_column and basis.suits_float32
         loss = Loss(basis, coordinates, np.float32 if is_rounded else float, keep=True)
         # Only each coordinate's own error is scored, and they share the linear predictor's.
-        scored = LAST_STEP_ERROR**2 * unit * max(1, len(coordinates) / 100)
+        scored = _decrement(basis, LAST_STEP_ERROR) * max(1, len(coordinates) / 100)
         # Under a ridge, no move is on its way to infinity.
         largest_move = None if ridge else loss.largest_predictor
         objective = partial(_at, loss, ridge, root)
@@ -61,6 +60,21 @@ def quasi_newton(
         return None
     factor = top.root / np.sqrt(basis.variance)
     return WarmStart(top.coef, factor, layout_of(basis, coordinates), ridge)
+
+
+def wide_ridge(basis: Basis, coordinates: Ints, ridge: float, error: float) -> WarmStart:
+    """The same steps from a diagonal, which suffices as such a ridge is large."""
+    root = np.sqrt(basis.variance + np.append(0, np.full(len(coordinates), ridge)))
+    objective = partial(_at, Loss(basis, coordinates, float, keep=True), ridge, root)
+    start = objective(np.append(basis.family.null_intercept, np.zeros(len(coordinates))))
+    top = ascend(objective, start, tol=_decrement(basis, error), max_iter=2_000, memory=20)[0]
+    return WarmStart(top.coef, layout=layout_of(basis, coordinates), ridge=ridge)
+
+
+def _decrement(basis: Basis, error: float) -> float:
+    """The Newton decrement at this error of the linear predictors, in the family's scale."""
+    family = basis.family
+    return basis.variance * (max(error, 1e-14 * family.off_centre) * family.scale) ** 2
 
 
 def _afresh(basis: Basis, coordinates: Ints, ridge: float, tol: float) -> Point | None:
@@ -75,8 +89,7 @@ def _afresh(basis: Basis, coordinates: Ints, ridge: float, tol: float) -> Point 
         return None
     point = _at(loss, ridge, root, theta)
     for count in range(_ROUNDS):
-        error = _FIRST_ERROR * 0.03**count * loss.scale
-        point = steps(point, error**2 * basis.variance, _STEPS_A_ROUND)[0]
+        point = steps(point, _decrement(basis, _FIRST_ERROR * 0.03**count), _STEPS_A_ROUND)[0]
         if (root := factors.at(point.coef, only_steers=ridge > 0)) is None:
             return None
         point = Point(point.coef, point.value, point.gradient, root)
@@ -111,6 +124,7 @@ class _Factors:
         sampled = None if basis.family.n_cells else self._share
         # Each way has its dtype, its share of the rows, and the least eigenvalue that it resolves.
         self._ways = [(np.float32, sampled, 2e-5), (np.float64, None, 1e-10)]
+        del self._ways[: not basis.is_large]
 
     def at(self, theta: Floats, *, only_steers: bool = False) -> Floats | None:
         for dtype, share, least in self._ways.copy():

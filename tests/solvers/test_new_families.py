@@ -14,6 +14,8 @@ from skrisk._solvers.lsa import LeastSquaresApproximation
 from skrisk._solvers.path import Basis, Penalty, Problem, source_of
 from skrisk._solvers.pilot import fit_pilot
 from skrisk._solvers.rows.partitions import PartitionedSource, Partitions
+from skrisk.linear_model._penalized.criteria import Criterion
+from skrisk.linear_model._penalized.formulation import Formulation
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,21 @@ def test_the_approximation_refits_its_intercepts(case):
     for theta in solver.recalibrated(solver.path(solver.knots, 0).thetas):
         at = family.at(theta[0] + (X - basis.centre) * basis.scale @ theta[1:])
         assert abs(at.residuals.sum() / at.curvature.sum()) < 1e-7 * family.scale
+
+
+@pytest.mark.parametrize(
+    "case", ["Gaussian", "tiny units", "huge units", "far from zero", "Poisson"]
+)
+@pytest.mark.parametrize("name", ["auto", "bic"])
+def test_criteria_choose_the_true_terms_in_any_units(case, name):
+    X, family = simulated(case, 2000, 20)
+    basis = basis_of(X, family := family.reweighted(np.ones(2000)))
+    pilot = fit_pilot(basis, np.ones(20, bool), 2000, needs_mle=True, precise=True)
+    penalty = Penalty(np.ones(20), np.ones(20) / 100).divided_by(pilot.sizes, 1.0)
+    whole = Formulation(Problem(basis, penalty, 100), 2000)
+    path = whole.solver.path(whole.grid(50, None), 1e-3)
+    chosen = path.thetas[Criterion(name, whole).choose(path, 1e-3)[0]]
+    assert np.flatnonzero(chosen[1:]).tolist() == [0, 1, 2]
 
 
 def test_a_logistic_path_takes_an_offset():

@@ -54,7 +54,9 @@ def cholesky(matrix: Floats) -> Floats:
 
 
 def solve(root: Floats, right: Floats) -> Floats:
-    """Solve ``root @ root.T @ x = right``."""
+    """Solve ``root @ root.T @ x = right``. A ``root`` of one dimension is a diagonal."""
+    if root.ndim == 1:
+        return right / root**2
     return np.asarray(lapack.dpotrs(root, right, lower=True)[0])
 
 

@@ -19,6 +19,8 @@ from skrisk._typing import Bools, Floats, Ints, Matrix
 _DENSE_TRANSFORM = 0.05
 # Beyond this, squared gradients near the ends of float32.
 _FLOAT32_UNIT = 1e9
+# Below this many cells float32 saves nothing.
+_FLOAT32_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,10 @@ class Basis:
     def resolution(self) -> float:
         """The smallest gradient that float64 resolves."""
         return 3e-14 * self._magnitude
+
+    @property
+    def is_large(self) -> bool:
+        return bool(len(self.source) * self.starts[-1] > _FLOAT32_CELLS)
 
     @property
     def float32_error(self) -> float:

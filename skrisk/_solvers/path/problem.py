@@ -20,8 +20,6 @@ from skrisk._typing import Bools, Floats, Ints
 _FEWEST_WORKING = 64
 # From a solution at more than 1 / 0.6 times the penalty, Newton's first steps overshoot.
 _WIDEST_GAP = 0.6
-# Below this many cells float32 saves nothing.
-_FLOAT32_CELLS = 100_000
 # A model that float32 has not solved in this many steps is held up by rounding.
 _FLOAT32_STEPS = 25
 # So many times float32's error is added to a gradient that only has to show a group to stay out.
@@ -76,7 +74,6 @@ class Problem:
         # A ridge is measured in the family's scale, so that the outcome's units change nothing.
         self._weights[1] /= basis.family.scale
         self._may_round = True
-        self._is_large = len(basis.source) * basis.starts[-1] > _FLOAT32_CELLS
         self._whole_losses: dict[type, Loss] = {}
 
     @cached_property
@@ -177,7 +174,7 @@ class Problem:
         margin = _CHECK_MARGIN * self.basis.float32_error
         is_clear = margin < 0.1 * stretch.alphas[-1] * self.penalty.l1[outside].min()
         pays = len(stretch) > 1 or self.basis.source.is_by_column
-        if dtype is float and is_clear and pays and self._is_large:
+        if dtype is float and is_clear and pays and self.basis.is_large:
             rough = self._gradients(stretch.thetas, np.float32)
             if np.isfinite(rough).all():
                 norms = self.basis.norms(rough[:, 1:]) + margin
@@ -256,7 +253,7 @@ class Problem:
     def _precision(self, targets: Floats) -> tuple[type, Floats]:
         """The dtype for the next stretch, and the targets it can reach, less room for rounding."""
         count = int(np.argmin(np.append(2 * targets >= self._float32_error, False)))
-        if self._may_round and self._is_large and count:
+        if self._may_round and self.basis.is_large and count:
             return np.float32, np.maximum(targets - self._float32_error, targets / 2)[:count]
         return float, targets
 

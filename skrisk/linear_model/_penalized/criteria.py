@@ -4,9 +4,9 @@ import numpy as np
 
 from skrisk._solvers.path import Basis, Problem, Solutions
 from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.path.refits import refit_losses
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.linear_model._penalized.formulation import Formulation
-from skrisk.linear_model._penalized.refits import refit_losses
 
 # Sets of groups are refitted until this many in a row have done worse than the best.
 _PATIENCE = 5
@@ -35,7 +35,7 @@ def cannot_pay(basis: Basis, sample_size: float) -> Bools:
     if not (is_huge := basis.sizes > _LEAP).any():
         return is_huge
     chisq = sample_size * basis.norms(basis.covariances @ basis.transform) ** 2 / basis.variance
-    return np.asarray(is_huge & (chisq < 2 * basis.sizes))
+    return np.asarray(is_huge & (chisq < 2 * basis.sizes * basis.family.null_dispersion))
 
 
 class Criterion:
@@ -75,7 +75,7 @@ class Criterion:
         whole = self.whole
         groups, df = whole.group_df(path, negligible)
         price = 2 if self.name == "aic" else np.log(whole.sample_size)
-        values = 2 * whole.sample_size * path.losses
+        values = whole.deviances(path.losses)
         values += price * (df @ self.effects[groups] + whole.fixed_df)
         if self.name == "ebic":
             values += self._extension(df > 0, groups, -np.inf)
@@ -105,7 +105,7 @@ class Criterion:
         # What a refit would gain if the groups were unrelated.
         pulls = latest.alphas**2 * (kept @ whole.solver.penalty.l1[groups] ** 2)
         losses, sizes = latest.losses - pulls / (2 * whole.basis.variance), kept.sum(axis=1)
-        scores = 2 * whole.sample_size * losses + prices
+        scores = whole.deviances(losses) + prices
         self._best_seen = min(self._best_seen, *zip(scores, sizes, strict=True))
         return bool(sizes[-1] >= _RUN_OUT + 1.5 * self._best_seen[1])
 
@@ -133,7 +133,7 @@ class Criterion:
             last = path.thetas[-1:, np.append(0, used + 1)]
             true = Loss(whole.basis, used, float, keep=False).evaluate(last)[0]
             losses = losses - losses[-1] + true
-        return 2 * whole.sample_size * losses
+        return whole.deviances(losses)
 
     def _search(
         self,
@@ -153,6 +153,7 @@ class Criterion:
         sizes = supports @ whole.basis.sizes
         low_precision = isinstance(whole.solver, Problem) and whole.solver.low_precision
         tol = _LOW_DEVIANCE_TOL if low_precision else _DEVIANCE_TOL
+        tol *= (path.losses.min() if whole.basis.family.has_dispersion else 0.5) / whole.sample_size
         dtype = np.float32 if low_precision and whole.basis.suits_float32 else float
         while True:
             known = np.array([self._refitted.get(key, np.nan) for key in keys])
@@ -169,7 +170,6 @@ class Criterion:
             if not waiting.size:
                 return upper
             batch = waiting[::-1][:: -(-len(waiting) // _REFITS_AT_ONCE)]
-            scale = 2 * whole.sample_size
             starts = path.thetas[lasts[batch]]
-            losses = refit_losses(whole.basis, supports[batch], starts, tol / scale, dtype)
-            self._refitted.update(zip([keys[at] for at in batch], scale * losses, strict=True))
+            found = whole.deviances(refit_losses(whole.basis, supports[batch], starts, tol, dtype))
+            self._refitted.update(zip([keys[at] for at in batch], found, strict=True))

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._options import MODEL_PARAMETERS, documented
+from skrisk._solvers.families import LogisticFamily
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._solvers.pilot import Pilot, fit_pilot
 from skrisk._terms import Interactions, NumberTerm, SplineTerm
@@ -114,7 +115,7 @@ class GroupLasso(PenalizedModel):
                 low_precision=training.low_precision,
             )
             if self.adaptive:
-                penalty = penalty.divided_by(basis.norms(pilot.theta[1:]), 1.0)
+                penalty = penalty.divided_by(pilot.sizes, 1.0)
             if counts_by_pilot:
                 group_df = partial(_yuan_lin, basis, pilot)
         if self.dof == "breheny-huang":
@@ -196,7 +197,13 @@ def _yuan_lin(basis: Basis, pilot: Pilot, groups: Bools, norms: Floats, alphas: 
 def _breheny_huang(
     basis: Basis, penalty: Penalty, groups: Bools, norms: Floats, alphas: Floats
 ) -> Floats:
-    # grpreg bounds the curvature by 1/4 for logistic regression, and by 1 for Cox's.
-    slack = 4 if basis.family.has_intercept else 1
+    # grpreg takes the curvature as 1/4 in logistic regression and as 1 in Cox's.
+    slack = (
+        4
+        if isinstance(basis.family, LogisticFamily)
+        else 1
+        if basis.family.n_cells
+        else 1 / basis.variance
+    )
     unshrunk = norms + slack * np.outer(alphas, penalty.l1[groups])
     return np.asarray(basis.sizes[groups] * norms / np.where(norms > 0, unshrunk, 1))
