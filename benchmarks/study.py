@@ -15,7 +15,7 @@ from unittest import mock
 
 from skrisk import RiskFactorStudy
 from skrisk.datasets import make_biobank_frame
-from skrisk.study._log import Log
+from skrisk.study._steps import Log
 
 
 def peak_gigabytes() -> float:
@@ -24,19 +24,19 @@ def peak_gigabytes() -> float:
 
 @contextmanager
 def timing_steps(seconds: Counter[str]) -> Iterator[None]:
-    step = Log.step
+    step = Log.attempt
 
     @contextmanager
     def timed(log: Log, name: str) -> Iterator[None]:
         start, used = time.perf_counter(), time.process_time()
-        with step(log, name):
-            yield
+        with step(log, name) as notes:
+            yield notes
         seconds[name.partition(":")[0]] += (taken := time.perf_counter() - start)
         if taken > 1:
             used = time.process_time() - used
             print(f"{name:32}{taken:8.1f} s{used:8.1f} CPU s{peak_gigabytes():6.1f} GB", flush=True)
 
-    with mock.patch.object(Log, "step", timed):
+    with mock.patch.object(Log, "attempt", timed):
         yield
 
 

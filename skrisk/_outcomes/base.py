@@ -86,6 +86,9 @@ class Wording:
     groups: tuple[str, str] = ("Lower", "Higher")
     #: What a row that was left out lacks.
     unknown: str = "outcome"
+    #: For the methods: its model, and what stands for it in the imputation of other variables.
+    regression: str = "linear regression"
+    imputed_from: str = "the outcome"
     #: The rows that inform a fit, without strata and with them.
     informative: tuple[str, str] = ("rows", "rows")
 

@@ -40,6 +40,7 @@ class Binary(Outcome):
         case="case",
         had_event="were cases",
         groups=("Controls", "Cases"),
+        regression="logistic regression",
         informative=("rows", "rows in mixed sets"),
     )
 

@@ -54,6 +54,8 @@ class TimeToEvent(Outcome):
         remedy="Pass skrisk.follow_up(time, status) as y or, to a table, name the column of time=.",
         groups=("Others", "Cases"),
         unknown="outcome or follow-up",
+        regression="Cox regression (Cox 1972), with Efron's method for ties (Efron 1977)",
+        imputed_from="the event and the cumulative hazard (White and Royston 2009)",
         informative=("rows at risk", "rows at risk"),
     )
 

@@ -12,9 +12,9 @@ from skrisk._outcomes import TimeToEvent
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 from skrisk.preprocessing import FeatureScreen
-from skrisk.study._log import Log
 from skrisk.study._participants import Participants
 from skrisk.study._results import Description
+from skrisk.study._steps import Log
 
 _SIGNIFICANCE = 0.05
 
@@ -27,7 +27,7 @@ def describe(people: Participants, log: Log) -> Description:
     has_event = people.data[people.roles.outcome].cat.codes.to_numpy()[people.cohort.rows] > 0
     excluded = restatements(others, people.cohort.outcome.is_case, has_event)
     people = people.using(name for name in people.features if name not in excluded)
-    with log.step("baseline"):
+    with log.attempt("baseline"):
         baseline = _by_outcome(people, people.data[people.features])
     missing, screen = _missing(people, log), _screen(people, excluded, log)
     people = people.using(name for name in people.features if name not in excluded)
@@ -38,7 +38,7 @@ def describe(people: Participants, log: Log) -> Description:
         )
     log.note("flow", *_unit_notes(people))
     if 0 < people.is_complete.sum() < people.cohort.n_rows:
-        with log.step("left_out"):
+        with log.attempt("left_out"):
             left_out = _complete_against_incomplete(people)
     found = Description(
         people.features, _flow(people), missing, baseline, screen, left_out, excluded
@@ -48,7 +48,7 @@ def describe(people: Participants, log: Log) -> Description:
 
 def _screen(people: Participants, excluded: dict[str, str], log: Log) -> FeatureScreen | None:
     """Fit the screen, and add what it drops to ``excluded``."""
-    with log.step("screen"):
+    with log.attempt("screen"):
         screen = FeatureScreen().fit(people.X)
         for name, row in screen.dropped_.drop(people.exposures, errors="ignore").iterrows():
             excluded[name] = _screening_reason(row, people.roles.labels)
@@ -65,41 +65,34 @@ def _screening_reason(row: pd.Series, labels: dict[str, str]) -> str:
 def _in_words(people: Participants) -> pd.Categorical:
     """The outcome, since 1 may not be the user's own code."""
     codes = people.data[people.roles.outcome].cat.codes
-    names = ["Others", "Cases"] if people.is_followed else ["Controls", "Cases"]
-    return pd.Categorical.from_codes(np.where(codes < 0, -1, codes == 1), names)
+    return pd.Categorical.from_codes(np.where(codes < 0, -1, codes == 1), people.roles.words.groups)
 
 
 def _by_outcome(people: Participants, variables: pd.DataFrame) -> pd.DataFrame:
     """Table 1 of variables that have every supplied row."""
-    outcome, data = people.roles.outcome, variables.copy(deep=False)
+    # The table's note on the rows that it leaves out names this column.
+    outcome, data = f"the {people.roles.words.unknown}", variables.copy(deep=False)
     data[outcome] = _in_words(people)
     for name in filter(None, people.design.values()):
         data[name] = people.data[name]
-    table = epi.baseline_table(data, outcome, features=list(variables), **people.design)
-    # The outcome was also blanked in the rows that lack only a time.
-    lacking = "the outcome or its time" if people.is_followed else "the outcome"
-    table.attrs["notes"] = [
-        text.replace(f"which {outcome} is missing", f"which {lacking} is missing")
-        for text in table.attrs["notes"]
-    ]
-    return table
+    return epi.baseline_table(data, outcome, features=list(variables), **people.design)
 
 
 def _missing(people: Participants, log: Log) -> pd.DataFrame:
     is_case = people.cohort.outcome.is_case
     counts = [
-        (gaps.sum(), gaps.mean(), gaps[is_case].sum())
-        for gaps in (x.isna().to_numpy() for _, x in people.X.items())
+        (is_missing.sum(), is_missing.mean(), is_missing[is_case].sum())
+        for is_missing in (x.isna().to_numpy() for _, x in people.X.items())
     ]
     table = pd.DataFrame(
         counts, pd.Index(people.features, name="variable"), ["missing", "share", "cases"]
     )
     table["goes_with_outcome"] = False
-    if gapped := [column.name for column in people.columns() if column.missing.any()]:
-        with log.step("missing"):
-            tests = _by_outcome(people, people.data[gapped].isna())
+    if incomplete := [column.name for column in people.columns() if column.missing.any()]:
+        with log.attempt("missing"):
+            tests = _by_outcome(people, people.data[incomplete].isna())
             p = tests["p"].groupby(tests.attrs["variables"]).first()
-            table.loc[p.index, "goes_with_outcome"] = p < _SIGNIFICANCE / len(gapped)
+            table.loc[p.index, "goes_with_outcome"] = p < _SIGNIFICANCE / len(incomplete)
     return table
 
 

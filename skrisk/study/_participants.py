@@ -11,7 +11,6 @@ import pandas as pd
 from skrisk._cohort import Cohort, is_complete
 from skrisk._data import Column, Table
 from skrisk._imputation import fill_skipped, find_skipped
-from skrisk._outcomes import TimeToEvent
 from skrisk._terms import ModelTerms, SplineTerm
 from skrisk._typing import Bools, VectorLike
 from skrisk.exceptions import InputError
@@ -59,16 +58,12 @@ class Participants:
         return self.cohort.outcome.labels
 
     @property
-    def is_followed(self) -> bool:
-        return isinstance(self.cohort.outcome, TimeToEvent)
-
-    @property
     def outcome_options(self) -> dict[str, Any]:
         """The tables' keywords for the outcome."""
         roles = self.roles
         censored, event, *_ = self.data[roles.outcome].cat.categories
         follow_up = {"time": roles.time, "entry": roles.entry, "event": event, "censored": censored}
-        return {"outcome": roles.outcome} | (follow_up if self.is_followed else {})
+        return {"outcome": roles.outcome} | (follow_up if roles.time else {})
 
     @property
     def design(self) -> dict[str, Any]:
@@ -101,8 +96,7 @@ class Participants:
     @property
     def n_rarer(self) -> int:
         """The number of cases or, for a binary outcome, of controls if they are fewer."""
-        n_cases = self.cohort.n_cases
-        return n_cases if self.is_followed else min(n_cases, self.cohort.n_rows - n_cases)
+        return round(self.cohort.outcome.effective_size())
 
     @cached_property
     def factors(self) -> list[str]:
@@ -116,7 +110,7 @@ class Participants:
 
     @cached_property
     def knots(self) -> dict[str, list[float]]:
-        """Those of each number that may bend, by its observed values: a filled flag has many."""
+        """Those of each possible spline, by its observed values: an imputed flag has many."""
         asked, cohort = self.splines, Cohort.read(self.X, self.y, outcomes="any")
         wanted = "auto" if asked is None else {x: asked[x] for x in self.features if x in asked}
         terms = ModelTerms.learn(cohort, splines=wanted).main
@@ -150,16 +144,20 @@ class Participants:
         data[self.roles.outcome] = outcome
         return replace(self, data=data, cohort=self.cohort.take(rows), labels=self.labels[rows])
 
+    def has_many_values(self, name: str, most: int) -> bool:
+        values = self.data[name]
+        return bool(values.dtype != "category" and values.nunique() > most)
+
     def supports(self, per_term: int) -> bool:
         return self.n_rarer >= per_term * self.n_terms
 
     def require_cases(self, per_term: int, least: int = 1) -> None:
         """Refuse an unpenalised model that these rows cannot support."""
         if self.n_rarer < (needed := max(least, per_term * self.n_terms)):
-            n_cases, n_rows = self.cohort.n_cases, self.cohort.n_rows
-            controls = "" if self.is_followed else " and as many controls"
+            kinds = self.cohort.outcome.needed_rows()
+            have = " and ".join(f"{rows.sum():,} {name}" for name, rows in kinds.items())
             raise InputError(
-                f"A model of {self.n_terms:,} term(s) needs at least {needed:,} cases{controls}, "
-                f"and the {n_rows:,} usable rows have {n_cases:,} case(s) and "
-                f"{n_rows - n_cases:,} control(s)."
+                f"A model of {self.n_terms:,} term(s) needs at least {needed:,} "
+                f"{' and as many '.join(kinds)}, and the {self.cohort.n_rows:,} usable rows have "
+                f"{have}."
             )

@@ -52,9 +52,9 @@ class Models:
     imputer : FrameImputer
         It never sees the outcome, so it is fitted once, and ``X`` is what it gives.
     curves : list of str
-        The numbers that unpenalised models take as splines.
+        The continuous variables that unpenalised models take as splines.
     banned, straight : list of str
-        The candidates that the lasso may not select, and those that it may not bend.
+        The candidates that the lasso may not select, and those that it keeps linear.
     loop : dict
         The validation functions' keywords for seeds, jobs and progress.
     """
@@ -74,10 +74,10 @@ class Models:
         codes = {name: x for name, x in people.missing_codes.items() if name in people.features}
         imputer = FrameImputer(missing_codes=codes or None, weight_kind=people.weight_kind)
         imputer.fit(people.X, sample_weight=people.fitting["weights"])
-        filled, given = imputer.transform(people.X), people.X
-        # A number without gaps is shared with the study's table, in its own small type.
+        imputed, given = imputer.transform(people.X), people.X
+        # A complete numeric column is shared with the study's table, in its own small type.
         is_same = [x.dtype != "category" and not x.hasnans for _, x in given.items()]
-        X = {x: (given if same else filled)[x] for x, same in zip(given, is_same, strict=True)}
+        X = {x: (given if same else imputed)[x] for x, same in zip(given, is_same, strict=True)}
         return cls(people, imputer, pd.DataFrame(X, copy=False), **options)
 
     def on(self, people: Participants) -> "Models":
@@ -97,13 +97,13 @@ class Models:
 
     def plain(self, *, curved: bool = True) -> Any:
         """The unpenalised model of every candidate."""
-        model = linear_model.Cox if self.people.is_followed else linear_model.Logistic
+        model = getattr(linear_model, self.people.roles.words.model)
         splines = self._knots(self.curves) if curved else None
         return model(splines=splines, weight_kind=self.people.weight_kind)
 
     def lasso(self) -> Any:
         people = self.people
-        family = "Cox" if people.is_followed else "Logistic"
+        family = people.roles.words.model
         banned = {name: np.inf for name in self.banned if name in people.features}
         options = {"penalty_factor": banned or None, "weight_kind": people.weight_kind}
         splines = {x: at for x, at in people.knots.items() if x not in self.straight} or None
@@ -127,7 +127,7 @@ class Models:
     def for_raw_rows(self, model: Any) -> Any:
         steps = [("columns", NamedColumns(self.people.features)), ("impute", self.imputer)]
         steps += [("set_aside", WithoutFlagged())] if self.drop_flagged else []
-        pipeline = FollowUpPipeline if self.people.is_followed else Pipeline
+        pipeline = FollowUpPipeline if hasattr(model, "predict_risk") else Pipeline
         return pipeline([*steps, ("model", model)])
 
     def validate(self, function: Any, model: Any, **options: Any) -> Any:

@@ -12,7 +12,7 @@ from skrisk._checks import Candidates, Question, identifiers, leaks
 from skrisk._cohort import Cohort
 from skrisk._data import Factor, Table, native_column, read_numbers, row_labels
 from skrisk._data.assembly import as_categorical
-from skrisk._inference.performance import read_horizon
+from skrisk._options import FollowUpOptions, only
 from skrisk._outcomes import TimeToEvent
 from skrisk._sampling import read_clusters
 from skrisk._terms import ModelTerms
@@ -23,16 +23,17 @@ from skrisk.study._results import Roles
 
 MAX_PEOPLE = 5_000_000
 _ROLES = ("outcome", "time", "entry", "by", "weights", "counts", "cluster", "survey_strata")
-_READING = ("event", "censored", "per", "missing_codes", "categorical_features", "reference")
 
 
 def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participants:
     table = Table(data, "data")
     names = {
-        role: None if options[role] is None else table.names[table.position(options[role], role)]
+        role: None
+        if options.get(role) is None
+        else table.names[table.position(options[role], role)]
         for role in (*_ROLES, "exposure")
     }
-    features = _candidates(table, names, options["features"])
+    features = _candidates(table, names, options.get("features"))
 
     def no_risk_factors(candidates: Candidates) -> Iterator[Question]:
         candidates = replace(candidates, named={*candidates.named, *filter(None, names.values())})
@@ -41,14 +42,17 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
     cohort = Cohort.from_roles(
         data,
         checks=[no_risk_factors],
-        features=None if options["features"] is None else features,
+        features=None if options.get("features") is None else features,
         groups={"by": names["by"]},
-        **{name: options[name] for name in (*_ROLES, *_READING) if name != "by"},
+        **{name: options[name] for name in ("outcome", "time", "per")},
+        **only(FollowUpOptions, options),
     )
     cohort.require_cases()
     outcome = cohort.outcome
     roles = Roles(
         event=outcome.event_label,
+        measure=outcome.measure,
+        words=outcome.words,
         per=dict(cohort.per),
         horizon=_horizon(cohort, options),
         competing=outcome.causes[1:] if isinstance(outcome, TimeToEvent) else (),
@@ -91,10 +95,10 @@ def _horizon(cohort: Cohort, options: Mapping[str, Any]) -> float | None:
         if options["horizon"] is not None:
             raise InputError("horizon is a time of follow-up, so it needs time= too.")
         return None
-    if options["drop_flagged"]:
+    if options.get("drop_flagged"):
         raise InputError("drop_flagged needs a robust logistic fit, so it cannot go with time=.")
     if options["horizon"] is not None:
-        return read_horizon(options["horizon"], outcome)
+        return outcome.read_horizon(options["horizon"])
     # Where events come late, risks at the median would rest on next to none.
     middle = max(np.median(outcome.time), np.quantile(outcome.time[outcome.is_case], 0.25))
     if outcome.entry is not None or not middle:

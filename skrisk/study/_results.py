@@ -1,42 +1,16 @@
-"""What the study found, step by step. The report reads these, and never the study or its table.
+"""What any study found. The report reads these, and never the study or its table."""
 
-A field ``x`` of a step is the study's attribute ``x_``. It stays None or empty if the data could
-not support it.
-"""
-
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Protocol
 
 import pandas as pd
 
-from skrisk.epi import CumulativeIncidence, DoseResponse, KaplanMeier, StratifiedAnalysis
-from skrisk.inspection import Importance
-from skrisk.linear_model import Logistic, RobustLogistic
+from skrisk._outcomes import EffectMeasure, Wording
+from skrisk.epi import disclosable
 from skrisk.metrics import Calibration
 from skrisk.preprocessing import FeatureScreen
-from skrisk.sampling import RepresentativeUnderSampler
-from skrisk.validation import (
-    BoostingConfirmation,
-    BootstrapValidation,
-    FactorRanking,
-    ModelComparison,
-    Stability,
-)
-
-#: With fewer cases per term than this, a model of every candidate is not ranked.
-CASES_PER_TERM = 5
-_FINDINGS = {
-    **dict.fromkeys(["lower", "upper", "p"], float),
-    "per": float,
-    "adjusted": "boolean",
-    "selected": "boolean",
-    "shape": object,
-    "stability": float,
-    "confirmed": "boolean",
-    **dict.fromkeys(["importance", "importance_lower", "importance_upper", "rank"], float),
-    "undersample_importance": float,
-}
+from skrisk.study._steps import Log
+from skrisk.validation import BootstrapValidation, ModelComparison
 
 
 @dataclass(frozen=True)
@@ -45,6 +19,8 @@ class Roles:
 
     outcome: str
     event: str
+    measure: EffectMeasure
+    words: Wording
     exposure: str | None
     by: str | None
     time: str | None
@@ -57,10 +33,6 @@ class Roles:
     horizon: float | None = None
     competing: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def measure(self) -> str:
-        return "odds_ratio" if self.time is None else "hazard_ratio"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,77 +56,6 @@ class Description:
 
 
 @dataclass(frozen=True, eq=False)
-class Associations:
-    odds_ratios: pd.DataFrame | None = None
-    hazard_ratios: pd.DataFrame | None = None
-    stratified: dict[str, StratifiedAnalysis] = field(default_factory=dict)
-    kaplan_meier: dict[str, KaplanMeier] = field(default_factory=dict)
-    cumulative_incidence: dict[str, CumulativeIncidence] = field(default_factory=dict)
-    rates: dict[str, pd.DataFrame] = field(default_factory=dict)
-    exposure_table: pd.DataFrame | None = None
-    dose_response: DoseResponse | None = None
-    standardized_risks: pd.DataFrame | None = None
-
-    @property
-    def ratios(self) -> pd.DataFrame | None:
-        """The table of odds ratios or, with follow-up, of hazard ratios."""
-        return _either(self.odds_ratios, self.hazard_ratios)
-
-
-@dataclass(frozen=True, eq=False)
-class Checks:
-    robust: RobustLogistic | None = None
-    set_aside: pd.DataFrame | None = None
-    logistic: Logistic | None = None
-    vif: pd.DataFrame | None = None
-    linearity: pd.DataFrame | None = None
-    summaries: dict[str, pd.DataFrame] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
-class Selection:
-    pipeline: Any = None
-    selector: Any = None
-    selected_features: list[str] | None = None
-    equation: pd.DataFrame | None = None
-    shapes: dict[str, str] = field(default_factory=dict)
-    curves: dict[str, DoseResponse] = field(default_factory=dict)
-    stand_ins: list[str] = field(default_factory=list)
-    stability: Stability | None = None
-    boosting: BoostingConfirmation | None = None
-    ranking: FactorRanking | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Undersample:
-    undersampled: Any = None
-    sampler: RepresentativeUnderSampler | None = None
-    balance: pd.DataFrame | None = None
-    importance: Importance | None = None
-    partial_dependence: Importance | None = None
-    undersampled_odds_ratios: pd.DataFrame | None = None
-    undersampled_hazard_ratios: pd.DataFrame | None = None
-    classification: pd.DataFrame | None = None
-
-    @property
-    def ratios(self) -> pd.DataFrame | None:
-        return _either(self.undersampled_odds_ratios, self.undersampled_hazard_ratios)
-
-
-@dataclass(frozen=True, eq=False)
-class Subgroups:
-    subgroups: pd.DataFrame | None = None
-    subgroup_models: dict[str, Any] = field(default_factory=dict)
-    subgroup_importance: dict[str, Importance] = field(default_factory=dict)
-    subgroup_odds_ratios: pd.DataFrame | None = None
-    subgroup_hazard_ratios: pd.DataFrame | None = None
-
-    @property
-    def ratios(self) -> pd.DataFrame | None:
-        return _either(self.subgroup_odds_ratios, self.subgroup_hazard_ratios)
-
-
-@dataclass(frozen=True, eq=False)
 class Validation:
     validation: dict[str, BootstrapValidation]
     comparison: ModelComparison | None = None
@@ -164,75 +65,43 @@ class Validation:
 
 @dataclass(frozen=True, eq=False)
 class StudyResults:
-    """``settings`` are the study's options; ``notes`` and ``skipped`` are by step."""
+    """Each field is the result of a step. ``settings`` are the study's options, with its seed."""
 
     roles: Roles
     settings: dict[str, Any]
-    notes: dict[str, list[str]]
-    skipped: dict[str, str]
+    log: Log
     description: Description
-    associations: Associations
-    checks: Checks
-    selection: Selection
-    undersample: Undersample
-    subgroups: Subgroups
-    validation: Validation
+
+    @property
+    def main_table(self) -> pd.DataFrame | None:
+        """The table of estimates whose terms and units the rest of the report uses."""
+        return None
 
     def attributes(self) -> dict[str, Any]:
-        """The results under the names that the study gives them."""
-        steps = self.description, self.associations, self.checks, self.selection
-        named = {"findings": self.findings, "notes": self.notes, "skipped": self.skipped}
-        for step in *steps, self.undersample, self.subgroups, self.validation:
-            named |= vars(step)
+        """The study's attributes: its own fields or, where one is a dataclass, the fields of that.
+
+        Each stays None or empty if the data could not support it. One whose name ends in "ratios"
+        takes the name of its measure.
+        """
+        named: dict[str, Any] = {}
+        for name in [x.name for x in fields(self) if x.name not in ("roles", "settings", "log")]:
+            named |= vars(part) if is_dataclass(part := getattr(self, name)) else {name: part}
+        for name in [x for x in named if x.endswith("ratios")]:
+            table, stem = named.pop(name), name.removesuffix("ratios")
+            named |= dict.fromkeys([f"{stem}odds_ratios", f"{stem}hazard_ratios"])
+            named[f"{stem}{self.roles.measure.name}s"] = table
+        named |= {"notes": self.log.notes, "skipped": self.log.skipped}
+        named |= {"seed": self.settings["random_state"], "horizon": self.roles.horizon}
         return {f"{name}_": value for name, value in named.items()}
 
-    @cached_property
-    def findings(self) -> pd.DataFrame:
-        """A row per candidate: by rank, then the selected first, then by importance."""
-        selection, measure = self.selection, self.roles.measure
-        table = pd.DataFrame(index=pd.Index(self.description.features, name="variable"))
-        if self.associations.ratios is not None:
-            table = table.join(_by_variable(self.associations.ratios, measure))
-        if selection.selected_features is not None:
-            table["selected"] = table.index.isin(selection.selected_features)
-            table["shape"] = pd.Series(selection.shapes, dtype=object)
-        if selection.stability is not None:
-            table["stability"] = selection.stability.summary()["frequency"]
-        if selection.boosting is not None:
-            table["confirmed"] = selection.boosting.summary()["confirmed"]
-        if selection.ranking is not None:
-            ranking = selection.ranking.summary()
-            table = table.join(ranking[["importance", "rank"]])
-            table = table.join(ranking[["lower", "upper"]].add_prefix("importance_"))
-        if self.undersample.importance is not None:
-            table["undersample_importance"] = self.undersample.importance.importances
-        kinds = {"term": object, measure: float, **_FINDINGS}
-        table = table.reindex(columns=list(kinds)).astype(kinds)
-        order = ["rank", "selected", "importance", "stability"]
-        return table.sort_values(order, ascending=[True, False, False, False])
+
+class HasValidation(Protocol):
+    @property
+    def validation(self) -> Validation: ...
 
 
-def _either(odds: pd.DataFrame | None, hazards: pd.DataFrame | None) -> pd.DataFrame | None:
-    return odds if hazards is None else hazards
-
-
-def _is_adjusted(ratios: pd.DataFrame) -> bool:
-    return "lower" in ratios
-
-
-def main_estimates(ratios: pd.DataFrame) -> pd.DataFrame:
-    """The adjusted columns or, in a table without any, the crude ones under the same names."""
-    if _is_adjusted(ratios):
-        return ratios.drop(columns=ratios.filter(like="crude_").columns)
-    return ratios.rename(columns=lambda name: name.removeprefix("crude_"))
-
-
-def _by_variable(ratios: pd.DataFrame, measure: str) -> pd.DataFrame:
-    """Of a factor, the level that differs most surely from the reference, and is not tiny."""
-    terms = main_estimates(ratios).query("not reference").reset_index()
-    terms["variable"] = terms["term"].map(ratios.attrs["variables"])
-    best = terms.sort_values(["sparse", "p"], kind="stable").drop_duplicates("variable")
-    best = best.set_index("variable")
-    return best[["term", measure, "lower", "upper", "per"]].assign(
-        p=best["variable_p"], adjusted=_is_adjusted(ratios)
-    )
+def without_small_groups(value: Any) -> Any:
+    """A table, or a dict of tables, as it may be shared. Anything else is returned as it is."""
+    if isinstance(value, dict):
+        return {key: without_small_groups(x) for key, x in value.items()}
+    return disclosable(value) if isinstance(value, pd.DataFrame) else value

@@ -1,113 +1,95 @@
-"""The steps of the study, in order. Each returns a frozen result, and logs what it left out."""
+"""A study's steps: pure functions that give their results, and their notes as data."""
 
-from dataclasses import replace
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from inspect import signature
 from typing import Any
 
-import pandas as pd
-from sklearn import clone
+from joblib import Parallel, delayed
+from numpy.linalg import LinAlgError
+from tqdm import tqdm
 
-from skrisk import validation
-from skrisk._data import Table
-from skrisk._pipelines import fit_with
 from skrisk._solvers.threads import serial_blas
-from skrisk.linear_model import RobustLogistic
-from skrisk.study._associations import associate, estimate_ratios
-from skrisk.study._describe import describe
-from skrisk.study._log import Log
-from skrisk.study._participants import Participants
-from skrisk.study._pipelines import Models
-from skrisk.study._results import Checks, StudyResults, Validation
-from skrisk.study._selection import check, select
-from skrisk.study._tables import Tables, bending
-from skrisk.study._undersample import compare_subgroups, undersample
+from skrisk._text import Notes
+from skrisk.exceptions import InputError
 
 
-def run(people: Participants, settings: dict[str, Any]) -> StudyResults:
-    # The whole table has been checked, and no part of it is to be judged again.
-    with Table(people.data).settling(), serial_blas():
-        return _run(people, settings, Log(bool(settings["verbose"])))
+@dataclass(frozen=True)
+class Log:
+    """By analysis, such as "rates" or "rates: sex", its notes and the reason why it did not run."""
+
+    verbose: bool = False
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def note(self, name: str, *texts: str) -> None:
+        if texts:
+            self.notes[name] = list(dict.fromkeys([*self.notes.get(name, []), *texts]))
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[Notes]:
+        """Yield an analysis's notes. If the data cannot support it, the step goes on without it."""
+        notes = Notes()
+        if self.verbose and ":" not in name:
+            tqdm.write(f"{name.replace('_', ' ').capitalize()}...", sys.stderr)
+        try:
+            with notes.catching():
+                yield notes
+        except (InputError, LinAlgError) as error:
+            self.skipped[name] = str(error)
+        finally:
+            self.note(name, *notes)
 
 
-def _run(people: Participants, settings: dict[str, Any], log: Log) -> StudyResults:
-    description = describe(people, log)
-    people = people.using(description.features)
-    if settings["missing"] == "drop":
-        people = people.where(people.is_complete)
-        people.cohort.require_cases()
-    tables = Tables.of(people, log)
-    if (imputed := tables.imputed) is not None:
-        description = replace(description, n_imputations=len(imputed), chains=imputed.chains)
-    ratios = estimate_ratios(tables, log)
-    models = Models.of(
-        people,
-        curves=bending(ratios),
-        drop_flagged=False,
-        n_resamples=settings["n_resamples"],
-        loop={name: settings[name] for name in ("n_jobs", "random_state", "verbose")},
-    )
-    checks = check_the_full_model(models, settings["drop_flagged"], log)
-    models = replace(models, drop_flagged=checks.set_aside is not None)
-    selection, models = select(models, tables, log)
-    bends = [name for name, shape in selection.shapes.items() if shape == "curve"]
-    models = replace(models, curves=[*models.curves, *bends])
-    selection, selected = check(selection, models, tables, log), selection.selected_features or []
-    associations = associate(tables, ratios, selected, log)
-    chosen = list(dict.fromkeys([*selected, *people.exposures]))
-    sample = undersample(models, chosen, log)
-    subgroups = compare_subgroups(models, tables, chosen, sample, log)
-    steps = description, associations, checks, selection, sample, subgroups, validate(models, log)
-    return StudyResults(people.roles, settings, log.notes, log.skipped, *steps)
+@dataclass(frozen=True)
+class Step:
+    """A function whose parameters name the earlier results that it needs, and ``log``.
+
+    Attributes
+    ----------
+    gives : str
+        The name of its result or, with spaces between, those of the tuple that it returns.
+    resamples : bool
+        Whether it spreads its own work through joblib, and so runs alone in the caller's process.
+    """
+
+    gives: str
+    function: Callable[..., Any]
+    resamples: bool = False
+
+    @property
+    def needs(self) -> list[str]:
+        return [name for name in signature(self.function).parameters if name != "log"]
+
+    def __call__(self, inputs: Mapping[str, Any], verbose: bool) -> tuple[dict[str, Any], Log]:
+        log, names = Log(verbose), self.gives.split()
+        with serial_blas():
+            result = self.function(**inputs, log=log)
+        return dict(zip(names, result if len(names) > 1 else [result], strict=True)), log
 
 
-def check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Checks:
-    """Diagnostics are about rows as they were observed, so they use the complete ones."""
-    people, found = models.people, Checks()
-    if people.is_followed:
-        return found
-    complete, X = people.where(people.is_complete), models.X[people.is_complete]
-    robust = RobustLogistic(weight_kind=people.weight_kind)
-    with log.step("robust"):
-        complete.require_cases(1)
-        found = Checks(fit_with(clone(robust), X, complete.y, **complete.fitting))
-    if drop_flagged:
-        with log.step("set_aside"):
-            people.require_cases(1)
-            counts = fit_with(robust, models.X, people.y, **people.fitting).flag_counts_
-            found = replace(found, set_aside=counts)
-    with log.step("diagnostics"):
-        complete.require_cases(1)
-        model = fit_with(models.plain(curved=False), X, complete.y, **complete.fitting)
-        fits = {"maximum likelihood": model, "robust": found.robust}
-        summaries: dict[str, pd.DataFrame] = {k: x.summary() for k, x in fits.items() if x}
-        return replace(
-            found,
-            logistic=model,
-            vif=model.vif(),
-            linearity=model.linearity_test(),
-            summaries=summaries,
-        )
-    return found
+def run(steps: Sequence[Step], known: Mapping[str, Any], *, verbose: bool) -> dict[str, Any]:
+    """Add each step's results to what is ``known``, and the steps' notes as ``log``."""
+    found, whole = dict(known), Log()
+    for stage in _stages(steps):
+        calls = [delayed(step)({x: found[x] for x in step.needs}, verbose) for step in stage]
+        done = Parallel()(calls) if len(calls) > 1 else [x(*given) for x, given, _ in calls]
+        for results, log in done:
+            found |= results
+            whole.skipped.update(log.skipped)
+            for name, texts in log.notes.items():
+                whole.note(name, *texts)
+    return found | {"log": whole}
 
 
-def validate(models: Models, log: Log) -> Validation:
-    horizon, validated = models.horizon, {}
-    both = {"reduced": models.training(models.lasso())}
-    with log.step("validation: full model"):
-        models.people.require_cases(1)
-        both = {"full": models.training(models.plain())} | both
-    for name, model in both.items():
-        with log.step(f"validation: {name} model"):
-            validated[name] = models.validate(
-                validation.bootstrap_validate,
-                model,
-                n_resamples=models.n_resamples,
-                horizon=horizon,
-            )
-    found = Validation(validated)
-    with log.step("comparison"):
-        compared = models.validate(validation.compare_models, both, horizon=horizon)
-        found = Validation(validated, compared)
-        if horizon is not None or not models.people.is_followed:
-            held_out = compared.calibration("reduced"), compared.net_benefit("reduced")
-            found = Validation(validated, compared, *held_out)
-    return found
+def _stages(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """The runs of neighbouring steps that need nothing of each other."""
+    stage: list[Step] = []
+    for step in steps:
+        if any(x.resamples or step.resamples or {*x.gives.split()} & {*step.needs} for x in stage):
+            yield stage
+            stage = []
+        stage.append(step)
+    yield stage

@@ -1,14 +1,15 @@
 """The tables of ``skrisk.epi`` on the study's rows, all from the same imputations."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from skrisk import epi
-from skrisk.study._log import Log
 from skrisk.study._participants import Participants
+from skrisk.study._results import Description
+from skrisk.study._steps import Log
 
 _Result = TypeVar("_Result")
 
@@ -24,7 +25,7 @@ class Tables:
     def of(cls, people: Participants, log: Log) -> "Tables":
         if people.is_complete.all():
             return cls(people, None)
-        with log.step("imputation"):
+        with log.attempt("imputation"):
             # Tables read small integers as float32; so converted, all frames can share them.
             kinds = people.data.dtypes[people.features]
             small = {
@@ -66,7 +67,7 @@ class Tables:
 
     def ratios(self, features: Sequence[str], **options: Any) -> pd.DataFrame:
         """Odds ratios or, with follow-up, hazard ratios."""
-        table: Any = epi.hazard_ratio_table if self.people.is_followed else epi.odds_ratio_table
+        table: Any = getattr(epi, f"{self.people.roles.measure.name}_table")
         per = {name: unit for name, unit in self.people.units.items() if name in features}
         return self.call(table, features, features=features, per=per, **options)
 
@@ -83,6 +84,14 @@ class _Analysed(Sequence[pd.DataFrame]):
         return self.people.analysed(self.imputed[index])
 
 
-def bending(ratios: pd.DataFrame | None) -> list[str]:
-    """The numbers that a table of ratios takes as curves."""
-    return [] if ratios is None else list(ratios.attrs.get("curves", ()))
+def impute(
+    people: Participants, description: Description, settings: Mapping[str, Any], log: Log
+) -> tuple[Participants, Tables, Description]:
+    """Keep the variables that remain, and impute their missing values or drop those rows."""
+    people = people.using(description.features)
+    if settings["missing"] == "drop":
+        people = people.where(people.is_complete)
+        people.cohort.require_cases()
+    if (imputed := (tables := Tables.of(people, log)).imputed) is not None:
+        description = replace(description, n_imputations=len(imputed), chains=imputed.chains)
+    return people, tables, description

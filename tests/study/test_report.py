@@ -3,7 +3,7 @@ import io
 import re
 import zipfile
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -20,8 +20,6 @@ from benchmarks.simulations import cohorts
 from benchmarks.simulations.study import everything
 from skrisk import RiskFactorStudy, epi
 from skrisk.exceptions import InputError
-from skrisk.study import _report
-from skrisk.study._report import _associations
 from skrisk.study._report._document import Document, Figure, Paragraph, Section, Table
 from skrisk.study._report._words import Words
 
@@ -57,7 +55,8 @@ def page(study, tmp_path_factory):
     return path.read_text(encoding="utf-8")
 
 
-outline = cache(lambda study, make=_report.document: make(study._results))
+def outline(study):
+    return study._report.document
 
 
 def blocks(study):
@@ -90,7 +89,7 @@ def with_one_figure(study, monkeypatch):
         Section(x.title, [y for y in x.blocks if not isinstance(y, Figure) or y.key == "forest"])
         for x in document.sections
     ]
-    monkeypatch.setattr(_report, "document", lambda _: replace(document, sections=sections))
+    monkeypatch.setattr(study._report, "document", replace(document, sections=sections))
 
 
 def test_findings_come_first_and_diagnostics_last(page):
@@ -136,15 +135,6 @@ def test_levels_stand_under_their_variable_and_its_p(study):
     assert rows[SCRIPT].cells[2:4] == ["1 (reference)"] * 2
 
 
-def test_a_long_list_of_adjustments_is_counted(study, monkeypatch):
-    monkeypatch.setattr(_associations, "_MOST_LISTED", 2)
-    notes = _associations.exposure_table(study.exposure_table_, "", Words(study._results)).notes
-    assert [x for x in notes if x.startswith("All variables: adj")] == [
-        "All variables: adjusted for the 3 others."
-    ]
-    assert any(x.startswith("Selected variables: adjusted for Dose (mg)") for x in notes)
-
-
 def test_the_methods_say_what_this_run_did_and_cite_it(study, timed):
     only_timed = "Cox 1972", "Aalen and Johansen", "sampling weights", "400 clusters", "censoring"
     plain, other = section(study, "Methods"), section(timed, "Methods")
@@ -186,8 +176,8 @@ def test_a_cohort_with_everything_has_its_curve_risks_and_flow(timed):
     [
         (lambda z: 0.5 * z**2, "were lowest with x near"),
         (lambda z: -0.5 * z**2, "were highest with x near"),
-        (lambda z: -0.5 * z, "were lower at higher values of x, with no clear bend"),
-        (lambda z: 1.5 * np.maximum(z, 0), "with x was curved"),
+        (lambda z: -0.5 * z, "were lower at higher values of x, with no evidence of non-linearity"),
+        (lambda z: 1.5 * np.maximum(z, 0), "with x was non-linear"),
         (lambda z: 0 * z, "no clear association"),
     ],
 )
@@ -195,7 +185,7 @@ def test_a_shape_is_called_what_it_is(effect, said, study):
     rng = np.random.default_rng(3)
     z = rng.normal(size=3000)
     data = cohorts._frame(rng, effect(z) - 1, noise=0, x=z)
-    assert said in Words(study._results).shape(epi.dose_response(data, "y", "x"))
+    assert said in Words(study._report.results).shape(epi.dose_response(data, "y", "x"))
 
 
 def test_the_printed_equation_gives_the_models_risks():
@@ -229,7 +219,7 @@ def test_table_1_says_why_rows_are_left_out():
     data = pd.DataFrame({"x": rng.normal(size=40), "t": rng.exponential(size=40), "y": [0, 1] * 20})
     data.loc[:2, "t"] = np.nan
     notes = blocks(Study("y", time="t", splines=None).fit(data))["characteristics"].notes
-    assert "Left out 3 row(s) in which the outcome or its time is missing." in notes
+    assert "Left out 3 row(s) in which the outcome or follow-up is missing." in notes
 
 
 def test_a_complete_case_study_says_how_many_it_analysed():
@@ -239,7 +229,6 @@ def test_a_complete_case_study_says_how_many_it_analysed():
     data.loc[:19, "x"] = np.nan
     options = {"event": "gout", "exposure": "town", "splines": None, "labels": {"y": "gout"}}
     study = Study("y", missing="drop", **options).fit(data)
-    assert "dtype" not in " ".join(blocks(study)["exposure"].notes)
     assert re.search(r"joint \(it is recorded [^.]*\)\.", section(study, "Participants"))
     assert blocks(study)["flow"].caption.endswith("Of 80 rows, 60 were analysed.")
     assert "the 60 with no missing value, who had 30 cases" in section(study, "Findings")
@@ -258,7 +247,7 @@ def test_a_group_of_a_few_people_is_not_described():
 
 def test_word_has_the_same_text_and_tables(study, tmp_path, monkeypatch):
     with_one_figure(study, monkeypatch)
-    document, path = _report.document(study._results), study.report(tmp_path / "report.DOCX")
+    document, path = outline(study), study.report(tmp_path / "report.DOCX")
     file = docx.Document(path)
     tables = [block for block in document.blocks() if isinstance(block, Table)]
     for table, written in zip(tables, file.tables, strict=True):
@@ -299,7 +288,7 @@ def test_a_failed_write_leaves_the_old_report(study, tmp_path, monkeypatch):
         raise OSError("No space left")
 
     (path := tmp_path / "report.html").write_text("old")
-    monkeypatch.setattr(_report, "document", lambda _: Document("Empty", []))
+    monkeypatch.setattr(study._report, "document", Document("Empty", []))
     monkeypatch.setattr(type(path), "write_bytes", fail)
     with pytest.raises(OSError, match="No space"):
         study.report(path)

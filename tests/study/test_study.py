@@ -93,7 +93,7 @@ def test_predicts_raw_rows_by_the_printed_equation(study, cohort, as_frame):
     )
     expected = expit(log_odds + coef[f"{MATH}[yes]"] * (cohort[MATH] == "yes"))
     rows = as_frame(cohort.iloc[:, ::-1].assign(visit=pd.Timestamp("2020")))
-    for model in study.pipeline_, pickle.loads(pickle.dumps(study)):
+    for model in study, pickle.loads(pickle.dumps(study.pipeline_)):
         np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expected)
     with pytest.raises(InputError, match="'noise', which is not a column"):
         study.predict_proba(cohort.drop(columns="noise"))

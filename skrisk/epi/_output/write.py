@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._text import listing, replacing, text_width, writable_file
+from skrisk.epi._output.disclosure import disclosable
 from skrisk.exceptions import InputError
 
 # Excel's limits.
@@ -34,7 +35,8 @@ def write_tables(
     """Write tables for a spreadsheet, with every name, level and label kept as text.
 
     pandas' ``to_excel`` and ``to_csv`` would let a level such as ``=SUM(A1)`` run as a formula.
-    A file that is already there is replaced only once the new one is complete.
+    A file that is already there is replaced only once the new one is complete. What would
+    describe fewer than five people by more than their count is left blank.
 
     Parameters
     ----------
@@ -74,6 +76,7 @@ def write_tables(
         raise InputError(
             f"A CSV file holds one table, but there are {listing(sheets)}. Name an .xlsx file."
         )
+    sheets = {name: disclosable(table) for name, table in sheets.items()}
     with replacing(target) as draft:
         (_write_csv if suffix == ".csv" else _write_workbook)(draft, sheets)
     return target

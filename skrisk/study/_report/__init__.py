@@ -1,46 +1,78 @@
 """The report, written from the study's results alone.
 
-``_outline`` makes one document of them, which ``_html``, ``_word`` and ``_export`` write out. Those
-three are imported late, so that importing skrisk loads neither matplotlib, jinja2 nor docx.
+An ``Outline`` makes one document of them, which ``_html``, ``_word`` and ``_export`` write out.
+Those are imported late, so that importing skrisk loads neither matplotlib, jinja2 nor docx.
 """
 
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from skrisk._text import replacing, require_writable, writable_file
 from skrisk.exceptions import InputError
-from skrisk.study._report._outline import document
+from skrisk.study._report._document import Block, Document, Figure, Section, Table
+from skrisk.study._report._outline import Outline
 from skrisk.study._report._terminal import as_text
-from skrisk.study._results import StudyResults
+from skrisk.study._results import StudyResults, without_small_groups
 
-__all__ = ["as_html", "as_text", "export", "export_folder", "report_file", "write"]
-
-
-def as_html(results: StudyResults, *, has_contents: bool = True) -> str:
-    from skrisk.study._report._html import page
-
-    return page(document(results), has_contents=has_contents)
+__all__ = ["Outline", "Report", "export_folder", "report_file"]
 
 
-def write(results: StudyResults, path: str | PathLike[str]) -> Path:
-    target = report_file(path)
-    if target.suffix.lower() == ".docx":
-        from skrisk.study._report._word import word_file
+class Report:
+    """Pickled, it holds only what a reader sees: the text, the tables and the figures' files."""
 
-        content = word_file(document(results))
-    else:
-        content = as_html(results).encode()
-    with replacing(target) as draft:
-        draft.write_bytes(content)
-    return target
+    def __init__(self, outline: Outline, results: StudyResults) -> None:
+        self.outline, self.results = outline, results
+
+    @cached_property
+    def document(self) -> Document:
+        return self.outline.document(self.results)
+
+    @cached_property
+    def text(self) -> str:
+        return as_text(self.outline.summary(self.results))
+
+    def html(self, *, has_contents: bool = True) -> str:
+        from skrisk.study._report._html import page
+
+        return page(self.document, has_contents=has_contents)
+
+    def write(self, path: str | PathLike[str]) -> Path:
+        target = report_file(path)
+        if target.suffix.lower() == ".docx":
+            from skrisk.study._report._word import word_file
+
+            content = word_file(self.document)
+        else:
+            content = self.html().encode()
+        with replacing(target) as draft:
+            draft.write_bytes(content)
+        return target
+
+    def export(self, folder: str | PathLike[str]) -> list[Path]:
+        from skrisk.study._report._export import export_to
+
+        target = export_folder(folder)
+        target.mkdir(parents=True, exist_ok=True)
+        return export_to(self.document, target)
+
+    def __getstate__(self) -> dict[str, Any]:
+        sections = [Section(x.title, [*map(_as_shown, x.blocks)]) for x in self.document.sections]
+        # Drawing is slow, and the next pickle or report can use the same files.
+        self.document = replace(self.document, sections=sections)
+        return {"document": self.document, "text": self.text}
 
 
-def export(results: StudyResults, folder: str | PathLike[str]) -> list[Path]:
-    from skrisk.study._report._export import export_to
+def _as_shown(block: Block) -> Block:
+    from skrisk.study._report._figures import FORMATS, images
 
-    target = export_folder(folder)
-    target.mkdir(parents=True, exist_ok=True)
-    return export_to(document(results), target)
+    if isinstance(block, Figure):
+        return replace(block, panels=[images(panel, *FORMATS) for panel in block.panels])
+    if isinstance(block, Table):
+        return replace(block, numbers=without_small_groups(block.numbers))
+    return block
 
 
 def report_file(path: str | PathLike[str]) -> Path:

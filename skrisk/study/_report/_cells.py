@@ -19,7 +19,7 @@ _LETTERS_IN_A_LINE = 26
 # By column of a table of ratios: the sign that marks a cell, and its footnote.
 _MARKS = {
     "firth": ("*", "Firth's estimate, for sparse data."),
-    "bends": ("\N{DAGGER}", "The association is curved; this is its average slope."),
+    "bends": ("\N{DAGGER}", "The association is non-linear; this is its average slope."),
 }
 
 
@@ -100,7 +100,7 @@ def side_by_side(
     *notes: str,
 ) -> Iterator[Table]:
     """The ratios in the summaries of models of one design, in the main table's words and units."""
-    if (main := results.associations.ratios) is None:
+    if (main := results.main_table) is None:
         return
     words, cells = Words(results), {}
     curves = [term.name for term in design.terms if isinstance(term, SplineTerm)]
@@ -109,7 +109,7 @@ def side_by_side(
         own = summary[[words.measure, "lower", "upper"]].reindex(main.index)
         cells[name] = intervals(own.pow(main["per"].fillna(1), axis=0), words.measure)
     if curves:
-        notes = *notes, f"Fitted as a curve, which has no one ratio: {words.names(curves)}."
+        notes = *notes, f"Fitted as a spline, which has no single ratio: {words.names(curves)}."
     if len(main):
         table = pd.DataFrame(cells).rename(term_labels(main, words.labels))
         yield flat(key, caption, table, "Term", *notes)

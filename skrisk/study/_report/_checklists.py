@@ -1,8 +1,16 @@
 """Where the report covers the items of the STROBE and TRIPOD statements."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from skrisk.study._report._document import Block, Paragraph, Row, Table
+
+
+class Checklist(NamedTuple):
+    name: str
+    citation: str
+    items: Mapping[str, tuple[str, str]]
+
 
 # Each item's topic, and the keys of the tables and figures, or the methods' topics, that cover it.
 _STROBE = {
@@ -10,7 +18,7 @@ _STROBE = {
     "12a": ("Statistical methods, and control of confounding", "Associations"),
     "12b": ("Methods for subgroups and interactions", "subgroup_ratios stratified"),
     "12c": ("How missing data were addressed", "Missing"),
-    "12d": ("Loss to follow-up, or the sampling strategy", "ModelTerms"),
+    "12d": ("Loss to follow-up, or the sampling strategy", "Design"),
     "12e": ("Sensitivity analyses", "robust"),
     "13a, 13c": ("Numbers at each stage, and a flow diagram", "flow"),
     "14a": ("Characteristics of the participants", "characteristics"),
@@ -33,17 +41,19 @@ _TRIPOD = {
     "15a, 15b": ("The model, and how to use it", "equation"),
     "16": ("Performance, with intervals", "validation cross_validation calibration"),
 }
-_CITATIONS = "STROBE (von Elm et al. 2007) and TRIPOD (Collins et al. 2015)"
+STROBE = Checklist("STROBE", "von Elm et al. 2007", _STROBE)
+TRIPOD = Checklist("TRIPOD", "Collins et al. 2015", _TRIPOD)
 
 
-def checklists(places: Mapping[str, str]) -> Iterator[Block]:
+def checklists(lists: Sequence[Checklist], places: Mapping[str, str]) -> Iterator[Block]:
     """``places`` names each table, figure and topic of the methods that the report has, by key."""
+    cited = " and ".join(f"{x.name} ({x.citation})" for x in lists)
     yield Paragraph(
-        f"The items of {_CITATIONS} that this analysis can supply. The others are the authors' to "
+        f"The items of {cited} that this analysis can supply. The others are the authors' to "
         "write: the aims, setting, eligibility, definitions and measurement of the variables, "
         "sources of bias, the study's size, interpretation and funding."
     )
-    for name, items in ("STROBE", _STROBE), ("TRIPOD", _TRIPOD):
+    for name, _, items in lists:
         rows = []
         for number, (topic, keys) in items.items():
             found = dict.fromkeys(places[key] for key in keys.split() if key in places)

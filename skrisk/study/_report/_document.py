@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import pandas as pd
 
+Panel: TypeAlias = Callable[..., Any] | dict[str, bytes]
+
 
 @dataclass(frozen=True)
 class Paragraph:
@@ -45,12 +47,12 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """Each panel is a function that draws on the axes given as ``ax``."""
+    """Each panel is a function that draws on the axes ``ax``, or its files by their format."""
 
     kind: ClassVar[str] = "figure"
     key: str
     caption: str
-    panels: Sequence[Callable[..., Any]]
+    panels: Sequence[Panel]
     name: str = ""
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from skrisk._text import replacing
 from skrisk.epi import write_tables
 from skrisk.study._report._document import Document, Figure, Table, printable
-from skrisk.study._report._figures import images
+from skrisk.study._report._figures import FORMATS, images
 
 
 def export_to(document: Document, folder: Path) -> list[Path]:
@@ -26,7 +26,7 @@ def export_to(document: Document, folder: Path) -> list[Path]:
     for figure in (block for block in document.blocks() if isinstance(block, Figure)):
         for at, draw in enumerate(figure.panels, 1):
             stem = _stem(figure) + f"_{at}" * (len(figure.panels) > 1)
-            files |= {f"{stem}.{kind}": x for kind, x in images(draw, "pdf", "svg", "png").items()}
+            files |= {f"{stem}.{kind}": x for kind, x in images(draw, *FORMATS).items()}
     for name, content in files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(content)

@@ -2,16 +2,17 @@
 
 import io
 import re
-from collections.abc import Callable
 from typing import Any
 
 from matplotlib import rc_context, rcParams, style
 from matplotlib.figure import Figure
 
 from skrisk._text import Notes, warn
+from skrisk.study._report._document import Panel
 
 #: In inches, the width of the text on A4 or Letter.
 WIDTH = 6.7
+FORMATS = ("pdf", "svg", "png")
 _DPI = 300
 # Text stays text, which can be edited and searched; the salt makes the file repeatable.
 _SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "skrisk", "pdf.fonttype": 42}
@@ -23,8 +24,10 @@ _NO_FONT = (
 _NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def images(draw: Callable[..., Any], *formats: str) -> dict[str, bytes]:
+def images(draw: Panel, *formats: str) -> dict[str, bytes]:
     """The panel's file in each of these formats."""
+    if isinstance(draw, dict):
+        return {kind: draw[kind] for kind in formats}
     files, notes = {}, Notes()
     # The user's style is set aside, but not their fonts, which may be the ones for their script.
     settings = _SETTINGS | {"font.family": rcParams["font.family"]}

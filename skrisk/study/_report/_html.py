@@ -1,12 +1,10 @@
 """Write the report as one self-contained HTML page."""
 
 import base64
-from collections.abc import Callable
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from skrisk.study._report._document import Document, printable
+from skrisk.study._report._document import Document, Panel, printable
 from skrisk.study._report._figures import images
 
 
@@ -23,5 +21,5 @@ def page(document: Document, *, has_contents: bool) -> str:
     return template.render(document=document, has_contents=has_contents, source=_source)
 
 
-def _source(draw: Callable[..., Any]) -> str:
+def _source(draw: Panel) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(images(draw, "svg")["svg"]).decode()

@@ -1,79 +1,106 @@
-"""The report's order: findings, then the evidence and the methods, and diagnostics last."""
+"""Any report's order: findings, then the evidence and the methods, and supplements last."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
-from skrisk.study._report import _associations, _participants, _prediction, _ranking
-from skrisk.study._report._checklists import checklists
-from skrisk.study._report._diagnostics import diagnostics
+from skrisk.study._report._checklists import Checklist, checklists
 from skrisk.study._report._document import Block, Document, Paragraph, Section, Table, numbered
-from skrisk.study._report._findings import findings
-from skrisk.study._report._methods import methods, references
-from skrisk.study._report._words import Words
+from skrisk.study._report._methods import references, repeating_call
+from skrisk.study._report._words import Words, joined
 from skrisk.study._results import StudyResults
 
-# By title: what writes the section, and the steps whose notes belong in it.
-Plan: TypeAlias = dict[str, tuple[list[Callable[[StudyResults, Words], Iterable[Block]]], str]]
-
-_EVIDENCE: Plan = {
-    "Participants": ([_participants.participants], "flow baseline screen"),
-    "The exposure": ([_associations.exposure], "exposure_table dose_response standardized_risks"),
-    "Associations": ([_associations.every_variable], "odds_ratios hazard_ratios curves"),
-    "Ranking and selection": ([_ranking.ranking], "ranking selection stability boosting"),
-    "Risk over time": ([_participants.follow_up], "kaplan_meier cumulative_incidence rates"),
-    "Subgroups": (
-        [_ranking.subgroup_ranking, _associations.subgroup_ratios],
-        "subgroups subgroup_odds_ratios subgroup_hazard_ratios subgroup_ratios",
-    ),
-    "Prediction": ([_prediction.performance, _prediction.equation], "validation comparison"),
-}
-_SUPPLEMENT: Plan = {
-    "Supplement: missing values": ([_participants.missing_values], "left_out imputation"),
-    "Supplement: confounding": ([_associations.confounding], "stratified"),
-    "Supplement: the lasso": ([_ranking.selection_paths], ""),
-    "Supplement: undersampling": ([_ranking.undersample], "undersample classification"),
-    "Diagnostics": ([diagnostics], "diagnostics robust set_aside"),
-}
+#: Each takes the results of its own kind of study.
+Writer: TypeAlias = Callable[[Any, Words], Iterable[Block]]
+Sentences: TypeAlias = Callable[[Any, Words], Iterable[str]]
+#: By a section's title: what writes it, and the analyses whose notes belong in it.
+Sections: TypeAlias = Mapping[str, tuple[Sequence[Writer], str]]
 
 
-def document(results: StudyResults) -> Document:
-    words = Words(results)
-    evidence = numbered(_sections(_EVIDENCE, results, words))
-    supplement = numbered(_sections(_SUPPLEMENT, results, words), "S")
-    blocks = [block for section in [*evidence, *supplement] for block in section.blocks]
-    names = {block.key: block.name for block in blocks if not isinstance(block, Paragraph)}
-    described = [*methods(results, words)]
-    topics = {x.lead.split()[0].rstrip("."): "Methods" for x in described if x.lead}
-    appendix = numbered([Section("Appendix: checklists", [*checklists(names | topics)])], "A")
-    cited = " ".join(x.text for x in [*described, *appendix[0].blocks] if isinstance(x, Paragraph))
-    sections = [
-        Section("Findings", findings(results, words, names)),
-        *evidence,
-        Section("Methods", described),
-        Section("References", [*references(cited)]),
-        *appendix,
-        *supplement,
-    ]
-    outcome, event = words.name(results.roles.outcome), results.roles.event
-    if event.casefold() not in ("1", "true", "yes", outcome.casefold()):
-        outcome += f": {event}"
-    return Document(f"Factors associated with {outcome}", sections)
+@dataclass(frozen=True)
+class Outline:
+    """What one kind of study reports. A section with nothing to say is left out.
 
+    Attributes
+    ----------
+    study : str
+        The name of its class, for the call that repeats it.
+    title : str
+        With places for the ``{outcome}`` and the ``{exposure}``.
+    findings : list
+        For each opening paragraph, its sentences and the keys of what it points to.
+    evidence, supplement : dict
+        Notes that belong to no section go to the last.
+    methods : dict
+        By topic. A checklist refers to one by its first word.
+    brief : list
+        What ``to_text`` shows after the findings.
+    """
 
-def _sections(plan: Plan, results: StudyResults, words: Words) -> list[Section]:
-    sections = []
-    for title, (writers, steps) in plan.items():
-        blocks = [block for write in writers for block in write(results, words)]
-        wanted = steps.split() + (_unplaced(results) if title == "Diagnostics" else [])
-        sections.append(Section(title, [*blocks, *words.remarks(wanted, _footnotes(blocks))]))
-    return sections
+    study: str
+    title: str
+    findings: Sequence[tuple[Sentences, str]]
+    evidence: Sections
+    methods: Mapping[str, Sentences]
+    checklists: Sequence[Checklist]
+    supplement: Sections
+    brief: Sequence[Writer]
 
+    def document(self, results: StudyResults) -> Document:
+        words, n_main = Words(results), len(self.evidence)
+        sections = self._sections(results, words)
+        evidence, supplement = numbered(sections[:n_main]), numbered(sections[n_main:], "S")
+        blocks = [block for section in [*evidence, *supplement] for block in section.blocks]
+        names = {block.key: block.name for block in blocks if not isinstance(block, Paragraph)}
+        texts = {topic: " ".join(write(results, words)) for topic, write in self.methods.items()}
+        methods = [Paragraph(text, lead=f"{topic}.") for topic, text in texts.items() if text]
+        topics = {topic.split()[0]: "Methods" for topic, text in texts.items() if text}
+        lists = [*checklists(self.checklists, names | topics)]
+        cited = " ".join(x.text for x in [*methods, *lists] if isinstance(x, Paragraph))
+        sections = [
+            Section("Findings", self._findings(results, words, names)),
+            *evidence,
+            Section("Methods", [*methods, repeating_call(self.study, results)]),
+            Section("References", [*references(cited)]),
+            *numbered([Section("Appendix: checklists", lists)], "A"),
+            *supplement,
+        ]
+        outcome, event = words.name(results.roles.outcome), results.roles.event
+        if event.casefold() not in ("1", "true", "yes", outcome.casefold()):
+            outcome += f": {event}"
+        exposure = words.name(results.roles.exposure)
+        return Document(self.title.format(outcome=outcome, exposure=exposure), sections)
 
-def _unplaced(results: StudyResults) -> list[str]:
-    """No step's note may be lost for want of a section."""
-    placed = " ".join(steps for _, steps in (_EVIDENCE | _SUPPLEMENT).values()).split()
-    steps = (step.partition(": ")[0] for step in [*results.skipped, *results.notes])
-    return [step for step in steps if step not in placed]
+    def summary(self, results: StudyResults) -> list[Block]:
+        """The findings, the main tables and every note."""
+        words = Words(results)
+        blocks = [block for write in self.brief for block in write(results, words)]
+        return [
+            *self._findings(results, words, {}),
+            *blocks,
+            *words.remarks(words.analyses, _footnotes(blocks)),
+            Paragraph(f"Seed: {results.settings['random_state']}."),
+        ]
+
+    def _findings(
+        self, results: StudyResults, words: Words, names: Mapping[str, str]
+    ) -> list[Block]:
+        paragraphs: list[Block] = []
+        for write, keys in self.findings:
+            if text := " ".join(write(results, words)):
+                shown = [names[key] for key in keys.split() if key in names]
+                paragraphs.append(Paragraph(text + f" See {joined(shown)}." * bool(shown)))
+        return paragraphs + [Paragraph(words.not_run(), "skipped")] * bool(results.log.skipped)
+
+    def _sections(self, results: StudyResults, words: Words) -> list[Section]:
+        plan, sections = {**self.evidence, **self.supplement}, []
+        placed = " ".join(analyses for _, analyses in plan.values()).split()
+        for at, (title, (writers, analyses)) in enumerate(plan.items(), 1):
+            blocks = [block for write in writers for block in write(results, words)]
+            unplaced = [x for x in words.analyses if x not in placed and at == len(plan)]
+            remarks = words.remarks([*analyses.split(), *unplaced], _footnotes(blocks))
+            sections.append(Section(title, [*blocks, *remarks]))
+        return sections
 
 
 def _footnotes(blocks: Sequence[Block]) -> str:

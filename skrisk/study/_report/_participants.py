@@ -1,22 +1,46 @@
 """Who was studied: the flow diagram, Table 1, missing values and follow-up."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from skrisk import plot
-from skrisk._text import p_phrase
-from skrisk.epi import CumulativeIncidence, KaplanMeier, are_few, disclosable, format_table
-from skrisk.study._report._cells import ABSENT, cases, flat, intervals, nested, written, yes_no
+from skrisk._text import format_value
+from skrisk.epi import are_few, disclosable, format_table
+from skrisk.study._report._cells import flat, nested, written, yes_no
 from skrisk.study._report._document import Block, Figure, Paragraph, Table
 from skrisk.study._report._words import Words, counted, joined
 from skrisk.study._results import StudyResults
 
 _WIDE_SD = 3
 _MOST_CHAINS = 12
-_MOST_CURVES = 8
+
+
+def findings(results: StudyResults, words: Words) -> Iterator[str]:
+    roles, described = results.roles, results.description
+    rows, cases = described.flow.loc["analysed", ["rows", "cases"]]
+    clusters = f" in {counted(described.n_clusters, 'cluster')}" if described.n_clusters else ""
+    share = f"{cases / rows:.1%}" + ", unweighted" * (roles.weights is not None)
+    state = roles.words.had_event
+    yield f"Of {counted(rows, words.row)}{clusters}, {cases:,} ({share}) {state} ({words.event})."
+    if described.median_follow_up is not None and described.person_time is not None:
+        unit = words.time_unit or f" units of {words.name(roles.time)}"
+        yield (
+            f"The median follow-up was {format_value(described.median_follow_up)}{unit}, and the "
+            f"total {format_value(described.person_time)}{unit}."
+        )
+    if described.n_competing:
+        yield (
+            f"Another {described.n_competing:,} had a competing event ({joined(roles.competing)})."
+        )
+    if words.is_complete_case and described.flow.loc["incomplete", "rows"]:
+        rows, cases = described.flow.loc["complete", ["rows", "cases"]]
+        yield (
+            f"What follows rests on the {rows:,} with no missing value, who had "
+            f"{counted(cases, words.case)}."
+        )
 
 
 def participants(results: StudyResults, words: Words) -> Iterator[Block]:
@@ -39,10 +63,9 @@ def participants(results: StudyResults, words: Words) -> Iterator[Block]:
 
 def _stages(results: StudyResults, words: Words) -> pd.DataFrame:
     described, flow = results.description, results.description.flow
-    unknown = "outcome" if results.roles.time is None else "outcome or follow-up"
     names = {
         "supplied": "supplied",
-        "outcome missing": f"left out: {unknown} unknown",
+        "outcome missing": f"left out: {results.roles.words.unknown} unknown",
         "no weight": "left out: weight of zero",
         "analysed": "analysed",
     }
@@ -68,8 +91,8 @@ def _characteristics(key: str, caption: str, table: pd.DataFrame, words: Words) 
     is_skewed = text["Statistic"].str.startswith("median")
     cells = text.drop(columns=["Statistic", "Test"], errors="ignore")
     notes = [
-        "Levels are n (%). Numbers are mean (SD)"
-        + (" or, where two limits are given, median (quartiles)." if is_skewed.any() else "."),
+        "Categorical variables are n (%), and continuous ones mean (SD)"
+        + (" or, where a range is given, median (quartiles)." if is_skewed.any() else "."),
         "Only observed values are described. SMD: standardised mean difference.",
         f"Tests: {', '.join(tests) or 'none'}.",
         *words.notes(table),
@@ -79,53 +102,6 @@ def _characteristics(key: str, caption: str, table: pd.DataFrame, words: Words) 
     rows = nested(table, cells, words, once={"Missing", "SMD", "p"})
     headings = [x if x == "p" else x[:1].upper() + x[1:].replace(" (n=", "\n(n=") for x in cells]
     return Table(key, caption, ["Characteristic", *headings], rows, notes, table)
-
-
-def follow_up(results: StudyResults, words: Words) -> Iterator[Block]:
-    found = results.associations
-    for at, result in enumerate((found.kaplan_meier | found.cumulative_incidence).values()):
-        if are_few(result.groups["n"]).any():
-            text = "No curves are drawn, as one would show the follow-up of fewer than five people."
-            yield Paragraph(text, "note")
-        elif len(result.groups) <= _MOST_CURVES:
-            yield _curves(f"curves_{at + 1}", result, words)
-        else:
-            groups = f"{words.name(result.groups.index.name)} has {len(result.groups):,} groups"
-            yield Paragraph(f"{groups}, too many to draw a curve for each.", "note")
-    for at, table in enumerate(found.rates.values()):
-        yield _rates(f"rates_{at + 1}", table, words)
-
-
-def _curves(key: str, result: KaplanMeier | CumulativeIncidence, words: Words) -> Figure:
-    is_survival, groups = isinstance(result, KaplanMeier), result.groups.index
-    title = "Kaplan-Meier curves of survival free of the event"
-    if not is_survival:
-        title = "Cumulative incidence of the event, allowing for competing causes"
-    by, test = "", []
-    if len(groups) > 1:
-        by = f" by {words.name(groups.name)},"
-        test = [f"Unadjusted log-rank test of the hazards: {p_phrase(result.logrank.p)}."]
-    sentences = [f"{title},{by} with 95% intervals.", *test, *map(words.note, result.notes())]
-    draw: Callable[..., object] = plot.kaplan_meier if is_survival else plot.cumulative_incidence
-    return Figure(key, " ".join(sentences), [partial(draw, result, labels=words.labels)])
-
-
-def _rates(key: str, table: pd.DataFrame, words: Words) -> Table:
-    table = disclosable(table)
-    scale = 1000 if table["rate"].max() < 1 else 1
-    rates = intervals(scale * table[["rate", "lower", "upper"]], "rate")
-    rates = rates.mask(table["person_time"].isna(), ABSENT)
-    per = f"{scale * table.attrs['per']:,.10g}"
-    cells = cases(table, words) | {f"Rate per {per}\n(95% CI)": rates}
-    by = ""
-    if len(table) > 1:
-        by = f" by {words.name(table.index.name)}"
-        ratio = intervals(table, "rate_ratio", prefix="rate_ratio_")
-        ratio = ratio.mask(table["rate_ratio"].isna() & table.get("withheld", False), ABSENT)
-        cells["Crude rate ratio\n(95% CI)"] = ratio.mask(table["reference"], "1 (reference)")
-    unit = f"Person-time is in the unit of {words.name(table.attrs['time'])}."
-    notes = unit, *words.notes(table)
-    return flat(key, f"Incidence rates{by}", pd.DataFrame(cells), "Group", *notes, numbers=table)
 
 
 def missing_values(results: StudyResults, words: Words) -> Iterator[Block]:
@@ -158,8 +134,9 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[Block]:
             drawn = min(chains["variable"].nunique(), _MOST_CHAINS)
             yield Figure(
                 "chains",
-                f"The mean of the imputed values by sweep, for the {counted(drawn, 'variable')} "
-                "with the most gaps. Each line is one imputation; settled chains show no trend.",
+                f"The mean imputed value by iteration, for the {counted(drawn, 'variable')} "
+                "with the most missing values. Each line is one imputation; chains that "
+                "have converged show no trend.",
                 [partial(plot.imputation_chains, chains.iloc[order], labels=words.labels)],
             )
 

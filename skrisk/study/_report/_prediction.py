@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
 from skrisk import plot
-from skrisk._terms import SplineTerm
 from skrisk._text import p_phrase
 from skrisk.study._report._cells import flat, intervals, written
 from skrisk.study._report._document import Block, Figure, Paragraph, Row, Table
 from skrisk.study._report._words import Words, joined, with_limits
-from skrisk.study._results import StudyResults
+from skrisk.study._results import HasValidation
 from skrisk.validation import BootstrapValidation, ModelComparison
 
 _METRICS = {
@@ -35,7 +33,7 @@ def discrimination(measures: pd.Index) -> tuple[str, str]:
     return ("auc", "AUC") if "auc" in measures else ("concordance", "concordance")
 
 
-def performance(results: StudyResults, words: Words) -> Iterator[Block]:
+def performance(results: HasValidation, words: Words) -> Iterator[Block]:
     found = results.validation
     if not found.validation and found.comparison is None:
         return
@@ -94,7 +92,7 @@ def _curves(result: ModelComparison, words: Words) -> Iterator[Figure]:
     auc = with_limits(reduced["auc"], reduced["lower"], reduced["upper"], 3)
     caption = f"ROC curves{held_out}. The reduced model's AUC was {auc}."
     yield Figure("roc", caption, [partial(plot.roc, result)])
-    caption = f"Observed against predicted risk{held_out}, with 95% intervals."
+    caption = f"Observed against predicted risk{held_out}, with 95% confidence intervals."
     if pd.notna((slope := result.calibration("reduced").intervals.loc["slope"]).iloc[0]):
         caption += f" The reduced model's slope was {with_limits(*slope)}; 1 is ideal."
     yield Figure("calibration", caption, [partial(plot.calibration, result)])
@@ -115,51 +113,3 @@ def _useful(benefit: pd.DataFrame) -> str:
         "The reduced model beat both treating all and treating none at thresholds from "
         f"{longest.min():.2g} to {longest.max():.2g}."
     )
-
-
-def equation(results: StudyResults, words: Words) -> Iterator[Block]:
-    terms, model = results.selection.equation, results.selection.selector
-    if terms is None or terms.empty:
-        return
-    design = model.design_
-    own = (name for term in design.terms for name in term.words(words.labels))
-    names = dict(zip(design.coef_names, own, strict=True))
-    cells = pd.DataFrame({"Coefficient": terms["coef"].map(_coefficient)}).rename(names)
-    notes = [
-        "The coefficients are for the terms that the lasso selected"
-        f"{', refitted without a penalty' if model.refit_ else ''}: use them to predict, not to "
-        "describe associations. The score is the sum of each coefficient times its term, in the "
-        "table's own units; a level is 1 if it applies and 0 otherwise.",
-        _from_score_to_risk(results, words),
-        *_splines(design.terms, terms.index, words),
-        "The saved model also holds the rules that fill missing values.",
-    ]
-    yield flat("equation", "Equation of the reduced model", cells, "Term", *notes, numbers=terms)
-
-
-def _from_score_to_risk(results: StudyResults, words: Words) -> str:
-    if results.roles.time is None:
-        return "With the intercept added, risk = 1 / (1 + exp(-score))."
-    baseline, horizon = results.selection.selector.predictor_.baseline, results.roles.horizon
-    if horizon is None or results.roles.competing:
-        return "The score is the log of a relative hazard. The saved model turns it into a risk."
-    hazards = baseline.strata["all"]
-    total = _coefficient(hazards.increments[0, hazards.times <= horizon].sum())
-    return f"Risk{words.by_horizon} = 1 - exp(-{total} exp(score {-baseline.centres[0]:+z.6f}))."
-
-
-def _splines(terms: list[Any], kept: pd.Index, words: Words) -> Iterator[str]:
-    curves = [x for x in terms if isinstance(x, SplineTerm) and kept.isin(x.coef_names[1:]).any()]
-    if curves:
-        yield (
-            "For knots k(1) to k(m), and c(j) = max(x - k(j), 0)³, bend j is [c(j) - c(m-1) "
-            "(k(m) - k(j)) / (k(m) - k(m-1)) + c(m) (k(m-1) - k(j)) / (k(m) - k(m-1))] / "
-            "(k(m) - k(1))²."
-        )
-    for term in curves:
-        yield f"Knots of {words.name(term.name)}: {', '.join(f'{x:.8g}' for x in term.knots)}."
-
-
-def _coefficient(value: float) -> str:
-    """Six significant digits, and never fewer than four decimals of a large intercept."""
-    return f"{value:z.6g}" if abs(value) < 100 else f"{value:.4f}"

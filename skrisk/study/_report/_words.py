@@ -63,12 +63,17 @@ class Words:
 
     def __init__(self, results: StudyResults) -> None:
         self._results, roles = results, results.roles
-        self.labels, self.measure = roles.labels, roles.measure
-        self.ratio = roles.measure.replace("_", " ")
-        self.case = "case" if roles.time is None else "event"
+        self.roles, self.labels, self.measure = roles, roles.labels, roles.measure.name
+        self.ratio, self.scale, self.case = (
+            roles.measure.words,
+            roles.measure.scale,
+            roles.words.case,
+        )
         # A row in a cluster may be one of a person's visits.
         self.row = "row" if roles.cluster and not roles.counts else "participant"
-        self.scale = "log odds" if roles.time is None else "log hazard"
+        self.exposure = self.name(roles.exposure)
+        #: The analyses that have a note, or did not run.
+        self.analyses = [x.partition(": ")[0] for x in [*results.log.skipped, *results.log.notes]]
         outcome = self.name(roles.outcome)
         #: "status = cancer", or only "cancer" if that is also the outcome's label.
         self.event = outcome if outcome == roles.event else f"{outcome} = {roles.event}"
@@ -96,7 +101,7 @@ class Words:
         known = {
             name: self.name(name) for name in [*self._results.description.features, *self.labels]
         }
-        if (table := self._results.associations.ratios) is not None:
+        if (table := self._results.main_table) is not None:
             terms = term_labels(table, self.labels)
             known |= {term: f"'{terms[term]}'" for term in table.attrs["levels"] if term in terms}
         return known
@@ -113,9 +118,9 @@ class Words:
 
     def remarks(self, steps: Iterable[str], shown: str = "") -> list[Paragraph]:
         """Why these steps did not run, and their warnings unless they are already ``shown``."""
-        results, wanted = self._results, set(steps)
-        said = [(step, f"not run. {reason}", True) for step, reason in results.skipped.items()]
-        said += [(step, text, False) for step, texts in results.notes.items() for text in texts]
+        log, wanted = self._results.log, set(steps)
+        said = [(step, f"not run. {reason}", True) for step, reason in log.skipped.items()]
+        said += [(step, text, False) for step, texts in log.notes.items() for text in texts]
         titles: dict[tuple[str, bool], list[str]] = {}
         for step, text, is_skipped in said:
             if step.partition(": ")[0] in wanted and (text := self.note(text)) not in shown:
@@ -126,7 +131,7 @@ class Words:
         ]
 
     def not_run(self) -> str:
-        skipped = self._results.skipped
+        skipped = self._results.log.skipped
         steps = dict.fromkeys(step.partition(": ")[0] for step in skipped)
         titles = [self.step(step) + ("" if step in skipped else " (in part)") for step in steps]
         return f"Steps that these data could not support: {'; '.join(titles)}."
@@ -136,28 +141,28 @@ class Words:
         name, curve = self.name(result.exposure), result.curve.sort_index()
         if not result.overall_p < 0.05:
             test = p_phrase(result.overall_p)
-            return f"There was no clear association with {name} as a curve ({test})"
+            return f"There was no clear association with {name} as a spline ({test})"
         ratio, (first, last) = curve["ratio"], curve.iloc[[0, -1]].itertuples()
-        risk = f"The {'odds were' if self.measure == 'odds_ratio' else 'hazard was'}"
+        risk = f"The {self.scale.removeprefix('log ')} {'were' if self.scale[-1] == 's' else 'was'}"
         if not result.bend_p < 0.05:
             way = "higher" if last.ratio > first.ratio else "lower"
-            return f"{risk} {way} at higher values of {name}, with no clear bend"
-        bend = f"{p_phrase(result.bend_p)} for the bend"
+            return f"{risk} {way} at higher values of {name}, with no evidence of non-linearity"
+        test = f"{p_phrase(result.bend_p)} for non-linearity"
         if min(first.lower, last.lower) > 1 > ratio.min() - 1e-2:
             return (
                 f"{risk} lowest with {name} near {_near(ratio.idxmin(), ratio.index)}, and higher "
-                f"at both ends ({bend})"
+                f"at both ends ({test})"
             )
         if max(first.upper, last.upper) < 1 < ratio.max() + 1e-2:
             return (
                 f"{risk} highest with {name} near {_near(ratio.idxmax(), ratio.index)}, and lower "
-                f"at both ends ({bend})"
+                f"at both ends ({test})"
             )
         ends = [
             f"{with_limits(x.ratio, x.lower, x.upper)} at {format_value(x.Index)}"
             for x in (first, last)
         ]
         return (
-            f"The association with {name} was curved ({bend}): against a value of "
+            f"The association with {name} was non-linear ({test}): against a value of "
             f"{format_value(result.against)}, the {self.ratio} was {ends[0]} and {ends[1]}"
         )

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from skrisk._text import p_phrase
+from skrisk.study._factors.results import FactorResults
 from skrisk.study._report._cells import ABSENT, flat, p_values, side_by_side, written
 from skrisk.study._report._document import Block, Paragraph
 from skrisk.study._report._words import Words, counted
-from skrisk.study._results import StudyResults
 
 
-def diagnostics(results: StudyResults, words: Words) -> Iterator[Block]:
+def diagnostics(results: FactorResults, words: Words) -> Iterator[Block]:
     checks = results.checks
     yield from _assumptions(results, words)
     if len(checks.summaries) > 1 and checks.robust is not None:
@@ -34,14 +34,16 @@ def diagnostics(results: StudyResults, words: Words) -> Iterator[Block]:
         )
 
 
-def _assumptions(results: StudyResults, words: Words) -> Iterator[Block]:
-    checks, table = results.checks, results.associations.ratios
+def _assumptions(results: FactorResults, words: Words) -> Iterator[Block]:
+    checks, table = results.checks, results.ratios
     cells, numbers, notes = {}, {}, []
     if checks.vif is not None:
         numbers["se_inflation"] = checks.vif["se_inflation"]
         cells["Variance\ninflation"] = written(checks.vif["vif"], ".2f")
         cells["SE\ninflation"] = written(checks.vif["se_inflation"], ".2f")
-        notes.append("SE inflation, from collinearity, is comparable between variables.")
+        notes.append(
+            "Standard error (SE) inflation by collinearity is comparable between variables."
+        )
     if table is not None and words.measure in table:
         tests = table.groupby(table.index.map(table.attrs["variables"]), sort=False).first()
         if "bend_p" in tests and tests["bend_p"].notna().any():
@@ -49,11 +51,11 @@ def _assumptions(results: StudyResults, words: Words) -> Iterator[Block]:
         elif checks.linearity is not None:
             numbers["bend_p"] = checks.linearity["p"]
         if "bend_p" in numbers:
-            cells["p for a bend"] = p_values(numbers["bend_p"])
-            notes.append("No p is corrected for the number of variables.")
+            cells["p for\nnon-linearity"] = p_values(numbers["bend_p"])
+            notes.append("No p is corrected for multiple testing.")
         if "variable_ph_p" in tests:
             numbers["proportional_hazards_p"] = tests["variable_ph_p"]
-            cells["p for a ratio that\nchanges with time"] = p_values(tests["variable_ph_p"])
+            cells["p for non-proportional\nhazards"] = p_values(tests["variable_ph_p"])
             overall = p_phrase(table.attrs["proportional_hazards"]["p"])
             notes.append(f"Test of proportional hazards for the whole model: {overall}.")
     if cells:

@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from skrisk import plot
+from skrisk.study._factors.results import CASES_PER_TERM, FactorResults
 from skrisk.study._report._cells import (
     ABSENT,
     PAGE_LINES,
@@ -20,7 +21,6 @@ from skrisk.study._report._cells import (
 )
 from skrisk.study._report._document import Block, Figure, Paragraph, Table
 from skrisk.study._report._words import Words, counted
-from skrisk.study._results import CASES_PER_TERM, StudyResults
 
 # With more subgroups than this, they are a table's rows and not its columns, and are not drawn.
 _MOST_SUBGROUPS = 7
@@ -39,13 +39,14 @@ def n_that_fit(variables: pd.Index, words: Words, least_lines: float = 1) -> int
     return max(int((pd.Series(lines).cumsum() <= PAGE_LINES).sum()), 1)
 
 
-def ranking(results: StudyResults, words: Words) -> Iterator[Block]:
+def ranking(results: FactorResults, words: Words) -> Iterator[Block]:
     if (result := results.selection.ranking) is not None:
         table = result.summary()
         caption = (
-            "Importance of each variable beyond what noise of its shape would get, with 95% "
-            f"intervals. {table['rank'].count():,} of {counted(len(table), 'variable')} can be "
-            "told from noise. Ranks whose intervals overlap could change places in another sample."
+            "Importance of each variable beyond that expected by chance, with 95% confidence "
+            f"intervals. After correction for multiple testing, {table['rank'].count():,} of "
+            f"{counted(len(table), 'variable')} reached significance. Ranks whose intervals "
+            "overlap could change places in another sample."
         )
         most = n_that_fit(table.index, words)
         draw = partial(plot.factor_ranking, result, max_features=most, labels=words.labels)
@@ -54,7 +55,7 @@ def ranking(results: StudyResults, words: Words) -> Iterator[Block]:
     yield from selection_table(results, words)
 
 
-def ranking_table(results: StudyResults, words: Words) -> Iterator[Table]:
+def ranking_table(results: FactorResults, words: Words) -> Iterator[Table]:
     result, sampled = results.selection.ranking, results.undersample.importance
     cells, notes, numbers = {}, [], pd.DataFrame()
     if result is not None:
@@ -67,8 +68,9 @@ def ranking_table(results: StudyResults, words: Words) -> Iterator[Table]:
         )
         notes.append(
             "Importance is the standard deviation of a variable's effect on the "
-            f"{_SCALES[result.scale]} in the whole cohort, less what noise of the same shape "
-            "would get. A variable that cannot be told from noise has no rank."
+            f"{_SCALES[result.scale]} in the whole cohort, less its expected value under no "
+            "association. A variable that is not significant after correction for multiple "
+            "testing has no rank."
         )
     if sampled is not None:
         values = sampled.importances
@@ -88,7 +90,7 @@ def ranking_table(results: StudyResults, words: Words) -> Iterator[Table]:
         )
 
 
-def selection_table(results: StudyResults, words: Words) -> Iterator[Table]:
+def selection_table(results: FactorResults, words: Words) -> Iterator[Table]:
     selection, found = results.selection, results.findings
     if selection.selected_features is None:
         return
@@ -99,7 +101,7 @@ def selection_table(results: StudyResults, words: Words) -> Iterator[Table]:
     ]
     if shapes := {x: shape for x, shape in selection.shapes.items() if shape != "none"}:
         cells["Shape"] = pd.Series(shapes).reindex(found.index, fill_value="")
-        notes.append("Shape: whether the lasso kept a number as a line or as a curve.")
+        notes.append("Shape: whether the lasso kept a linear term (line) or a spline (curve).")
     if selection.stability is not None:
         cells["Stability"] = written(found["stability"], ".0%")
         notes.append("Stability: the share of refits on random halves that kept it.")
@@ -107,8 +109,8 @@ def selection_table(results: StudyResults, words: Words) -> Iterator[Table]:
         cells["Confirmed"] = yes_no(found["confirmed"])
         cells["Boosting p"] = p_values(selection.boosting.summary()["p_adjusted"])
         notes.append(
-            "Confirmed: it beat its shuffled copies in gradient boosting; p is corrected for the "
-            "number of variables."
+            "Confirmed: it beat its shuffled copies in gradient boosting; p is corrected for "
+            "multiple testing."
         )
     if selection.stand_ins:
         notes.append(
@@ -122,7 +124,7 @@ def selection_table(results: StudyResults, words: Words) -> Iterator[Table]:
     )
 
 
-def selection_paths(results: StudyResults, words: Words) -> Iterator[Block]:
+def selection_paths(results: FactorResults, words: Words) -> Iterator[Block]:
     model, stable = results.selection.selector, results.selection.stability
     if model is not None and len(model.alphas_) > 1 and model.alphas_.any():
         caption = (
@@ -142,7 +144,7 @@ def selection_paths(results: StudyResults, words: Words) -> Iterator[Block]:
         yield Figure("stability", caption, [draw])
 
 
-def undersample(results: StudyResults, words: Words) -> Iterator[Block]:
+def undersample(results: FactorResults, words: Words) -> Iterator[Block]:
     sample = results.undersample
     yield from undersample_sentences(results, words)
     if sample.balance is not None and len(sample.balance):
@@ -156,11 +158,11 @@ def undersample(results: StudyResults, words: Words) -> Iterator[Block]:
         draw = partial(plot.balance, sample.balance, max_features=most, labels=labels)
         yield Figure("balance", caption, [draw])
     yield from classification_table(results, words)
-    if (table := sample.ratios) is not None:
+    if (table := sample.undersampled_ratios) is not None:
         fits = {name.capitalize(): table[name] for name in table.columns.unique(0)}
         widening = (fits["Undersample"]["se"] / fits["Whole cohort"]["se"]).median()
         note = (
-            f"Adjusted {words.ratio}s (95% CI), with any missing value filled in once. The median "
+            f"Adjusted {words.ratio}s (95% CI), with missing values singly imputed. The median "
             f"standard error in the undersample is {widening:.2f} times that in the whole cohort. "
             "Report the ratios of the main text."
         )
@@ -169,14 +171,14 @@ def undersample(results: StudyResults, words: Words) -> Iterator[Block]:
         yield from side_by_side("undersample_ratios", caption, fits, model.design_, results, note)
 
 
-def undersample_sentences(results: StudyResults, words: Words) -> Iterator[Paragraph]:
+def undersample_sentences(results: FactorResults, words: Words) -> Iterator[Paragraph]:
     fitted, sampler = results.undersample.undersampled, results.undersample.sampler
     if sampler is None:
         return
     n_drawn = sum(sampler.sampling_strategy_.values())
     text = (
         f"The undersample has every row of the rarer outcome, and {n_drawn:,} of the other."
-        if results.roles.time is None
+        if results.roles.measure.survives_undersampling
         else f"The undersample has every event, and {n_drawn:,} other rows that stand for the rest."
     )
     if (balance := results.undersample.balance) is not None and len(balance):
@@ -192,7 +194,7 @@ def undersample_sentences(results: StudyResults, words: Words) -> Iterator[Parag
     yield Paragraph(text)
 
 
-def classification_table(results: StudyResults, words: Words) -> Iterator[Table]:
+def classification_table(results: FactorResults, words: Words) -> Iterator[Table]:
     if (table := results.undersample.classification) is None:
         return
     percent = 100 * table[["estimate", "lower", "upper"]]
@@ -208,7 +210,7 @@ def classification_table(results: StudyResults, words: Words) -> Iterator[Table]
     yield flat("classification", caption, cells, "Measure", note, numbers=table)
 
 
-def subgroup_ranking(results: StudyResults, words: Words) -> Iterator[Block]:
+def subgroup_ranking(results: FactorResults, words: Words) -> Iterator[Block]:
     sizes, ranked = results.subgroups.subgroups, results.subgroups.subgroup_importance
     if sizes is None:
         return
@@ -234,7 +236,7 @@ def subgroup_ranking(results: StudyResults, words: Words) -> Iterator[Block]:
         )
 
 
-def subgroup_ranking_table(results: StudyResults, words: Words) -> Iterator[Table]:
+def subgroup_ranking_table(results: FactorResults, words: Words) -> Iterator[Table]:
     if not (ranked := results.subgroups.subgroup_importance):
         return
     by = words.name(results.roles.by)

@@ -8,9 +8,9 @@ from sklearn import clone
 
 from skrisk import epi, validation
 from skrisk._terms import FEW_VALUES, INTERCEPT
-from skrisk.study._log import Log
+from skrisk.study._factors.results import CASES_PER_TERM, Selection
 from skrisk.study._pipelines import Models
-from skrisk.study._results import CASES_PER_TERM, Selection
+from skrisk.study._steps import Log
 from skrisk.study._tables import Tables
 
 # The lasso asks for about p < 0.005, so what it rightly selects passes this after imputation.
@@ -24,7 +24,7 @@ _MOST_CURVES = 12
 def select(models: Models, tables: Tables, log: Log) -> tuple[Selection, Models]:
     """The selection, and the models without what stood in for missing values."""
     found = Selection()
-    with log.step("selection"):
+    with log.attempt("selection"):
         pipeline = models.fitted(models.lasso())
         for _ in range(_MOST_ROUNDS if tables.imputed is not None else 0):
             banned, straight = _unsupported(pipeline["model"], tables)
@@ -40,14 +40,15 @@ def select(models: Models, tables: Tables, log: Log) -> tuple[Selection, Models]
         found = Selection(
             pipeline, model, kept, terms[is_shown], _shapes(model, models), stand_ins=models.banned
         )
-    return found, models
+    splines = [name for name, shape in found.shapes.items() if shape == "curve"]
+    return found, replace(models, curves=[*models.curves, *splines])
 
 
 def _unsupported(lasso: Any, tables: Tables) -> tuple[list[str], list[str]]:
-    """The selected variables, and the bends, that do not hold under multiple imputation.
+    """The selected variables, and the splines, that do not hold under multiple imputation.
 
-    The lasso sees gaps filled with their likeliest values. A variable can then stand in for what
-    is missing in another, or gaps that go with the outcome can give one an effect or a bend.
+    The lasso sees singly imputed values. A variable can then stand in for what is missing in
+    another, and missingness that goes with the outcome can give one an effect, or non-linearity.
     """
     kept = lasso.selected_features_.tolist()
     if not kept or not tables.people.using(kept).supports(1):
@@ -61,26 +62,26 @@ def _unsupported(lasso: Any, tables: Tables) -> tuple[list[str], list[str]]:
 
 
 def _shapes(lasso: Any, models: Models) -> dict[str, str]:
-    """Each number is "none", a "line" or a "curve"."""
+    """Each continuous variable is "none", a "line" or a "curve"."""
     people, kept = models.people, set(lasso.selected_features_)
-    numbers = [name for name in people.features if name not in set(people.factors)]
-    lines = {name: "line" if name in kept else "none" for name in numbers}
+    continuous = [name for name in people.features if name not in set(people.factors)]
+    lines = {name: "line" if name in kept else "none" for name in continuous}
     return lines | dict(getattr(lasso, "shapes_", {}))
 
 
-def check(found: Selection, models: Models, tables: Tables, log: Log) -> Selection:
-    """Add stability, confirmation, the ranking, and the selected numbers' curves."""
-    people, lasso = models.people, models.training(models.lasso())
-    with log.step("stability"):
+def check_selection(selection: Selection, models: Models, tables: Tables, log: Log) -> Selection:
+    """Add stability, confirmation, the ranking, and the dose-response curves."""
+    found, people, lasso = selection, models.people, models.training(models.lasso())
+    with log.attempt("stability"):
         stable = models.validate(validation.stability, lasso, n_resamples=models.n_resamples)
         found = replace(found, stability=stable)
-    with log.step("boosting"):
-        # Boosting is to see the gaps, so that it can keep them from confirming a variable.
+    with log.attempt("boosting"):
+        # Boosting is to see the missing values, to keep them from confirming a variable.
         steps = getattr(lasso, "steps", [("model", lasso)])
-        filling = Pipeline([("impute", clone(models.imputer)), *steps])
-        boosted = replace(models, X=people.X).validate(validation.confirm_with_boosting, filling)
+        imputing = Pipeline([("impute", clone(models.imputer)), *steps])
+        boosted = replace(models, X=people.X).validate(validation.confirm_with_boosting, imputing)
         found = replace(found, boosting=boosted)
-    with log.step("ranking"):
+    with log.attempt("ranking"):
         found = replace(found, ranking=_rank(models, tables))
     return replace(found, curves=_curves(found, tables, log))
 
@@ -95,13 +96,15 @@ def _rank(models: Models, tables: Tables) -> validation.FactorRanking:
 
 
 def _curves(found: Selection, tables: Tables, log: Log) -> dict[str, epi.DoseResponse]:
-    """The shape of each selected number, given the other selected variables; bends first."""
+    """Each selected continuous variable's, given the other selected ones; splines first."""
     kept, curves = found.selected_features or [], {}
     ranked = [] if found.ranking is None else found.ranking.ranked
-    numbers = [x for x in dict.fromkeys([*ranked, *kept]) if found.shapes.get(x, "none") != "none"]
-    numbers = [name for name in numbers if tables.people.X[name].nunique() > FEW_VALUES]
-    for name in sorted(numbers, key=lambda name: found.shapes[name] != "curve")[:_MOST_CURVES]:
-        with log.step(f"curves: {name}"):
+    continuous = [
+        x for x in dict.fromkeys([*ranked, *kept]) if found.shapes.get(x, "none") != "none"
+    ]
+    continuous = [name for name in continuous if tables.people.X[name].nunique() > FEW_VALUES]
+    for name in sorted(continuous, key=lambda name: found.shapes[name] != "curve")[:_MOST_CURVES]:
+        with log.attempt(f"curves: {name}"):
             others = [other for other in kept if other != name]
             curves[name] = tables.call(epi.dose_response, kept, exposure=name, adjust=others)
     return curves

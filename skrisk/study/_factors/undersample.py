@@ -11,19 +11,23 @@ from skrisk._terms import INTERCEPT
 from skrisk.exceptions import InputError
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier
-from skrisk.study._log import Log
+from skrisk.study._factors.results import CASES_PER_TERM, Selection, Subgroups, Undersample
 from skrisk.study._pipelines import Models
-from skrisk.study._results import CASES_PER_TERM, Subgroups, Undersample
+from skrisk.study._steps import Log
 from skrisk.study._tables import Tables
 
 _LEAST_CASES = 10
 _SHORTLIST = 6
 
 
-def undersample(models: Models, chosen: list[str], log: Log) -> Undersample:
-    people, found = models.people, Undersample()
+def _chosen(selection: Selection, models: Models) -> list[str]:
+    return list(dict.fromkeys([*(selection.selected_features or []), *models.people.exposures]))
+
+
+def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersample:
+    people, found, chosen = models.people, Undersample(), _chosen(selection, models)
     supports_all = people.supports(CASES_PER_TERM)
-    with log.step("undersample"):
+    with log.attempt("undersample"):
         if not (supports_all or chosen):
             raise InputError(
                 "No variable was selected, and there are too few cases or controls for a "
@@ -41,11 +45,11 @@ def undersample(models: Models, chosen: list[str], log: Log) -> Undersample:
             sampler.balance_,
             _importance(fitted, ranked, scale="logit"),
             _importance(fitted, ranked, horizon=models.horizon),
-            **{f"undersampled_{people.roles.measure}s": ratios},
+            ratios,
         )
-    if people.is_followed:
+    if not people.roles.measure.survives_undersampling:
         return found
-    with log.step("classification"):
+    with log.attempt("classification"):
         # Variables chosen on all rows would flatter held-out figures, so the lasso is refitted.
         model = models.plain() if supports_all else models.lasso()
         return replace(found, classification=_classify(models, model))
@@ -55,7 +59,7 @@ def undersample(models: Models, chosen: list[str], log: Log) -> Undersample:
 def _fit(models: Models) -> tuple[Any, Any, Any]:
     """The pipeline for raw rows, its sampler, and the model of the sample."""
     people, seed = models.people, models.loop["random_state"]
-    if not people.is_followed:
+    if people.roles.measure.survives_undersampling:
         fitted = models.fitted(ResampledClassifier(models.plain(), random_state=seed))
         return fitted, fitted["model"].sampler_, fitted["model"].estimator_
     # All events stay, and the others are weighted up, so that hazards are those of the cohort.
@@ -91,31 +95,31 @@ def _classify(models: Models, model: Any) -> pd.DataFrame:
 
 
 def compare_subgroups(
-    models: Models, tables: Tables, chosen: list[str], sample: Undersample, log: Log
+    models: Models, tables: Tables, selection: Selection, undersample: Undersample, log: Log
 ) -> Subgroups:
     people = models.people
     if (by := people.roles.by) is None:
         return Subgroups()
-    chosen = [name for name in chosen if name != by]
-    ranking = [] if sample.importance is None else sample.importance.importances.index
+    chosen = [name for name in _chosen(selection, models) if name != by]
+    ranking = [] if undersample.importance is None else undersample.importance.importances.index
     others = [name for name in ranking if name != by and name not in chosen]
     shortlist = people.using(chosen + others[: max(0, _SHORTLIST - len(chosen))])
     levels = people.data[by].array[people.cohort.rows]
-    is_case = pd.Series(people.cohort.outcome.is_case)
+    is_case = pd.Series(people.cohort.outcome.events.astype(int))
     sizes = is_case.groupby(levels, observed=True).agg(n="size", cases="sum")
     sizes.index = pd.Index(list(sizes.index), name=by)
     if not shortlist.features:
         log.skipped["subgroups"] = "No variable was selected or ranked."
         return Subgroups(sizes)
-    fits, ranked, ratios = {}, {}, {}
+    fits, ranked, ratios = {}, {}, None
     for level in sizes.index:
-        with log.step(f"subgroups: {level}"):
+        with log.attempt(f"subgroups: {level}"):
             members = shortlist.where(levels == level)
             members.require_cases(CASES_PER_TERM, _LEAST_CASES)
             fits[level] = _fit(own := models.on(members))[0]
             ranked[level] = _importance(fits[level], own, scale="logit")
     if chosen:
-        with log.step(step := f"subgroup_{people.roles.measure}s"):
+        with log.attempt(f"subgroup_{people.roles.measure.name}s"):
             people.using(chosen).require_cases(1)
-            ratios[step] = tables.ratios(chosen, by=by)
-    return Subgroups(sizes, fits, ranked, **ratios)
+            ratios = tables.ratios(chosen, by=by)
+    return Subgroups(sizes, fits, ranked, ratios)

@@ -1,0 +1,200 @@
+"""What every study shares: its options, the run of its steps, and its report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from html import escape
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state, estimator_html_repr
+from sklearn.utils.validation import check_is_fitted
+
+from skrisk._data import Table
+from skrisk._data.sklearn_private import Interval, StrOptions
+from skrisk._options import FollowUpOptions, MissingOptions, Option
+from skrisk._terms import Splines
+from skrisk._typing import ColumnKey, Seed, TableLike
+from skrisk.study._participants import Participants
+from skrisk.study._reading import read_participants
+from skrisk.study._report import Outline, Report
+from skrisk.study._results import StudyResults, without_small_groups
+from skrisk.study._steps import Step, run
+
+COLUMN = [str, Integral, None]
+COLUMNS = ["array-like", str, None]
+#: The attributes of every study, for its docstring.
+ATTRIBUTES = """
+    Attributes
+    ----------
+    features_ : list of str
+        The variables that were analysed.
+    flow_, missing_, baseline_, left_out_, chains_ : DataFrame
+        Rows at each stage, missing values, Table 1, complete against incomplete rows, and the
+        chains of the ``n_imputations_`` imputations.
+    horizon_ : float or None
+    notes_, skipped_ : dict
+        By analysis: its warnings, and the reason why it did not run.
+    seed_ : int
+        The ``random_state`` that reproduces these results.
+    """
+
+
+class StudyOptions(FollowUpOptions, MissingOptions, total=False):
+    time: Annotated[
+        ColumnKey | None,
+        Option("str or int", "The time to the event or to censoring, for a survival analysis."),
+    ]
+    horizon: Annotated[
+        float | None,
+        Option(
+            "float",
+            "The time by which risks are given and checked. The default is a round time below the "
+            "median follow-up; with ``entry`` there is none.",
+        ),
+    ]
+    splines: Annotated[
+        Splines,
+        Option(
+            '"auto", list, dict or None',
+            'The continuous variables that may be splines. "auto" lets the data decide.',
+            "auto",
+        ),
+    ]
+    per: Annotated[
+        Mapping[Any, float] | None,
+        Option("dict", 'The unit of a continuous variable\'s ratio, such as ``{"age": 10}``.'),
+    ]
+    labels: Annotated[
+        Mapping[Any, str] | None,
+        Option("dict", 'By column, its name in the report, such as ``{"age": "Age (years)"}``.'),
+    ]
+    n_jobs: Annotated[int | None, Option("int", "Parallel jobs. No result depends on them.")]
+    random_state: Annotated[
+        Seed,
+        Option("int or RandomState", "By default a seed is drawn, and stated in the report."),
+    ]
+    verbose: Annotated[bool, Option("bool", "Show progress.", False)]
+
+
+class Study(BaseEstimator):
+    """A list of steps, the class that gathers their results, and the outline of a report.
+
+    The first step can ask for ``people`` and for ``settings``, which are the study's options.
+    """
+
+    _steps: ClassVar[Sequence[Step]]
+    _results: ClassVar[type[StudyResults]]
+    _outline: ClassVar[Outline]
+    #: The attributes with something of each row. They are None in a pickled study.
+    _holds_rows: ClassVar[Sequence[str]]
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **dict.fromkeys(["time", "entry", "weights", "counts", "cluster", "survey_strata"], COLUMN),
+        "missing": [StrOptions({"impute", "drop"})],
+        "categorical_features": COLUMNS,
+        "n_jobs": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+            None,
+        ],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+
+    def fit(self, data: TableLike) -> Self:
+        """Run the study.
+
+        Parameters
+        ----------
+        data : pandas or polars frame
+            A row per participant, with the outcome among its columns. It is not changed.
+
+        Returns
+        -------
+        self
+        """
+        return self._run(read_participants(data, self._checked_options()))
+
+    def _checked_options(self) -> dict[str, Any]:
+        self._validate_params()
+        return dict(self.get_params(deep=False))
+
+    def _run(self, people: Participants, **inputs: Any) -> Self:
+        """The steps can ask for any further ``inputs`` too."""
+        settings = self.get_params(deep=False)
+        if not isinstance(seed := settings["random_state"], Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        settings["random_state"] = int(seed)
+        inputs |= {"people": people, "roles": people.roles, "settings": settings}
+        with Table(people.data).settling():
+            found = run(self._steps, inputs, verbose=bool(settings["verbose"]))
+        results = self._results(**{x.name: found[x.name] for x in fields(self._results)})
+        vars(self).update(results.attributes())
+        self._report = Report(self._outline, results)
+        return self
+
+    def report(self, path: str | PathLike[str]) -> Path:
+        """Write the report as one self-contained HTML file, or as a Word file.
+
+        Parameters
+        ----------
+        path : str or path
+            Ending in ``.html`` or ``.docx``, in a folder that exists. An existing file is replaced
+            once the new one is complete.
+
+        Returns
+        -------
+        Path
+            The file's absolute path.
+        """
+        check_is_fitted(self)
+        return self._report.write(path)
+
+    def export(self, folder: str | PathLike[str]) -> list[Path]:
+        """Write the report's tables to a workbook and as CSV, and its figures as PDF, SVG, PNG.
+
+        Parameters
+        ----------
+        folder : str or path
+            It is made if need be. Files of the same name are replaced, and none is deleted.
+
+        Returns
+        -------
+        list of Path
+            The files that were written.
+        """
+        check_is_fitted(self)
+        return self._report.export(folder)
+
+    def to_html(self) -> str:
+        """Return the report's HTML."""
+        check_is_fitted(self)
+        return self._report.html()
+
+    def to_text(self) -> str:
+        """Return the findings and the main tables as plain text."""
+        check_is_fitted(self)
+        return self._report.text
+
+    def _repr_html_(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return str(estimator_html_repr(self))
+        # A frame keeps the report's styles to itself, but cannot link to its own sections.
+        return (
+            '<iframe title="Report of the study" style="width:100%;height:80vh;border:0" '
+            f'srcdoc="{escape(self._report.html(has_contents=False))}"></iframe>'
+        )
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "seed_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: None if name in self._holds_rows else without_small_groups(value)
+            for name, value in super().__getstate__().items()
+        }

@@ -1,0 +1,1 @@
+"""Which factors matter? The steps, results and outline of ``RiskFactorStudy``."""

@@ -1,0 +1,90 @@
+"""The methods of this study of risk factors, as sentences for a manuscript."""
+
+from collections.abc import Iterator
+
+from skrisk.linear_model import GroupLassoCox, GroupLassoLogistic
+from skrisk.study._factors.results import FactorResults
+from skrisk.study._report._methods import exposure, over_time
+from skrisk.study._report._words import Words
+
+
+def associations(results: FactorResults, words: Words) -> Iterator[str]:
+    table = results.ratios
+    if table is not None:
+        model = "cause-specific " * bool(results.roles.competing) + results.roles.words.regression
+        kind = "Crude and mutually adjusted" if words.measure in table else "Crude"
+        yield f"{kind} {words.ratio}s came from {model}, on the whole cohort, before any selection."
+        if curves := table.attrs.get("curves"):
+            yield (
+                f"Restricted cubic splines (Durrleman and Simon 1989) were used for "
+                f"{words.names(curves)}; other continuous variables entered as linear terms."
+            )
+        elif results.settings.get("splines") == "auto" and table["per"].notna().any():
+            yield "No continuous variable was clearly non-linear, so each entered as a linear term."
+        if table.filter(like="firth").eq(True).any(axis=None):
+            yield "Where data were sparse, estimates were penalised (Firth 1993), and are marked."
+        if "proportional_hazards" in table.attrs:
+            yield (
+                "Proportional hazards were tested on Schoenfeld residuals (Grambsch and "
+                "Therneau 1994)."
+            )
+    yield from over_time(results.over_time)
+    yield from exposure(results.exposure, words, has_curves=bool(results.selection.curves))
+    if not all(result.is_modelled for result in results.stratified.values()):
+        yield (
+            "The exposure was also examined within strata of each factor (Mantel and "
+            "Haenszel 1959)."
+        )
+    if results.checks.robust is not None:
+        yield "A robust refit served as a sensitivity check (Bianco and Yohai 1996)."
+
+
+def selection(results: FactorResults, words: Words) -> Iterator[str]:
+    selection = results.selection
+    if selection.ranking is not None:
+        yield (
+            "Variables were ranked by the spread of their partial dependence (Friedman 2001) in "
+            "the whole cohort, less its expected value under no association. Those that were not "
+            "significant after correction for multiple testing were given no rank."
+        )
+    if selection.selector is not None:
+        is_grouped = isinstance(selection.selector, GroupLassoLogistic | GroupLassoCox)
+        lasso = "group lasso (Wang and Leng 2008)" if is_grouped else "lasso (Zou 2006)"
+        yield (
+            f"They were selected by the adaptive {lasso}, at the penalty whose unpenalised refit "
+            "had the best extended Bayesian information criterion (Chen and Chen 2008)."
+        ).replace("They", "Variables", selection.ranking is None)
+    if selection.shapes and results.settings.get("splines") == "auto":
+        yield "Each continuous variable could be dropped, or kept as a linear term or a spline."
+    if selection.stability is not None:
+        halves = len(selection.stability.selections)
+        yield (
+            f"The selection was repeated on {halves:,} random halves (Meinshausen and "
+            "Bühlmann 2010)."
+        )
+    if selection.boosting is not None:
+        yield (
+            "Gradient boosting (Friedman 2001) tested each variable against shuffled copies of "
+            "it, at a family-wise error rate of 5%."
+        )
+    if results.undersample.importance is not None:
+        within = ", and within each subgroup" * bool(results.subgroups.subgroup_importance)
+        yield (
+            f"A second ranking came from one representative undersample{within} (Meysami et "
+            "al. 2023)."
+        )
+    if results.checks.set_aside is not None:
+        yield (
+            "Rows that the robust fit flagged were set aside from training, afresh in each "
+            "resample."
+        )
+
+
+def limitations(results: FactorResults, words: Words) -> Iterator[str]:
+    if results.log.skipped:
+        yield words.not_run()
+    yield (
+        "The adjusted model holds every candidate, mediators included. Confidence intervals and "
+        "p-values are not corrected for multiple testing unless stated. Validation was internal, "
+        "and predicted risks hold only where the outcome is as common as it is here."
+    )

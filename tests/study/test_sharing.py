@@ -1,0 +1,62 @@
+"""What leaves a study holds no row: its export, and its pickle."""
+
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skrisk import RiskFactorStudy
+
+INCOME, N_ROWS = 87.654321, 401
+
+
+@pytest.fixture(scope="module", params=["binary", "follow-up"])
+def fitted(request):
+    """Simulated. The first person alone lacks an age."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"age": rng.normal(60, 9, N_ROWS), "income": rng.normal(50, 9, N_ROWS)})
+    data["sex"] = rng.choice(["f", "m"], N_ROWS)
+    data["ill"] = 1 * (rng.logistic(size=N_ROWS) < 0.12 * (data["age"] - 68))
+    data.loc[0, ["age", "income"]] = np.nan, INCOME
+    data.index = [f"patient-{row}" for row in range(N_ROWS)]
+    options = {}
+    if request.param == "follow-up":
+        data["years"], options = rng.uniform(1, 9, N_ROWS), {"time": "years"}
+    study = RiskFactorStudy("ill", by="sex", n_resamples=2, random_state=0, **options)
+    return study.fit(data), data
+
+
+def pickled_with_its_arrays(study):
+    arrays, file = [], io.BytesIO()
+
+    class Watching(pickle.Pickler):
+        def persistent_id(self, value):
+            if isinstance(value, np.ndarray):
+                arrays.append(value)
+
+    Watching(file).dump(study)
+    return file.getvalue(), arrays
+
+
+def test_a_pickle_holds_no_row_or_label_and_exports_none(fitted, tmp_path):
+    study, data = fitted
+    content, arrays = pickled_with_its_arrays(study)
+    assert b"patient-" not in content
+    assert not [x.shape for x in arrays if {N_ROWS, N_ROWS - 1} & set(x.shape)]
+    assert not any(np.isclose(x, INCOME).any() for x in arrays if x.dtype.kind == "f")
+
+    copy = pickle.loads(content)
+    assert copy.comparison_ is None
+    assert study.comparison_ is not None
+    pd.testing.assert_frame_equal(copy.findings_, study.findings_)
+    np.testing.assert_array_equal(copy.predict_proba(data), study.predict_proba(data))
+    assert (copy.to_text(), copy.to_html()) == (study.to_text(), study.to_html())
+    assert copy.to_html().count("<img") > 10
+
+    files = copy.export(tmp_path)
+    assert {x.suffix for x in files} == {".xlsx", ".csv", ".txt", ".pdf", ".svg", ".png"}
+    (numbers,) = (pd.read_csv(x, index_col=0) for x in tmp_path.glob("*incomplete_numbers.csv"))
+    assert numbers.filter(regex=r"^(n|mean|proportion)\[").drop("age").isna().all(axis=None)
+    assert not any("87.65" in x.read_text("utf-8-sig") for x in tmp_path.glob("*.csv"))
