@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
+from skrisk._data.lazy_rows import in_fixed_order
 from skrisk._data.readers import is_dask, require_aligned
 from skrisk._outcomes.binary import class_labels
 from skrisk._typing import TableLike, VectorLike
@@ -13,6 +14,7 @@ from skrisk._typing import TableLike, VectorLike
 
 def accuracy(model: Any, X: TableLike, y: VectorLike, sample_weight: VectorLike | None) -> float:
     require_aligned(X=X, y=y, sample_weight=sample_weight)
+    X, y, sample_weight = in_fixed_order(X, y, sample_weight)
     predicted = np.asarray(model.predict(X))
     if not is_dask(y):
         classes, codes = class_labels(y, len(predicted))

@@ -100,6 +100,39 @@ def test_partitions_give_the_fit_in_memory(model, weighted, people):
         np.testing.assert_allclose(lazy.compute(), getattr(local, name)(X, *arguments), atol=1e-6)
 
 
+def merged(people):
+    left, right = people.iloc[:, :3].reset_index(), people.iloc[::-1, 3:].reset_index()
+    parts = (dd.from_pandas(x.reset_index(drop=True), 4) for x in (left, right))
+    return next(parts).merge(next(parts), on="index", shuffle_method="disk").drop(columns="index")
+
+
+def reordered(people):
+    return cut(people).map_partitions(lambda part: part.sample(frac=1))
+
+
+@pytest.mark.parametrize(
+    ("model", "unordered"),
+    [
+        (skrisk.Logistic(), merged),
+        (skrisk.Cox(), merged),
+        (skrisk.GroupLassoLogistic(**SHORT), reordered),
+        (skrisk.Cox(), reordered),
+    ],
+)
+def test_rows_without_a_fixed_order_are_paired_rightly(model, unordered, people):
+    local, spread = (
+        clone(model).fit(features(x), outcome(model, x), x["weight"])
+        for x in (people, unordered(people))
+    )
+    pd.testing.assert_frame_equal(spread.summary(), local.summary(), rtol=1e-6, atol=1e-8)
+    lazy = unordered(people)
+    with pytest.raises(InputError, match="no fixed order.*persist"):
+        clone(model).fit(features(lazy), outcome(model, lazy.compute()))
+    if not hasattr(model, "ties"):
+        expected = local.score(features(people), people["case"])
+        assert spread.score(features(lazy), lazy["case"]) == expected
+
+
 def test_a_level_without_cases_gets_firths_estimate(people):
     rare = np.where((people["case"] == 0) & (people.index % 40 == 0), "south", people["site"])
     X, y = pd.DataFrame({"site": rare}), people["case"]
