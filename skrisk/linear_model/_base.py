@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrisk._checks import warn_of_codes
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import References, Table, empty_like, gathered, is_dask, lazily
+from skrisk._data import References, Table, empty_like, is_dask, lazily
+from skrisk._data.lazy_rows import in_fixed_order
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import (
     CohortStep,
@@ -82,7 +83,7 @@ class LinearModel(CohortStep, BaseEstimator):
         if self._takes_dask and is_dask(X):
             if cluster is not None or survey_strata is not None:
                 refuse_gathering("A fit with cluster= or survey_strata=")
-            y, sample_weight = gathered(y), gathered(sample_weight)
+            X, y, sample_weight = in_fixed_order(X, y, sample_weight)
         table = read_features(self, X, reset=True, takes_dask=self._takes_dask)
         design: dict[str, Any] = {"cluster": cluster, "sample_weight": sample_weight}
         cohort = Cohort.read(
