@@ -126,7 +126,7 @@ def test_rows_without_a_fixed_order_are_paired_rightly(model, unordered, people)
     )
     pd.testing.assert_frame_equal(spread.summary(), local.summary(), rtol=1e-6, atol=1e-8)
     lazy = unordered(people)
-    with pytest.raises(InputError, match="no fixed order.*persist"):
+    with pytest.raises(InputError, match=r"no fixed order.*persist"):
         clone(model).fit(features(lazy), outcome(model, lazy.compute()))
     if not hasattr(model, "ties"):
         expected = local.score(features(people), people["case"])
