@@ -10,7 +10,7 @@ import pandas as pd
 from skrisk._data.columns import Numeric
 from skrisk._data.table import Table, whole_table
 from skrisk._sampling.weights import Weights, quantiles
-from skrisk._terms.kinds import SplineTerm
+from skrisk._terms.kinds import MainTerm, SplineTerm
 from skrisk._typing import ColumnKey, Floats
 from skrisk.exceptions import InputError
 
@@ -23,15 +23,18 @@ _OUTER_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05, 7: 0.025}
 
 def read_splines(
     splines: Splines, table: Table, weights: Weights, numbers: Sequence[int]
-) -> dict[int, SplineTerm]:
-    """Terms by position. "auto" takes each of ``numbers`` that has enough distinct values."""
+) -> dict[int, MainTerm]:
+    """Terms by position. "auto" takes each of ``numbers`` that has enough distinct values.
+
+    In place of a column's knots, a dict may hold its finished term, of any kind.
+    """
     is_auto = isinstance(splines, str) and splines == "auto"
     if isinstance(splines, Mapping):
         wanted = {table.position(key, "splines"): value for key, value in splines.items()}
     else:
         positions = numbers if is_auto else table.positions(splines, "splines")
         wanted = dict.fromkeys(positions, _DEFAULT_KNOTS)
-    terms, has_counts = {}, bool((weights.people != 1).any())
+    terms, has_counts = dict[int, MainTerm](), bool((weights.people != 1).any())
     for position, option in wanted.items():
         name = table.names[position]
         if position not in numbers or table.is_sparse:
@@ -40,6 +43,9 @@ def read_splines(
                 "factor, strata or sparse input. Remove it from splines; for a factor, use "
                 "exposure_table in place of dose_response."
             )
+        if isinstance(option, MainTerm):
+            terms[position] = option
+            continue
         column = table.column(position)
         assert isinstance(column, Numeric)
         known = ~column.missing

@@ -153,6 +153,10 @@ class ModelTerms:
         return {at: term for at, term in enumerate(self.main) if isinstance(term, FactorTerm)}
 
     @cached_property
+    def splines(self) -> dict[str, SplineTerm]:
+        return {term.name: term for term in self.main if isinstance(term, SplineTerm)}
+
+    @cached_property
     def pairs(self) -> list[tuple[int, int]]:
         """The positions of each interaction's two columns."""
         position = {name: at for at, name in enumerate(self.names if self.interactions else ())}

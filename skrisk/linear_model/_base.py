@@ -29,7 +29,6 @@ from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.warm_start import WarmStarts
 from skrisk._terms import INTERCEPT, ModelTerms
 from skrisk._typing import Floats, TableLike, VectorLike
-from skrisk.linear_model._foreign_readers import refuse_misreading
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -173,7 +172,6 @@ class LinearModel(CohortStep, BaseEstimator):
     def coef_(self) -> Floats:
         """The coefficients of ``term_names_``, in the input's units."""
         coef = self._adopted.coef
-        refuse_misreading(self, self.design_)
         return coef[0] if self._adopted.baseline else coef
 
     @coef_.setter
@@ -218,11 +216,8 @@ class LinearModel(CohortStep, BaseEstimator):
             columns = {"coef": sign * coef + 0.0, **se, self._measure: np.exp(sign * coef)}
         table, design = pd.DataFrame(columns | limits, self._term_index()), self.design_
         table.attrs["variables"] = {name: x.name for x in design.terms for name in x.coef_names}
-        table.attrs["levels"] = {
-            name: level
-            for factor in design.factors.values()
-            for name, level in zip(factor.coef_names, factor.levels[1:], strict=True)
-        }
+        rows = (row for term in design.main for row in term.level_rows.items())
+        table.attrs["levels"] = {name: level for name, level in rows if name in table.index}
         return table
 
     def __sklearn_is_fitted__(self) -> bool:
