@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from skrisk._data.columns import Column
 from skrisk._data.limits import MAX_LEVELS
-from skrisk._data.readers import is_dask, read_vector
+from skrisk._data.readers import read_vector
 from skrisk._data.table import Table
 from skrisk._solvers.rows.partitions import (
     PartitionedSource,
@@ -27,14 +27,6 @@ from skrisk.exceptions import InputError
 
 # A value is counted up to so many rows, which is enough to tell a factor from an ID.
 _ENOUGH_ROWS = 100
-
-
-def gathered(values: Any) -> Any:
-    """One value a row, such as the outcome, on this machine."""
-    if not is_dask(values):
-        return values
-    found = values.compute()
-    return found.reset_index(drop=True) if isinstance(found, pd.Series) else found
 
 
 def empty_like(X: TableLike) -> TableLike:

@@ -1,6 +1,7 @@
 """An outcome that is followed over time, and may be censored."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from skrisk._checks import time_questions
 from skrisk._data import read_numbers
 from skrisk._data.columns import Column, Factor, Numeric, label_of, quote_levels
-from skrisk._data.partitioned import gathered
+from skrisk._data.lazy_rows import derived
 from skrisk._data.readers import read_vector, require_aligned
 from skrisk._data.states import plain_state, unknown_levels
 from skrisk._data.text import is_number
@@ -291,12 +292,15 @@ def follow_up(
     [(True, 2.5), (False, 4.0), (True, 1.0)]
     """
     require_aligned(time=time, status=status, entry=entry)
+    return derived(partial(_labels, event=event, censored=censored), time, status, entry)
 
+
+def _labels(
+    time: VectorLike, status: VectorLike, entry: VectorLike | None, event: object, censored: object
+) -> NDArray[np.void]:
     def read(values: VectorLike, default: str, kind: str) -> Column:
         name = getattr(values, "name", None)
-        return read_vector(
-            gathered(values), name if name and isinstance(name, str) else default, kind
-        )
+        return read_vector(values, name if name and isinstance(name, str) else default, kind)
 
     times, states = read(time, "time", "days"), read(status, "status", "factor")
     entries = None if entry is None else read(entry, "entry", "days")
