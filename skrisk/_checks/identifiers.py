@@ -44,7 +44,7 @@ def identifiers(candidates: Candidates) -> Iterator[Question]:
                 "id",
                 f"looks like an ID: {reason}",
                 (Answer("people have several rows", "cluster", column.name),),
-                "Drop it or make it the index; if it is a variable, name it in features.",
+                "Drop it or, if it is a variable, name it in features=.",
             )
 
 

@@ -26,7 +26,7 @@ def leaks(candidates: Candidates) -> Iterator[Question]:
     """Unnamed continuous variables that are a forgotten follow-up time, or define the outcome."""
     if (is_case := candidates.is_case) is None:
         return
-    keep = "Drop it; if it is a risk factor, name it in features."
+    keep = "Drop it or, if it is a risk factor, name it in features=."
     for column in candidates.unnamed:
         if not isinstance(column, Numeric) or len(np.unique(column.values[:1000])) < _FEWEST_TIMES:
             continue

@@ -13,7 +13,7 @@ import pandas as pd
 from skrisk import LoadedModel, RiskFactorStudy, load_model, plot, save_model
 from skrisk._cohort import Cohort
 from skrisk._command.files import read_table
-from skrisk._command.options import FLAGS, OUTCOME, READING, STUDY
+from skrisk._command.options import Section, flag, given, options_of
 from skrisk._command.outputs import output_file, require_distinct, say, write_all
 from skrisk._command.request import FileTable, Request
 from skrisk._command.saved_model import copy_with, imputed_shares, request_for, without_codes
@@ -25,7 +25,6 @@ from skrisk.exceptions import InputError
 from skrisk.study import export_folder, report_file
 from skrisk.validation import external_validate
 
-_PAIRS = ("per", "reference", "labels", "missing_codes")
 _EXPORTED = ("tables.xlsx", "table_", "figure_", "captions.txt")
 # The bundled cohort's study, with units in which its odds ratios can be read.
 _NHANES: dict[str, Any] = {"outcome": "cancer", "by": "race"}
@@ -47,7 +46,7 @@ _NHANES_LABELS = {
 
 
 def study(options: Namespace) -> None:
-    reports = [report_file(path) for path in options.output or ["report.html"]]
+    reports = [report_file(path) for path in options.output]
     model_file = output_file(options.save_model, "--save-model", ".json")
     folder = None if options.export is None else export_folder(options.export)
     require_distinct([options.file], [*reports, model_file])
@@ -79,16 +78,14 @@ def _save_pipeline(fitted: Any, path: Path) -> None:
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
-    given = {name: getattr(options, name) for name in OUTCOME | STUDY}
-    settings = {name: value for name, value in given.items() if value is not None}
-    settings |= {name: dict(settings[name]) for name in _PAIRS if name in settings}
+    settings = given(options, Section.OUTCOME, Section.STUDY)
     if settings.get("splines") in (["auto"], ["none"]):
         settings["splines"] = "auto" if settings["splines"] == ["auto"] else None
     return settings
 
 
 def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
-    if flags := [FLAGS[name] for name in READING if getattr(options, name) is not None]:
+    if flags := list(map(flag, given(options, Section.READING))):
         raise InputError(f"{flags[0]} is about a file, and none is named. Put the file first.")
     if "outcome" in settings:
         defaults: dict[str, Any] = {}
@@ -97,7 +94,8 @@ def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[pd.DataFrame
         taken = [settings.get(role) for role in ("exposure", "cluster", "survey_strata")]
         defaults = {name: value for name, value in _NHANES.items() if value not in taken}
         say("Cancer history in NHANES 2017-2018 (cross-sectional, unweighted).", "")
-    if not {"features", "outcome", "categorical_features", *OUTCOME} & set(settings):
+    changes = {"features", "categorical_features", *options_of(options.command, Section.OUTCOME)}
+    if changes.isdisjoint(settings):
         defaults["per"] = _NHANES_UNITS | settings.pop("per", {})
     defaults["labels"] = _NHANES_LABELS | settings.pop("labels", {})
     return load_nhanes(), defaults | settings
@@ -136,7 +134,7 @@ def validate(options: Namespace) -> None:
     model_file = output_file(options.save_model, "--save-model", ".json")
     require_distinct([options.model, options.file], [output, picture, model_file])
     model = load_model(options.model)
-    roles = {name: getattr(options, name) for name in OUTCOME if name != "horizon"}
+    roles = {name: x for name, x in given(options, Section.OUTCOME).items() if name != "horizon"}
     request = request_for(model, _request(options, _outcome(options)), list(roles.values()))
     data = without_codes(_read(request).data, model, request)
     cohort = Cohort.from_roles(data, **roles)
@@ -191,8 +189,10 @@ def _outcome(options: Namespace) -> list[str]:
 
 
 def _request(options: Namespace, needs: list[str]) -> Request:
-    roles = [getattr(options, role, None) for role in ("cluster", "survey_strata")]
-    factors = [*(getattr(options, "categorical_features", None) or ()), *filter(None, roles)]
+    declared, factors = options_of(options.command), []
+    for name, value in given(options).items():
+        if declared[name].names_factors:
+            factors += value if isinstance(value, list) else [value]
     return Request(Path(options.file), options, needs, dict.fromkeys(factors, ()))
 
 
@@ -210,7 +210,7 @@ def _tell(options: Namespace, progress: str) -> None:
 
 
 ACTIONS: dict[str, Callable[[Namespace], None]] = {
-    "study": study,
+    "factors": study,
     "score": score,
     "validate": validate,
 }

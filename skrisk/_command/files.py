@@ -16,7 +16,7 @@ import pyreadstat
 from skrisk._command.delimited import read_delimited
 from skrisk._command.header import UNNAMED
 from skrisk._command.labelled import read_labelled
-from skrisk._command.options import FLAGS, READING
+from skrisk._command.options import Section, flag, given
 from skrisk._command.request import FileTable, Request
 from skrisk._command.spreadsheet import read_spreadsheet
 from skrisk._data import Table
@@ -52,9 +52,9 @@ def _read(request: Request) -> FileTable:
     if (ending := next((x for x in _READERS if name.endswith(x)), None)) is None:
         raise InputError(f"'{path.name}' must end in one of {', '.join(_READERS)}.")
     read, flags = _READERS[ending]
-    for flag in READING:
-        if flag not in (*flags, "ignore") and getattr(request.options, flag) is not None:
-            raise InputError(f"{FLAGS[flag]} does not apply to a {ending} file. Leave it out.")
+    for option in given(request.options, Section.READING):
+        if option not in (*flags, "ignore"):
+            raise InputError(f"{flag(option)} does not apply to a {ending} file. Leave it out.")
     if not path.stat().st_size:
         raise InputError(f"'{path}' is empty. Export the table again.")
     try:

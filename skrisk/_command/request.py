@@ -48,7 +48,7 @@ class Request:
 
     def missing_codes(self, name: str) -> Sequence[float | str] | None:
         """None if nothing is declared, and empty if the column's values are declared real."""
-        return dict(self.options.missing_codes or {}).get(name)
+        return (self.options.missing_codes or {}).get(name)
 
     def code_question(self, name: str, seen: str, codes: Iterable[object]) -> Question:
         """Ask whether ``codes`` stand for missing values, beside those that are declared."""

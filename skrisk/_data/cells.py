@@ -252,8 +252,8 @@ def _mixed_error(name: str, levels: list[str]) -> InputError:
         "should hold numbers, but some cells are not plain numbers: "
         f"{listing(shown) or 'text, which is not quoted here'}{cause}",
         "Correct them, name those that mean a missing value in missing_codes=, or load the file "
-        "with the right na_values=, decimal= or thousands=. If they are levels, give the column a "
-        f"categorical dtype.{separator_hint([name])}",
+        f"with the right na_values=, decimal= or thousands=.{separator_hint([name])}",
+        Answer("they are levels", "categorical_features", [name]),
     )
 
 
@@ -264,7 +264,7 @@ def _id_error(name: str, count: int, n_rows: int) -> InputError:
         Answer("it holds matched sets", "matched", name),
         Answer("it is a factor", "categorical_features", [name]),
     )
-    advice = f"Drop it or make it the index.{separator_hint([name])}"
+    advice = f"Drop it.{separator_hint([name])}"
     return NotAVariableError.of(Question(name, "id", seen, answers, advice))
 
 
@@ -283,6 +283,6 @@ def _refuse_variants(name: str, levels: list[str]) -> None:
                 name,
                 f"has {pair} which differ only in letter case, spaces, character width or a final "
                 "full stop",
-                "Spell them one way or, if they really differ (as genotypes do), give the column a "
-                "categorical dtype.",
+                "Spell them one way.",
+                Answer("they really differ, as genotypes do", "categorical_features", [name]),
             )

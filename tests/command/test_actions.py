@@ -12,7 +12,8 @@ import skrisk
 from benchmarks.simulations import cohorts
 from skrisk import Cox, Logistic, RiskFactorStudy, datasets, follow_up, validation
 from skrisk._command import actions, main
-from skrisk._command.options import OUTCOME, STUDY, parse
+from skrisk._command.options import COMMANDS, Section, options_of
+from skrisk.exceptions import InputError
 from skrisk.study._report import _html
 
 DATA = cohorts.late_drug(np.random.default_rng(0), n=700, rate=0.06).iloc[:, [0, 1, 2, -1]]
@@ -25,10 +26,11 @@ def cohort_file(folder, monkeypatch):
     DATA.assign(patient=[f"p{row}" for row in DATA.index]).to_csv("cohort.csv", index=False)
 
 
-def test_every_option_of_the_study_is_a_flag():
-    assert {*OUTCOME, *STUDY, "verbose"} == set(inspect.signature(RiskFactorStudy).parameters)
+def test_every_option_of_the_study_is_a_flag(studied):
+    flags = options_of("factors", Section.OUTCOME, Section.STUDY)
+    assert {*flags, "verbose"} == set(inspect.signature(RiskFactorStudy).parameters)
     flags = "--per age=10 --per bmi=5 --missing-codes age=998,999 sex=? cost= --splines none"
-    settings = actions._settings(parse([*flags.split(), "--labels", "age=Age, a=b (y)"])[1])
+    settings = studied("cohort.csv", *flags.split(), "--labels", "age=Age, a=b (y)")[0].get_params()
     assert settings["per"] == {"age": 10, "bmi": 5}
     assert settings["missing_codes"] == {"age": [998, 999], "sex": ["?"], "cost": []}
     assert (settings["splines"], settings["labels"]) == (None, {"age": "Age, a=b (y)"})
@@ -140,9 +142,45 @@ def test_an_input_is_safe_under_any_name(folder, refusal):
     assert "could overwrite" in refusal("tables.xlsx --outcome y -o other.html --export .")
 
 
-def test_a_remedy_is_given_as_a_flag_that_works(refusal):
-    DATA.assign(age=DATA["age"].round().mask(DATA.index < 20, 999)).to_csv("a.csv", index=False)
-    assert "--missing-codes age=999" in refusal("a.csv --outcome y --time years").replace("'", "")
+def test_every_remedy_is_given_as_a_flag(refusal):
+    data = DATA.rename(columns={"y": "ill", "age": "by (y)"}).drop(columns="years")
+    data.iloc[:20, list(data).index("by (y)")] = 999
+    data.assign(patient=[f"p{row}" for row in DATA.index]).to_csv("a.csv", index=False)
+    message = refusal("a.csv --outcome ill")
+    assert "2 questions" in message
+    assert "matched" not in message
+    codes = re.search(r"If it is, give (.*?)\. ", message)[1]
+    assert codes == "--missing-codes 'by (y)=999'"
+    assert "To leave it out, give --ignore patient." in message
+    assert "give --cluster patient." in message
+
+
+@pytest.mark.parametrize(
+    ("keyword", "flag"),
+    [
+        ("missing_codes={'a]': [9, 'n/a'], 'b': []}", "--missing-codes 'a]=9,n/a' b="),
+        ('missing="drop"', "--missing drop"),
+        ("splines=None", "--splines none"),
+        ("drop_flagged=True", "--drop-flagged"),
+        ("time= or categorical_features", "--time or --categorical-features"),
+        ("firth=True in 'by=sex' over time", "firth=True in 'by=sex' over time"),
+    ],
+)
+def test_a_keyword_in_any_message_becomes_its_flag(keyword, flag, refusal, monkeypatch):
+    def refuse(study, data):
+        raise InputError(f"Pass {keyword}.")
+
+    monkeypatch.setattr(RiskFactorStudy, "fit", refuse)
+    assert refusal("cohort.csv --outcome y") == f"skrisk: error: Pass {flag}."
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_help_lists_a_commands_options(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    listed = set(re.findall(r"--([a-z-]+)", capsys.readouterr().out))
+    assert {"sep", "missing-codes", "output", "horizon"} <= listed
+    assert ("weights" in listed) == (command != "score")
 
 
 def test_python_m_gives_the_version():
