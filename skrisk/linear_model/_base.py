@@ -22,7 +22,7 @@ from skrisk._estimator import (
     read_features,
     refuse_design_features,
 )
-from skrisk._inference import Estimates, Fit, Predictor, family_of
+from skrisk._inference import Estimates, Fit, Predictor
 from skrisk._outcomes import Outcome
 from skrisk._solvers.families import Family
 from skrisk._solvers.rows.partitions import refuse_gathering
@@ -40,8 +40,6 @@ class LinearModel(CohortStep, BaseEstimator):
         "categorical_features": ["array-like", str, None],
         "reference": [Mapping, None],
     }
-    #: The name of the exponential of a coefficient.
-    _measure: ClassVar[str]
     #: Whether the model can be fitted on the partitions of a Dask array or frame.
     _takes_dask: ClassVar[bool] = False
     _outcome_kind: ClassVar[type[Outcome]]
@@ -115,11 +113,7 @@ class LinearModel(CohortStep, BaseEstimator):
     def _fit_declared(
         self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool
     ) -> FitReport:
-        self.design_ = design = ModelTerms.learn(
-            cohort,
-            splines=getattr(self, "splines", None),
-            interactions=getattr(self, "interactions", None),
-        )
+        self.design_ = design = self._learn_terms(cohort)
         warn_of_codes(cohort.table, cohort.strata_positions)
         self.term_names_ = np.array(names := design.coef_names, dtype=object)
         usable = {cause: x for cause, start in starts.items() if (x := start.for_terms(names))}
@@ -129,22 +123,29 @@ class LinearModel(CohortStep, BaseEstimator):
             self._adopt(replace(self._adopted, ranges=ranges))
         return replace(report, starts={at: x.named(names) for at, x in report.starts.items()})
 
+    def _learn_terms(self, cohort: Cohort) -> ModelTerms:
+        options = {name: getattr(self, name, None) for name in ("splines", "interactions")}
+        return ModelTerms.learn(cohort, **options)
+
     def _fit_terms(self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool) -> FitReport:
         """Fit the terms of ``design_``, and end in ``_store_fit``."""
         raise NotImplementedError
 
     def _families(self, cohort: Cohort) -> list[Family]:
         """The likelihood of the event, then that of each competing cause."""
-        return [family_of(cohort)]
+        ties = getattr(self, "ties", "efron")
+        return [x.family(ties) for x in (cohort, *cohort.competing().values())]
 
     def _predictor(self, cohort: Cohort, coefs: Floats, fits: Sequence[Fit] = ()) -> Predictor:
         """From one row of coefficients per cause, with the intercept first if there is one."""
+        first = coefs.shape[1] - self.design_.n_coefs
+        predictor = Predictor(self.design_, coefs[:, first:], float(coefs[0, :first].sum()))
         if not fits:
-            return Predictor(self.design_, coefs)
+            return predictor
         covariances = [fit.estimates.covariance for fit in fits]
         # A view spares a large model a copy.
         stacked = covariances[0][None] if len(fits) == 1 else np.array(covariances)
-        return Predictor(self.design_, coefs, covariance=stacked, df=fits[0].estimates.df)
+        return replace(predictor, covariance=stacked, df=fits[0].estimates.df)
 
     def _adopt(self, predictor: Predictor) -> None:
         """Predict from this."""
@@ -206,14 +207,19 @@ class LinearModel(CohortStep, BaseEstimator):
     ) -> pd.DataFrame:
         """Tabulate one cause, counted from 0; ``sign`` is -1 to turn the ratios round."""
         coef, se, limits = self.predictor_.model(cause), {}, {}
+        measure = self._outcome_kind.measures[0]
         with np.errstate(over="ignore"):
             if self.predictor_.covariance is not None:
                 estimates, intervals = self._inferences(cause, interval)
-                lower, upper = np.exp(sign * intervals[:2])[::sign]
+                lower, upper = measure.from_coef(sign * intervals[:2])[::sign]
                 coef, se = estimates.coef, {"se": estimates.se}
                 limits = {"lower": lower, "upper": upper, "p": intervals[2]}
             # Adding zero turns -0.0 into 0.0.
-            columns = {"coef": sign * coef + 0.0, **se, self._measure: np.exp(sign * coef)}
+            columns = {
+                "coef": sign * coef + 0.0,
+                **se,
+                measure.name: measure.from_coef(sign * coef),
+            }
         table, design = pd.DataFrame(columns | limits, self._term_index()), self.design_
         table.attrs["variables"] = {name: x.name for x in design.terms for name in x.coef_names}
         rows = (row for term in design.main for row in term.level_rows.items())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from skrisk._data import is_dask, read_numbers, row_labels
 from skrisk._inference import Fit, Hazards, Predictor, fit_baseline, require_followed
 from skrisk._inference.performance import concordance
 from skrisk._outcomes import TimeToEvent, read_moment
-from skrisk._solvers.families import Family
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.linear_model._base import LinearModel
@@ -49,7 +48,6 @@ class SurvivalFunction:
 class CoxModel(LinearModel):
     """A model whose log hazards, one for each cause, are linear in its terms."""
 
-    _measure: ClassVar[str] = "hazard_ratio"
     _outcome_kind = TimeToEvent
     ties: str = "efron"
     strata: Columns | None = None
@@ -58,9 +56,6 @@ class CoxModel(LinearModel):
         if self.ties not in ("efron", "breslow"):
             raise InputError(f"ties must be 'efron' or 'breslow', not {self.ties!r}.")
         return super()._as_declared(cohort)
-
-    def _families(self, cohort: Cohort) -> list[Family]:
-        return [x.family(self.ties) for x in (cohort, *cohort.competing().values())]
 
     def _predictor(self, cohort: Cohort, coefs: Floats, fits: Sequence[Fit] = ()) -> Predictor:
         families = [fit.family for fit in fits] or self._families(cohort)

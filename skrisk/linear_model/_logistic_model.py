@@ -1,9 +1,9 @@
 """What every logistic model shares: a binary outcome, and predictions of its log odds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skrisk._cohort import Cohort
 from skrisk._data import is_dask, row_labels
 from skrisk._estimator import Classifier
-from skrisk._inference import Fit, Predictor
+from skrisk._inference import Predictor
 from skrisk._outcomes import Binary, event_position
 from skrisk._text import listing
 from skrisk._typing import Floats, TableLike
@@ -29,7 +29,6 @@ INTERVAL_COLUMNS = ["risk", "se", "lower", "upper"]
 class LogisticModel(Classifier, LinearModel):
     """A binary classifier whose log odds are linear in its terms."""
 
-    _measure: ClassVar[str] = "odds_ratio"
     _outcome_kind = Binary
     class_weight: Mapping[Any, float] | str | None = None
 
@@ -56,9 +55,6 @@ class LogisticModel(Classifier, LinearModel):
                 f"to positive numbers, not {given!r}."
             )
         return np.array([given.get(label, 1) for label in classes], dtype=float)
-
-    def _predictor(self, cohort: Cohort, coefs: Floats, fits: Sequence[Fit] = ()) -> Predictor:
-        return replace(super()._predictor(cohort, coefs[:, 1:], fits), intercept=float(coefs[0, 0]))
 
     def _adopt(self, predictor: Predictor) -> None:
         super()._adopt(predictor)

@@ -61,11 +61,10 @@ class MaximumLikelihoodModel(UnpenalizedModel):
     def _store_criteria(self, fit: Fit) -> None:
         family = fit.family
         n_estimates = int(np.sum(~fit.aliased)) + family.has_intercept
-        size = family.weights.sum() if family.has_intercept else family.weights @ family.y
         self.loglik_ = fit.loglik
         self.null_loglik_ = family.at_null().loglik
         self.aic_ = -2 * self.loglik_ + 2 * n_estimates
-        self.bic_ = -2 * self.loglik_ + float(np.log(size)) * n_estimates
+        self.bic_ = -2 * self.loglik_ + float(np.log(family.n_observations)) * n_estimates
 
     def _variable_index(self) -> pd.Index:
         return pd.Index([term.name for term in self.design_.terms], name="variable")

@@ -11,7 +11,6 @@ from scipy import stats
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric
-from skrisk._inference import family_of
 from skrisk._options import documented, only
 from skrisk._pipelines import halves
 from skrisk._text import Notes
@@ -281,7 +280,7 @@ def _bends(variable: Variable) -> Floats:
 def _propose(
     half: _Half, n_pairs: int, rng: np.random.Generator
 ) -> tuple[list[tuple[int, int]], Floats]:
-    family = family_of(half.cohort.take(half.rows))
+    family = half.cohort.take(half.rows).family()
     binned = Binned.of([variable.column for variable in half.columns], half.rows, rng)
     at = family.at(boost(binned, family, 1)[1])
     blocks = [_orthonormal(variable, half.rows, at.curvature) for variable in half.columns]

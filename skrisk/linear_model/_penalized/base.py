@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
 from skrisk._estimator import FitReport, FrameSelectorMixin
-from skrisk._outcomes import TimeToEvent
 from skrisk._solvers.pilot import lacks_mle, refit
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.rows.sources import source_of
@@ -62,9 +61,11 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
             theta, self.refit_ = self._finish(training, choice)
             coefs[0] = _in_input_units(training, choice, theta)
             self._store_path(training, choice)
-            for cause, other in enumerate(competing, 2):
+            for cause, (other, rows) in enumerate(
+                zip(competing, cohort.competing().values(), strict=True), 2
+            ):
                 if other.n_cases:
-                    own = replace(training, cohort=_for_cause(cohort, cause), family=other)
+                    own = replace(training, cohort=rows, family=other)
                     own = replace(own, is_competing=True, start=starts.get(cause - 1))
                     chosen = self._choose(own)
                     coefs[cause - 1] = _in_input_units(own, chosen, self._finish(own, chosen)[0])
@@ -136,10 +137,3 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
 
 def _in_input_units(training: Training, choice: Choice, theta: Floats) -> Floats:
     return np.asarray(training.in_input_units(*choice.whole.basis.to_input(theta[None]))[0])
-
-
-def _for_cause(cohort: Cohort, cause: int) -> Cohort:
-    """The same rows with another cause as the event."""
-    outcome = cohort.outcome
-    assert isinstance(outcome, TimeToEvent)
-    return replace(cohort, outcome=replace(outcome, cause=(outcome.cause == cause).astype(int)))

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
@@ -244,7 +245,7 @@ class PathSearch(LinearModel):
             self._note_if_unconverged(path, training.notes)
             thetas = fold.for_prediction(path.thetas)
             models = folds.average_unseen_levels(self.design_, basis, thetas)
-            is_own_loss = self.scoring == "neg_log_loss" and basis.family.has_intercept
+            is_own_loss = self.scoring == "neg_log_loss" and is_classifier(self)
             if self.scoring is None or is_own_loss or training.is_competing:
                 return folds.held_out_losses(basis, *models, test)
         return -folds.scores(self, self.scoring, training, basis, models, test)
