@@ -45,11 +45,12 @@ def documented(*shared: str | type | None) -> Callable[[_Public], _Public]:
     """
 
     def complete(public: Any) -> Any:
-        function = public.__init__ if isinstance(public, type) else public
+        is_class = isinstance(public, type)
+        function = public.__init__ if is_class else public
         annotations = getattr(function, "__annotations__", {}).values()
         groups = [get_args(x)[0] for x in annotations if get_origin(x) is Unpack]
-        if groups and isinstance(public, type):
-            public.__init__ = _with_keywords(function, groups[0])  # type: ignore[misc]
+        if groups and is_class:
+            public.__init__ = _with_keywords(function, groups[0])
         elif groups:
             public = _with_keywords(function, groups[0])
         # Python's -OO strips docstrings.

@@ -23,7 +23,7 @@ from skrisk.linear_model._base import LinearModel
 
 
 @dataclass(frozen=True)
-class Training:
+class RowResults:
     """Everything by row that a model holds: each cause's fit, the labels, and other results."""
 
     fits: list[Fit]
@@ -48,7 +48,7 @@ class UnpenalizedModel(LinearModel):
         fit, coefs = fits[0], np.array([fit.coef for fit in fits])
         terms = fit.likelihood.terms
         self._store_fit(cohort, coefs, terms.column_sd, fits, terms.column_means)
-        self._training: Training | None = Training(fits, row_labels(cohort.table, cohort.rows))
+        self._training: RowResults | None = RowResults(fits, row_labels(cohort.table, cohort.rows))
         self._coefs = np.array([fit.estimates.coef for fit in fits])
         # Firth's profile intervals are slow, so they wait until they are needed.
         self._profiles: list[Floats | None] = [None if x.firth else np.empty(0) for x in fits]
@@ -67,7 +67,7 @@ class UnpenalizedModel(LinearModel):
         assert self.predictor_.covariance is not None
         return np.asarray(self.predictor_.covariance[0])
 
-    def _rows(self, *, sums_suffice: bool = False) -> Training:
+    def _rows(self, *, sums_suffice: bool = False) -> RowResults:
         check_is_fitted(self)
         if self._training is None:
             raise InputError(

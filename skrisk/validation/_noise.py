@@ -22,7 +22,7 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Square:
+class CurveVariance:
     """A curve's variance over its variable's distribution, as estimated: ``value``.
 
     Where the true one is ``t ** 2``, the estimate has mean ``t ** 2 + noise`` and variance
@@ -37,7 +37,7 @@ class Square:
     df: float
 
     @classmethod
-    def of(cls, estimates: Estimates, metric: Floats, df: float) -> "Square":
+    def of(cls, estimates: Estimates, metric: Floats, df: float) -> "CurveVariance":
         """For a curve whose variance is ``coef @ metric @ coef``."""
         coef, product = np.nan_to_num(estimates.coef), metric @ np.nan_to_num(estimates.covariance)
         value, noise = max(float(coef @ metric @ coef), 0), float(np.trace(product))

@@ -13,7 +13,7 @@ from skrisk._pipelines import Refitter, UntraceableError, half
 from skrisk._typing import Floats
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.validation._engine import Loop, Resampling
-from skrisk.validation._noise import Size, Square
+from skrisk.validation._noise import CurveVariance, Size
 from skrisk.validation._tracing import Trace
 
 # Averaging over so few rows adds a little to the noise, which errs on the safe side.
@@ -74,6 +74,6 @@ def _judge(curve: pd.DataFrame, refits: Floats, df: float) -> tuple[Size, float]
     curves -= curves[:, :1]
     curves -= (curves @ shares)[:, None]
     covariance = np.atleast_2d(np.cov(curves[1:].T))
-    square = Square.of(Estimates(curves[0], covariance), np.diag(shares), df)
+    square = CurveVariance.of(Estimates(curves[0], covariance), np.diag(shares), df)
     # An unstable model's wiggles are not in the mean of its refits.
     return square.size(), square.p(min(square.value, shares @ curves[1:].mean(axis=0) ** 2))

@@ -14,7 +14,7 @@ from skrisk._pipelines import keeps_cells, risk_by
 from skrisk._terms import MainTerm, ModelTerms, NumberTerm
 from skrisk._typing import Floats, Ints
 from skrisk.inspection import Importance
-from skrisk.validation._noise import Size, Square
+from skrisk.validation._noise import CurveVariance, Size
 from skrisk.validation._slopes import combined, fit_matrix, guarded_slopes, joint_test
 from skrisk.validation._tracing import Trace
 from skrisk.validation._variables import Variable, declaring, variables_at
@@ -63,7 +63,7 @@ def sizes_by_terms(
         basis, shares = _on_grid(term, shown.curves[first.table.names[position]])
         own = slopes.take(block)
         centred = basis - shares @ basis
-        square = Square.of(own, centred.T * shares @ centred, own.interval_df.min())
+        square = CurveVariance.of(own, centred.T * shares @ centred, own.interval_df.min())
         size, coef = square.size(), np.nan_to_num(own.coef)
         if shown.scale == "probability":
             values = {term.name: term.encode(first.table.read(position, term.reads))}
@@ -124,7 +124,7 @@ def _unused(variable: Variable, step: Estimates, cohort: Cohort, risks: "_Risks 
     metric = term.column_covariance(
         {term.name: term.encode(variable.column)}, cohort.weights.shares
     )
-    size = Square.of(step, metric, step.interval_df.min(initial=np.inf)).size()
+    size = CurveVariance.of(step, metric, step.interval_df.min(initial=np.inf)).size()
     size = Size(upper=size.upper, noise=size.noise)
     return size if risks is None else risks.sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))
 
