@@ -103,3 +103,32 @@ def test_importing_loads_no_heavy_optional_library():
     )
     assert "skrisk" in loaded.stdout.split()
     assert not {"statsmodels", "matplotlib", "jinja2", "hypothesis"} & set(loaded.stdout.split())
+
+
+def nodes():
+    for module, path in MODULES.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            yield module, node
+
+
+def test_nothing_inspects_its_callers_but_to_place_a_warning():
+    frames = {"_getframe", "currentframe", "f_back", "f_globals", "f_locals", "extract_stack"}
+    users = {
+        module
+        for module, node in nodes()
+        if isinstance(node, ast.Attribute)
+        and (node.attr in frames or ast.unparse(node) == "inspect.stack")
+    }
+    users |= {user for user, name in IMPORTS if name in ("inspect.stack", "sys._getframe")}
+    assert users <= {"skrisk._text.messages"}
+
+
+def test_only_the_terms_know_their_kinds():
+    assert not [
+        (module, node.lineno)
+        for module, node in nodes()
+        if package_of(module) != "_terms"
+        and isinstance(node, ast.Call)
+        and ast.unparse(node.func) in ("isinstance", "issubclass")
+        and re.search(r"Term\b", ast.unparse(node.args[1]))
+    ]

@@ -15,7 +15,7 @@ from skrisk._imputation import impute_cohort
 from skrisk._inference import Estimates
 from skrisk._options import documented, only
 from skrisk._pipelines import Refitter, half
-from skrisk._terms import ModelTerms, SplineTerm
+from skrisk._terms import ModelTerms
 from skrisk._text import Notes
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.validation._engine import Loop, Resampling, Rng
@@ -188,9 +188,9 @@ def _split(cohort: Cohort, model: Any, times: Floats, rng: Rng) -> list[tuple[An
     n_complete = int(is_complete(columns, other.n_rows).sum())
     for column, term, block in zip(columns, design.main, design.slices, strict=True):
         own, names = slopes.take(block), term.coef_names
-        if isinstance(term, SplineTerm) and term.covariance is not None:
+        if (contrast := term.average_slope()) is not None:
             # The curve's average slope means the same as a line's in other splits.
-            own, names = own.transformed(term.covariance[:1] / term.covariance[0, 0]), names[:1]
+            own, names = own.transformed(contrast), names[:1]
         estimates = np.array([own.coef, own.se, own.interval_df])
         # Without rows at the reference level, the terms would be contrasts with another level.
         if isinstance(column, Factor) and column.codes.all():
@@ -213,7 +213,7 @@ def _design(half: Cohort, curved: set[str]) -> ModelTerms:
 
 def _estimate(design: ModelTerms, half: Cohort, rng: np.random.Generator) -> Estimates:
     """The half's own gaps are imputed from the half alone."""
-    curved = [term.name for term in design.main if isinstance(term, SplineTerm)]
+    curved = [term.name for term in design.main if term.is_nonlinear]
     cohorts: Sequence[Cohort] = [half]
     if any(column.missing.any() for column in half.columns):
         seed = int(rng.integers(2**31))

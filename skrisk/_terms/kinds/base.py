@@ -111,6 +111,11 @@ class MainTerm(Term):
         centred = columns - shares @ columns
         return centred.T * shares @ centred
 
+    @property
+    def breakpoints(self) -> list[float]:
+        """Where the pieces of a non-linear term join, which are its ``knots`` if it has any."""
+        return list(map(float, getattr(self, "knots", ())))
+
     def average_slope(self) -> Floats | None:
         """The contrast, shape (1, width), that gives a non-linear term's best straight line."""
         return None

@@ -122,7 +122,7 @@ def fit_dose_response(
     assert found is not None
     median, lowest, highest = found.quantiles([0.5, *_SHOWN_SHARES]).tolist()
     if lowest == highest:
-        lowest, highest = spline.knots[[0, -1]]
+        lowest, highest = np.take(spline.breakpoints, [0, -1])
     against = float(median) if against is None else read_value(against, "against")
     grid = np.union1d(np.linspace(lowest, highest, _N_POINTS), against)
     values = grid if at is None else read_values(at, "at")
@@ -146,7 +146,7 @@ def fit_dose_response(
         **{key: pd.Series(p) if analysis.is_split else p for key, p in tests.items()},
         **shared,
         curve=curve,
-        knots=tuple(spline.knots.tolist()),
+        knots=tuple(spline.breakpoints),
         adjust=tuple(adjust),
         distribution=_histogram(found, lowest, highest),
         n_imputations=len(analysis.completed),

@@ -15,7 +15,7 @@ from skrisk._inference.estimands import (
 )
 from skrisk._options import ExposureOptions, documented
 from skrisk._outcomes import TimeToEvent
-from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, FactorTerm, ModelTerms, read_values
+from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, ModelTerms, read_values
 from skrisk._text import Noted, Notes, issued
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
@@ -228,11 +228,11 @@ class _Standardizer:
 
     def _described(self) -> pd.DataFrame:
         term = self.analysis.terms[self.name]
-        if not isinstance(term, FactorTerm):
+        if term.is_continuous:
             table = pd.DataFrame(index=pd.Index(self.values, name=self.name))
             return table.assign(reference=np.arange(len(table)) == 0)
         table = Layout([term], {}).describe(self.analysis.completed)[["n", "cases", "reference"]]
-        return table.set_axis(pd.Index(term.levels, name=self.name))
+        return table.set_axis(pd.Index(term.level_rows.values(), name=self.name))
 
     def _risks(self, fit: Fit, design: ModelTerms, cohort: Cohort) -> list[Estimates]:
         """The risk at each setting, and last with the exposure as it is."""

@@ -20,7 +20,6 @@ from skrisk._terms import (
     MainTerm,
     ModelTerms,
     Splines,
-    SplineTerm,
 )
 from skrisk._text import Noted, Notes, listing
 from skrisk._typing import Bools, TableLike
@@ -50,7 +49,7 @@ class Analysis:
 
     completed: Completed
     terms: Mapping[str, MainTerm]
-    curves: Mapping[str, SplineTerm]
+    curves: Mapping[str, MainTerm]
     declared: frozenset[str]
     finds_curves: bool
     firth: bool | Literal["auto"] = "auto"
@@ -77,7 +76,7 @@ class Analysis:
         is_plain = splines is None and roles.get("missing") == "drop"
         splines = splines if splines is None or _is_auto(splines) else _by_name(data, splines)
 
-        def declared(cohort: Cohort) -> dict[str, SplineTerm]:
+        def declared(cohort: Cohort) -> dict[str, MainTerm]:
             named = {} if _is_auto(splines) else _spline_terms(cohort, splines)
             return named | _spline_terms(cohort, [x for x in curved if x not in named])
 
@@ -259,7 +258,7 @@ def _check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> Non
         )
 
 
-def _spline_terms(cohort: Cohort, splines: Any) -> dict[str, SplineTerm]:
+def _spline_terms(cohort: Cohort, splines: Any) -> dict[str, MainTerm]:
     if not splines:
         return {}
     if splines != "auto" and (others := [x for x in splines if x not in cohort.table.names]):
@@ -268,7 +267,7 @@ def _spline_terms(cohort: Cohort, splines: Any) -> dict[str, SplineTerm]:
     terms = ModelTerms.learn(
         cohort.select(names if splines == "auto" else splines), splines=splines
     ).main
-    return {term.name: term for term in terms if isinstance(term, SplineTerm)}
+    return {term.name: term for term in terms if term.is_nonlinear}
 
 
 def _domain(level: str, cohort: Cohort) -> Cohort:

@@ -9,7 +9,7 @@ import pandas as pd
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import Completed
-from skrisk._terms import FactorTerm, MainTerm, require_distinct_terms
+from skrisk._terms import MainTerm, require_distinct_terms
 from skrisk._typing import Floats
 from skrisk.epi._regression.model import Effect
 
@@ -25,22 +25,19 @@ class Layout:
     def __init__(self, terms: Iterable[MainTerm], units: Mapping[str, float]) -> None:
         self.terms = list(terms)
         self.names = [term.name for term in self.terms]
-        rows = [x.level_names if isinstance(x, FactorTerm) else [x.name] for x in self.terms]
+        rows = [list(x.level_rows) or [x.name] for x in self.terms]
         self.index = pd.Index([name for own in rows for name in own], name="term")
         require_distinct_terms(self.index)
         self.variable_of_row = np.repeat(np.arange(len(rows)), list(map(len, rows)))
         self.is_reference = ~self.index.isin([name for x in self.terms for name in x.coef_names])
-        self.per = self.by_variable(
-            [np.nan if isinstance(x, FactorTerm) else units[x.name] for x in self.terms]
-        )
+        self.per = self.by_variable([np.nan if x.level_rows else units[x.name] for x in self.terms])
 
     @property
     def attrs(self) -> dict[str, dict[str, str]]:
         """Each row's column and, for a factor, its level."""
-        factors = [term for term in self.terms if isinstance(term, FactorTerm)]
         return {
             "variables": dict(zip(self.index, self.by_variable(self.names).tolist(), strict=True)),
-            "levels": {a: b for x in factors for a, b in zip(x.level_names, x.levels, strict=True)},
+            "levels": {row: level for x in self.terms for row, level in x.level_rows.items()},
         }
 
     def by_variable(self, values: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from skrisk._cohort import Cohort
 from skrisk._inference import Estimates, Fit
-from skrisk._terms import ModelTerms, SplineTerm
+from skrisk._terms import MainTerm, ModelTerms
 from skrisk._text import listing
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.model import Extra, Model, unknown
@@ -33,13 +33,13 @@ def bend_p(analysis: Analysis, model: Model) -> dict[str, float]:
     lines, tests = _lines(analysis.curves, model.design), model.extras.get("bends", [])
     found = {name: added.test().p for name, added in zip(lines, tests, strict=False)}
     for term, own in zip(model.design.main, model.design.slices, strict=False):
-        if isinstance(term, SplineTerm):
+        if term.is_nonlinear:
             found[term.name] = model.slopes.test(slice(own.start + 1, own.stop)).p
     return found
 
 
 def curves_of(model: Model) -> list[str]:
-    return [term.name for term in model.design.main if isinstance(term, SplineTerm)]
+    return [term.name for term in model.design.main if term.is_nonlinear]
 
 
 def find_curves(
@@ -89,12 +89,12 @@ def _with_subgroup_term(analysis: Analysis) -> Analysis:
     return replace(analysis, completed=completed).with_term(term)
 
 
-def _lines(curves: Mapping[str, SplineTerm], design: ModelTerms) -> list[str]:
-    return [x.name for x in design.main if x.name in curves and not isinstance(x, SplineTerm)]
+def _lines(curves: Mapping[str, MainTerm], design: ModelTerms) -> list[str]:
+    return [x.name for x in design.main if x.name in curves and not x.is_nonlinear]
 
 
 def _added_bends(
-    curves: Mapping[str, SplineTerm], fit: Fit, design: ModelTerms, cohort: Cohort
+    curves: Mapping[str, MainTerm], fit: Fit, design: ModelTerms, cohort: Cohort
 ) -> list[Estimates]:
     values, lines = design.read(cohort.table), _lines(curves, design)
     if np.isnan(fit.slopes.coef).all():

@@ -169,7 +169,7 @@ def _table(analysis: Analysis, layout: Layout, model: Model) -> pd.DataFrame:
     sides = [layout.ratios(analysis.measure, effects) for effects in (crude, adjusted)]
     described, bends = layout.describe(analysis.completed), bend_p(analysis, model)
     table = pd.concat([described, sides[0].add_prefix("crude_"), sides[1]], axis=1)
-    table.attrs["curves"] = {name: analysis.curves[name].knots.tolist() for name in curved}
+    table.attrs["curves"] = {name: analysis.curves[name].breakpoints for name in curved}
     return table.assign(
         sparse=table.pop("sparse"),
         bend_p=layout.by_variable([bends.get(name, np.nan) for name in names]),

@@ -15,7 +15,7 @@ from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.families import LogisticFamily
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._solvers.pilot import Pilot, fit_pilot
-from skrisk._terms import Interactions, NumberTerm, SplineTerm
+from skrisk._terms import Interactions
 from skrisk._typing import Bools, Floats
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
@@ -149,9 +149,10 @@ class GroupLasso(PenalizedModel):
         check_is_fitted(self)
         design, coef, shapes = self.design_, self.predictor_.coef[0], {}
         for position, term in enumerate(design.main):
-            if isinstance(term, NumberTerm | SplineTerm):
+            if term.is_continuous:
                 straight = "line" if self.support_[position] else "none"
-                shapes[term.name] = "curve" if coef[design.slices[position]][1:].any() else straight
+                is_curved = term.uses_nonlinearity(coef[design.slices[position]])
+                shapes[term.name] = "curve" if is_curved else straight
         return pd.Series(shapes, name="shape", dtype=str).rename_axis("variable")
 
 
