@@ -21,13 +21,13 @@ def partition(cohort: Cohort, n_parts: int, rng: np.random.Generator) -> Ints:
 
 
 def halves(cohort: Cohort, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    parts = partition(cohort, 2, rng)
-    return np.flatnonzero(parts == 0), np.flatnonzero(parts == 1)
+    first = half(cohort, rng)
+    return np.flatnonzero(first), np.flatnonzero(first == 0)
 
 
 def half(cohort: Cohort, rng: np.random.Generator) -> Floats:
     """A random half, as a resample: how many times it holds each row."""
-    return np.asarray(partition(cohort, 2, rng) == 0, dtype=float)
+    return cohort.sampling.half(_balance(cohort), rng)
 
 
 def holdout(cohort: Cohort, share: float, rng: np.random.Generator) -> Bools:

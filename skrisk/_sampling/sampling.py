@@ -171,6 +171,14 @@ class Sampling:
         """Each row's fold, at random. Clusters stay whole; strata and ``balance`` are spread."""
         return np.asarray(rng.permutation(n_folds)[self._queue(balance, rng) % n_folds])
 
+    def half(self, balance: Floats, rng: np.random.Generator) -> Floats:
+        """Likewise one of two folds, as a resample: how many times it holds each row."""
+        if not self.is_clustered or self.strata is not None:
+            return np.asarray(self.folds(2, balance, rng) == 0, dtype=float)
+        # Large clusters seldom tie in the queue, so dealing them would always give the same halves.
+        pair, side = np.divmod(self._queue(balance, rng), 2)
+        return np.asarray(side == rng.integers(2, size=pair.max() + 1)[pair], dtype=float)
+
     def holdout(self, share: float, balance: Floats, rng: np.random.Generator) -> Bools:
         """Pick this share of the units, likewise."""
         before = self._queue(balance, rng) * share + 0.5

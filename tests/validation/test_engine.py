@@ -131,6 +131,8 @@ def test_too_many_failures_are_an_error():
 def test_an_interrupt_is_not_a_failure(interrupt):
     with pytest.raises(interrupt):
         validation.bootstrap_validate(Fragile(2, interrupt), *NUMBERED, random_state=0)
+    with pytest.raises(interrupt):
+        validation.compare_models({"fragile": Fragile(3, interrupt)}, *NUMBERED)
 
 
 @pytest.mark.parametrize(

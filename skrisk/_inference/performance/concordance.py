@@ -40,12 +40,20 @@ def concordance(
         last = outcome.read_horizon(horizon) * (1 + TIME_TOLERANCE)
         case_weights = case_weights * (outcome.time <= last)
     strata = None if strata is None else strata[rows]
-    sweep = Sweep.of(outcome.time, outcome.is_case, dense_ranks(score[rows]), outcome.entry, strata)
+    measure = _measure(_sweep(outcome, score[rows], strata), weights, case_weights)
+    influence[rows] = measure.influence
+    return Measure(measure.value, influence)
+
+
+def _sweep(outcome: TimeToEvent, score: Floats, strata: Ints | None = None) -> Sweep:
+    return Sweep.of(outcome.time, outcome.is_case, dense_ranks(score), outcome.entry, strata)
+
+
+def _measure(sweep: Sweep, weights: Floats, case_weights: Floats) -> Measure:
     concordant, pairs = sweep.count(weights, case_weights)
     total = pairs.sum() or np.nan
     value = float(np.clip(concordant.sum() / total, 0, 1))
-    influence[rows] = 2 * (concordant - value * pairs) / total
-    return Measure(value, influence)
+    return Measure(value, 2 * (concordant - value * pairs) / total)
 
 
 def concordances_by_fold(
@@ -66,11 +74,6 @@ def concordances_by_fold(
 
 def concordances(outcome: Outcome, score: Floats, weights: Floats) -> Floats:
     """Harrell's value alone under each row of ``weights``, for which the rows are sorted once."""
-    outcome = outcome.require(TimeToEvent, "concordance")
-    sweep = Sweep.of(outcome.time, outcome.is_case, dense_ranks(score), outcome.entry)
-    found = np.full(len(weights), np.nan)
-    for at, own in enumerate(weights):
-        if own.any():
-            concordant, pairs = sweep.count(own := own / own.max(), own)
-            found[at] = np.clip(concordant.sum() / (pairs.sum() or np.nan), 0, 1)
-    return found
+    sweep = _sweep(outcome.require(TimeToEvent, "concordance"), score)
+    scaled = (own / (own.max() or 1) for own in weights)
+    return np.array([_measure(sweep, own, own).value for own in scaled])

@@ -169,9 +169,8 @@ def rate_table(
 
 def tabulate_rates(cohort: Cohort, per: float = 1) -> Noted[pd.DataFrame]:
     cohort = cohort.complete(cohort.groups.get("by", ()))
-    followed, groups, people = cohort.outcome, cohort.grouping("by"), cohort.weights.people
-    assert isinstance(followed, TimeToEvent)
-    exposure = followed.time - (0 if followed.entry is None else followed.entry)
+    followed = cohort.outcome.require(TimeToEvent, "A table of rates")
+    groups, people, exposure = cohort.grouping("by"), cohort.weights.people, followed.person_time
     n, cases, person_time = (groups.counts(people * x) for x in (1, followed.y, exposure))
     if not person_time.all():
         raise InputError(

@@ -10,6 +10,7 @@ import pandas as pd
 from skrisk._cohort import Columns, RowCounts
 from skrisk._data import Numeric
 from skrisk._options import ExposureOptions, documented
+from skrisk._outcomes import EffectMeasure
 from skrisk._terms import Distribution, SplineTerm, read_values
 from skrisk._text import Noted, Notes, issued
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
@@ -136,9 +137,13 @@ def fit_dose_response(
         notes.extend(model.notes)
         if _extrapolates(subgroup, name, np.append(values, against)):
             notes.add(f"Beyond the observed values of {name!r} the curve is an extrapolation.")
-        return _curve(model, spline, values, against)
+        return _curve(model, spline, values, against, analysis.measure)
 
-    shared: dict[str, Any] = {"exposure": name, "against": against, "measure": analysis.measure}
+    shared: dict[str, Any] = {
+        "exposure": name,
+        "against": against,
+        "measure": analysis.measure.name,
+    }
     curve = analysis.tabulate(tabulate, notes, **shared)[0]
     tests = {key: curve.attrs[key] for key in ("overall_p", "bend_p")}
     result = DoseResponse(
@@ -160,7 +165,9 @@ def _extrapolates(analysis: Analysis, name: str, values: Floats) -> bool:
     return bool(values.min() < seen.values.min() or values.max() > seen.values.max())
 
 
-def _curve(model: Model, spline: SplineTerm, values: Floats, against: float) -> pd.DataFrame:
+def _curve(
+    model: Model, spline: SplineTerm, values: Floats, against: float, measure: EffectMeasure
+) -> pd.DataFrame:
     own = model.slopes.take(model.slice_of(spline.name))
     # A bend that a subgroup's values do not reach is aliased: it adds nothing within their range.
     kept = own.estimated() if np.isfinite(own.coef[0]) else np.arange(spline.width)
@@ -173,7 +180,8 @@ def _curve(model: Model, spline: SplineTerm, values: Floats, against: float) -> 
     )
     lower, upper = (np.where(se == 0, coef, limit) for limit in (lower, upper))
     with np.errstate(over="ignore"):
-        columns = {"ratio": np.exp(coef), "se": se, "lower": np.exp(lower), "upper": np.exp(upper)}
+        ratio, lower, upper = map(measure.from_coef, (coef, lower, upper))
+    columns = {"ratio": ratio, "se": se, "lower": lower, "upper": upper}
     curve = pd.DataFrame(columns, pd.Index(values, name=spline.name))
     curve.attrs = {"overall_p": own.test().p, "bend_p": own.test(slice(1, None)).p}
     return curve

@@ -105,7 +105,7 @@ def tabulate_exposure(
             tables[title] = described.join(ratios).assign(trend_p=trend_p)
         return pd.concat(tables, names=["model"])
 
-    attrs = layout.attrs | {"exposure": name, "models": models, "measure": analysis.measure}
+    attrs = layout.attrs | {"exposure": name, "models": models, "measure": analysis.measure.name}
     return analysis.tabulate(tabulate, notes, **attrs)
 
 

@@ -135,14 +135,14 @@ def _read_pairs(
     return list(pairs.values())
 
 
-def _read_window(cohort: Cohort, start: object, horizon: object) -> tuple[float, float] | None:
-    outcome = cohort.outcome
-    if not isinstance(outcome, TimeToEvent):
-        if start is not None or horizon is not None:
-            raise InputError("horizon and start are times of follow-up, so they need time= too.")
+def _read_window(
+    cohort: Cohort, start: object, horizon: float | None
+) -> tuple[float, float] | None:
+    if start is None and horizon is None:
+        cohort.outcome.require_risks(None)
         return None
-    if horizon is None:
-        raise InputError("With time=, a risk needs its horizon=, such as 5 years.")
+    outcome = cohort.outcome.require(TimeToEvent, "start" if horizon is None else "horizon")
+    outcome.require_risks(horizon)
     first = -np.inf if outcome.entry is None else float(outcome.entry.min())
     window = first if start is None else _read_time(start, "start"), _read_time(horizon, "horizon")
     if not first <= window[0] < window[1] or window[1] <= 0:
@@ -179,9 +179,9 @@ def _read_time(value: object, name: str) -> float:
 
 def _last_time(cohort: Cohort) -> float:
     """The time to which every stratum has somebody followed."""
-    assert isinstance(cohort.outcome, TimeToEvent)
+    time = cohort.outcome.require(TimeToEvent, "horizon").time
     strata = np.zeros(cohort.n_rows) if cohort.strata is None else cohort.strata.codes
-    return float(pd.Series(cohort.outcome.time).groupby(strata).max().min())
+    return float(pd.Series(time).groupby(strata).max().min())
 
 
 def _with_settings(
@@ -257,13 +257,14 @@ class _Standardizer:
         return np.asarray(has_rows & (is_estimated.sum() >= has_rows.sum() - 1))
 
     def _competing(self, design: ModelTerms, cohort: Cohort) -> Iterable[Fit]:
-        assert isinstance(cohort.outcome, TimeToEvent)
-        for cause in np.setdiff1d(cohort.outcome.cause, [0, 1]).tolist():
-            family = self.analysis.family(cohort, cause)
-            fit = Fit.of(design, cohort, family=family, firth=self.analysis.firth)
+        for label, own in cohort.competing().items():
+            if not own.n_cases:
+                continue
+            fit = Fit.of(
+                design, cohort, family=self.analysis.family(own), firth=self.analysis.firth
+            )
             if fit.separated:
-                prefix = f"Competing cause {cohort.outcome.causes[cause - 1]!r}: "
-                self.notes.extend(fit.notes(design), prefix)
+                self.notes.extend(fit.notes(design), f"Competing cause {label!r}: ")
             yield fit
 
 

@@ -12,8 +12,8 @@ from skrisk._checks import matched_sets
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric, require_square_fits
 from skrisk._imputation import Completed
-from skrisk._inference import Estimates, Fit, family_of, pooled
-from skrisk._outcomes import TimeToEvent
+from skrisk._inference import Estimates, Fit, pooled
+from skrisk._outcomes import EffectMeasure, declared_kind, refuse_misplaced
 from skrisk._solvers.families import Family
 from skrisk._terms import (
     InteractionTerm,
@@ -105,12 +105,8 @@ class Analysis:
         return self.completed.first
 
     @property
-    def is_timed(self) -> bool:
-        return isinstance(self.cohort.outcome, TimeToEvent)
-
-    @property
-    def measure(self) -> str:
-        return "hazard_ratio" if self.is_timed else "odds_ratio"
+    def measure(self) -> EffectMeasure:
+        return self.cohort.outcome.measure
 
     @property
     def is_split(self) -> bool:
@@ -118,13 +114,9 @@ class Analysis:
 
     def notes(self) -> Notes:
         """What holds for every model: the rows left out, the imputations, matching and causes."""
-        notes, outcome = self.completed.notes(), self.cohort.outcome
-        for text in matching_notes(self.cohort):
+        notes = self.completed.notes()
+        for text in [*matching_notes(self.cohort), *self.cohort.outcome.notes()]:
             notes.add(text)
-        if isinstance(outcome, TimeToEvent) and outcome.has_competing:
-            notes.add(
-                f"Other causes compete with {outcome.event_label!r}: hazards are cause-specific."
-            )
         return notes
 
     def tabulate(
@@ -187,8 +179,7 @@ class Analysis:
         slopes, logliks, is_firth, start = [], [], False, None
         for cohort in completed:
             if lack := _lacking_class(cohort):
-                words = self.measure.replace("_", " ")
-                notes.add(f"No {words}s: there are no {lack}.", SeparationWarning)
+                notes.add(f"No {self.measure.words}s: there are no {lack}.", SeparationWarning)
                 return Model.blank(design, notes)
             family, is_used = self._family(cohort)
             fit = Fit.of(design, cohort, family=family, firth=firth, start=start)
@@ -214,9 +205,8 @@ class Analysis:
             float(np.mean(logliks)),
         )
 
-    def family(self, cohort: Cohort, cause: int = 1) -> Family:
-        are_counts = cohort.weights.are_frequencies
-        return family_of(cohort, ties=self.ties, cause=cause, are_counts=are_counts)
+    def family(self, cohort: Cohort) -> Family:
+        return cohort.family(self.ties, are_counts=cohort.weights.are_frequencies)
 
     def _family(self, cohort: Cohort) -> tuple[Family, Bools]:
         """The likelihood, sorted once for all models of these rows, and the rows that it uses."""
@@ -244,14 +234,9 @@ def _check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> Non
         raise InputError(f"firth must be 'auto', True or False, not {firth!r}.")
     if not (isinstance(ties, str) and ties in ("efron", "breslow")):
         raise InputError(f"ties must be 'efron' or 'breslow', not {ties!r}.")
-    is_timed = roles.get("time") is not None
-    if not is_timed and (ties != "efron" or roles.get("strata") is not None):
-        raise InputError("strata and ties describe a Cox model, so they need time= too.")
-    if roles.get("matched") is None:
-        return
-    if is_timed:
-        raise InputError("matched is for a yes/no outcome. With time=, pass the sets as strata=.")
-    if roles.get("counts") is not None:
+    kind = roles.get("kind") or declared_kind(roles)
+    refuse_misplaced(kind, {**roles, "ties": None if ties == "efron" else ties})
+    if roles.get("matched") is not None and roles.get("counts") is not None:
         raise InputError(
             "counts cannot be used with matched, as it could count people or sets. Give each "
             "person a row, and each set its own label."
@@ -278,21 +263,17 @@ def _domain(level: str, cohort: Cohort) -> Cohort:
 
 
 def _lacking_class(cohort: Cohort) -> str:
-    if not cohort.n_cases:
-        return "cases"
-    if isinstance(cohort.outcome, TimeToEvent):
-        return ""
-    if cohort.strata is not None and not mixed_sets(cohort, cohort.strata).any():
+    sets = cohort.outcome.matched_sets(cohort.strata)
+    if sets is not None and cohort.n_cases and not mixed_sets(cohort, sets).any():
         return "sets with both a case and a control"
-    return "controls" if cohort.n_cases == cohort.n_rows else ""
+    return cohort.outcome.lacking()
 
 
 def _unreferenced(
     design: ModelTerms, cohort: Cohort, is_used: Bools, notes: Notes
 ) -> frozenset[str]:
     """A fit without rows at a reference level would contrast the terms with some other level."""
-    lack = "rows at risk" if isinstance(cohort.outcome, TimeToEvent) else "rows"
-    lack = "rows in mixed sets" if lack == "rows" and cohort.strata is not None else lack
+    lack = cohort.outcome.words.informative[cohort.strata is not None]
     found = set()
     for position, term in design.factors.items():
         column = cohort.columns[position]

@@ -9,6 +9,7 @@ import pandas as pd
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import Completed
+from skrisk._outcomes import EffectMeasure
 from skrisk._terms import MainTerm, require_distinct_terms
 from skrisk._typing import Floats
 from skrisk.epi._regression.model import Effect
@@ -62,14 +63,14 @@ class Layout:
         )
         return table.assign(reference=self.is_reference, per=self.per, sparse=np.hstack(sparse))
 
-    def ratios(self, measure: str, effects: Mapping[str, Effect]) -> pd.DataFrame:
+    def ratios(self, measure: EffectMeasure, effects: Mapping[str, Effect]) -> pd.DataFrame:
         listed = [effects[name] for name in self.names]
         coef, se, lower, upper, p, fmi = map(self.by_coef, np.hstack([x.estimates for x in listed]))
         coef[self.is_reference & self.by_variable([x.has_reference for x in listed])] = 0
         units = np.nan_to_num(self.per, nan=1)
         with np.errstate(over="ignore"):
-            ratio, lower, upper = np.exp(units * np.array([coef, lower, upper]))
-        columns = {measure: ratio, "se": units * se, "lower": lower, "upper": upper, "p": p}
+            ratio, lower, upper = measure.from_coef(units * np.array([coef, lower, upper]))
+        columns = {measure.name: ratio, "se": units * se, "lower": lower, "upper": upper, "p": p}
         return pd.DataFrame(columns, self.index).assign(
             variable_p=self.by_variable([x.variable_p for x in listed]),
             firth=self.by_variable([x.firth for x in listed]),

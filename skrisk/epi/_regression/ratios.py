@@ -134,7 +134,7 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
     layout = Layout(analysis.terms.values(), units | dict(cohort.per))
     names, notes = layout.names, analysis.notes()
     extras: dict[str, Extra] = {}
-    if analysis.is_timed:
+    if "proportional_hazards" in analysis.measure.checks:
         extras["drift"] = lambda fit, design, cohort: [fit.drift(time_transform)]
     whole = None if analysis.is_split else find_curves(analysis, names, extras)
     curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
@@ -151,7 +151,7 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
         table = _table(subgroup, layout, model)
         return _with_proportionality(table, layout, model, time_transform) if extras else table
 
-    return analysis.tabulate(tabulate, notes, measure=analysis.measure, **layout.attrs)
+    return analysis.tabulate(tabulate, notes, measure=analysis.measure.name, **layout.attrs)
 
 
 def _table(analysis: Analysis, layout: Layout, model: Model) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from skrisk._inference.estimands import (
     reri,
 )
 from skrisk._options import MissingOptions, documented
+from skrisk._outcomes import Binary
 from skrisk._terms import Bands, Distribution, ModelTerms
 from skrisk._text import Noted, issued, listing
 from skrisk._typing import ColumnKey, TableLike, VectorLike
@@ -133,7 +134,7 @@ def stratify(
     strata = crossed(others, len(exposed.codes))
     codes = (4 * strata.codes + 2 * exposed.codes).reshape(
         len(cohorts), -1
-    ) + cohort.outcome.is_case
+    ) + cohort.outcome.require(Binary, "A stratified analysis").is_case
     people = np.mean(
         [np.bincount(x, cohort.weights.people, 4 * len(strata.levels)) for x in codes], 0
     )

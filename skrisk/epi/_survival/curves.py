@@ -124,14 +124,14 @@ class Followed:
 
     def __init__(self, cohort: Cohort, start: object) -> None:
         self.cohort = cohort = cohort.complete(cohort.groups.get("by", ()))
-        assert isinstance(cohort.outcome, TimeToEvent)
-        self.notes, self.start = cohort_notes(cohort), _read_start(start, cohort.outcome)
-        if start is not None and not (is_later := cohort.outcome.time > self.start).all():
+        outcome = cohort.outcome.require(TimeToEvent, "A curve over time")
+        self.notes, self.start = cohort_notes(cohort), _read_start(start, outcome)
+        if start is not None and not (is_later := outcome.time > self.start).all():
             n_gone = round(float(cohort.weights.people @ ~is_later))
             self.notes.add(f"Left out {n_gone:,} row(s) whose follow-up ends by {self.start:g}.")
             self.cohort = cohort = cohort.take(is_later)
-        assert isinstance(cohort.outcome, TimeToEvent)
-        self.outcome, self.groups = cohort.outcome, cohort.grouping("by")
+            outcome = outcome.take(is_later)
+        self.outcome, self.groups = outcome, cohort.grouping("by")
         self.index = pd.Index(self.groups.levels, name=self.groups.name)
         self.members = list(self._members())
         if self.outcome.entry is not None:
