@@ -14,7 +14,7 @@ from skrisk._data.assembly import as_configured
 from skrisk._data.carried import carrying
 from skrisk._data.columns import Column, refuse_missing
 from skrisk._data.table import Table
-from skrisk._estimator.input import read_features
+from skrisk._estimator.conventions import read_features
 from skrisk._terms.model_terms import ModelTerms
 from skrisk._text import warn
 from skrisk._typing import TableLike

@@ -114,7 +114,7 @@ def make_biobank_frame(
     follow_up: bool = False,
     random_state: Seed = None,
 ) -> pd.DataFrame:
-    """Simulate a biobank's export: numbers, flags and factors in small types, with gaps.
+    """Simulate a biobank's export: mixed variables in small types, with missing values.
 
     The variables and effects are those of ``make_biobank``, but every tenth column is a factor of
     3 to 8 equally common levels, whose effect rises evenly from the first level to the last.
@@ -138,7 +138,7 @@ def make_biobank_frame(
     -------
     DataFrame
         ``case`` (0 or 1), ``days`` if asked for, and columns named by kind and position: float32
-        ``number0``, int8 ``flag1`` (nullable if it has gaps), categorical ``factor9``, and so on.
+        ``number0``, int8 ``flag1`` (nullable if incomplete), categorical ``factor9``, and so on.
         ``attrs["effects"]`` has the true effect of each column that has one: per unit, or of a
         factor's last level against its first.
 

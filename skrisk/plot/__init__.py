@@ -1,12 +1,11 @@
 """Plots of results. Each takes a result and an optional ``ax``, and returns the axes."""
 
 from skrisk.plot._curves import dose_response, shapes
+from skrisk.plot._diagnostics import imputation_chains, influence, schoenfeld_residuals
 from skrisk.plot._estimates import factor_ranking, rates, standardized_risks
 from skrisk.plot._flow import flow
 from skrisk.plot._forest import forest
 from skrisk.plot._importance import importance, partial_dependence
-from skrisk.plot._imputation import imputation_chains
-from skrisk.plot._influence import influence
 from skrisk.plot._paths import coefficient_path, criterion_path
 from skrisk.plot._performance import (
     calibration,
@@ -16,7 +15,6 @@ from skrisk.plot._performance import (
     precision_recall,
     roc,
 )
-from skrisk.plot._schoenfeld import schoenfeld_residuals
 from skrisk.plot._survival import cumulative_incidence, kaplan_meier
 from skrisk.plot._variables import balance, stability
 

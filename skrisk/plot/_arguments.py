@@ -11,14 +11,23 @@ from skrisk._text import listing
 from skrisk.exceptions import InputError
 
 Labels: TypeAlias = Mapping[Any, str] | None
-DRAWING = """
+_SHARED = """
     Parameters
     ----------
+    max_features : int or None, default=50
+        Draw only the leading variables. The axis label says if some are left out.
     labels : dict, optional
         Names to show in place of the columns'.
     ax : matplotlib Axes, optional
-        By default a new figure, sized to the content.
+        {}. By default a new figure, sized to the content.
+
+    Returns
+    -------
+    {}
     """
+#: The shared parts of the docstrings: of a plot on one pair of axes, and of one in small panels.
+DRAWING = _SHARED.format("The axes to draw on", "matplotlib Axes")
+PANELS = _SHARED.format("The panels take its place", "list of matplotlib Axes")
 
 
 def labelled(name: object, labels: Labels) -> str:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from skrisk._text import text_width
 from skrisk.exceptions import InputError
 from skrisk.plot._text import FONT_SIZE, LINE, n_lines, plain, wrap
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
     from matplotlib.axis import Axis
     from matplotlib.transforms import Transform
+else:
+    # The other modules take the name from here, so that none loads matplotlib before it draws.
+    Axes = TypeVar("Axes")
 
 # Okabe and Ito's palette, without the yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -106,6 +109,13 @@ def shade(ax: Axes, x: Any, lower: Any, upper: Any, colour: str) -> Any:
     band = ax.fill_between(x, lower, upper, color=colour, alpha=0.14, linewidth=0)
     band.set_rasterized(len(x) > _MOST_VECTOR_POINTS)
     return band
+
+
+def swatch(**style: Any) -> Any:
+    """A legend's handle that stands for no artist; without a marker it is blank."""
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], **{"linestyle": "none"} | style)
 
 
 def percent_ticks(axis: Axis) -> None:

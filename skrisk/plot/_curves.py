@@ -1,9 +1,7 @@
-"""A ratio as a smooth function of a number."""
-
-from __future__ import annotations
+"""A ratio as a smooth function of a continuous variable."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +9,10 @@ import pandas as pd
 from skrisk._options import documented
 from skrisk._text import format_value, p_phrase
 from skrisk.epi import DoseResponse
-from skrisk.plot._arguments import DRAWING, Labels, labelled, wrong_kind
+from skrisk.plot._arguments import DRAWING, PANELS, Labels, labelled, wrong_kind
 from skrisk.plot._canvas import (
     PALE,
+    Axes,
     Entry,
     curve_axes,
     legend_beside,
@@ -26,25 +25,18 @@ from skrisk.plot._canvas import (
 from skrisk.plot._ratio_axis import RATIOS, ratio_axis
 from skrisk.plot._text import wrap
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 # The share of the axes' height that the tallest bar of the distribution takes.
 _BARS = 0.12
 
 
 @documented(DRAWING)
 def dose_response(result: DoseResponse, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
-    """Draw the ratio at each value of a number, with its 95% band, above the number's distribution.
+    """Draw the ratio along a continuous variable, with its 95% band, above its distribution.
 
     Parameters
     ----------
     result : DoseResponse
         From ``epi.dose_response``, with or without subgroups.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not isinstance(result, DoseResponse):
         raise wrong_kind("dose_response", "the result of epi.dose_response", result)
@@ -57,7 +49,7 @@ def dose_response(result: DoseResponse, ax: Axes | None = None, *, labels: Label
     return ax
 
 
-@documented(DRAWING)
+@documented(PANELS)
 def shapes(
     results: Sequence[DoseResponse] | Mapping[str, DoseResponse],
     ax: Axes | None = None,
@@ -70,12 +62,6 @@ def shapes(
     ----------
     results : list or dict of DoseResponse
         From ``epi.dose_response``, without subgroups.
-    ax : matplotlib Axes, optional
-        The panels take its place. By default a new figure, sized to the content.
-
-    Returns
-    -------
-    list of matplotlib Axes
     """
     curves = list(results.values()) if isinstance(results, Mapping) else results
     are_curves = isinstance(curves, Sequence) and all(isinstance(x, DoseResponse) for x in curves)
@@ -102,10 +88,11 @@ def _draw(ax: Axes, result: DoseResponse) -> list[Entry]:
         marker = "o" if len(curve) < 10 else None
         (line,) = ax.plot(curve["ratio"], label=name, marker=marker, markersize=3, **style)
         band = shade(ax, curve.index, curve["lower"], curve["upper"], style["color"])
-        overall, bend = (
+        overall, curved = (
             p[name] if isinstance(p, pd.Series) else p for p in (result.overall_p, result.bend_p)
         )
-        tests = f"Overall {p_phrase(overall)}" + f"\nBend {p_phrase(bend)}" * (not np.isnan(bend))
+        tests = f"Overall {p_phrase(overall)}"
+        tests += "" if np.isnan(curved) else f"\nNon-linearity {p_phrase(curved)}"
         entries.append(((band, line), legend_name(name, tests)))
     ax.margins(x=0.01)
     ax.set_xlim(ax.get_xlim())

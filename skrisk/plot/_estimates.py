@@ -1,54 +1,36 @@
 """Estimates with their intervals, one to a row: rankings, risks and rates."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
-
 import numpy as np
 import pandas as pd
 
 from skrisk._options import documented
 from skrisk._text import format_interval, format_value
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
-from skrisk.plot._canvas import COLOURS, GREY, legend_below, name_axes, percent_ticks
+from skrisk.plot._canvas import COLOURS, GREY, Axes, legend_below, name_axes, percent_ticks
 from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import SCALES, by_time, wrap
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-
-@runtime_checkable
-class Ranking(Protocol):
-    """What the plot reads of ``validation.FactorRanking``."""
-
-    @property
-    def scale(self) -> str: ...
-    @property
-    def alpha(self) -> float: ...
-    def summary(self) -> pd.DataFrame: ...
+from skrisk.validation import FactorRanking
 
 
 @documented(DRAWING)
 def factor_ranking(
-    result: Ranking, ax: Axes | None = None, *, max_features: int | None = 50, labels: Labels = None
+    result: FactorRanking,
+    ax: Axes | None = None,
+    *,
+    max_features: int | None = 50,
+    labels: Labels = None,
 ) -> Axes:
     """Draw each variable's importance beyond noise, with its 95% interval and its rank.
 
-    A variable that cannot be told from noise is grey and hollow, and has no rank.
+    A variable that is not significant after correction for multiple testing is grey and hollow,
+    and has no rank.
 
     Parameters
     ----------
     result : FactorRanking
         From ``validation.rank_factors``.
-    max_features : int or None, default=50
-        Draw only this many, the ranked first. The axis label says if some are left out.
-
-    Returns
-    -------
-    matplotlib Axes
     """
-    if not isinstance(result, Ranking):
+    if not isinstance(result, FactorRanking):
         raise wrong_kind("factor_ranking", "the result of validation.rank_factors", result)
     table, note = leading(result.summary(), max_features)
     values = table[["importance", "lower", "upper"]].to_numpy(float)
@@ -59,7 +41,7 @@ def factor_ranking(
         for name, rank in table["rank"].items()
     ]
     is_ranked, heading = table["rank"].notna().to_numpy(), "Importance (95% CI)"
-    kinds = {"Ranked": (is_ranked, COLOURS[0]), "Within noise: no rank": (~is_ranked, GREY)}
+    kinds = {"Ranked": (is_ranked, COLOURS[0]), "Not significant: no rank": (~is_ranked, GREY)}
     rows = RowAxes.draw(ax, names, legend=kinds, figures=[heading, *figures])
     rows.stripe()
     rows.write_beside(heading, figures)
@@ -84,10 +66,6 @@ def standardized_risks(
     ----------
     table : DataFrame
         From ``epi.standardized_risks``, with or without subgroups.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not is_table(table, columns := ["risk", "risk_lower", "risk_upper"]):
         raise wrong_kind("standardized_risks", "the result of epi.standardized_risks", table)
@@ -108,10 +86,6 @@ def rates(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None)
     ----------
     table : DataFrame
         From ``epi.rate_table``.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not is_table(table, columns := ["rate", "lower", "upper"]):
         raise wrong_kind("rates", "the result of epi.rate_table", table)

@@ -1,18 +1,13 @@
 """The flow diagram of a study's participants."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from skrisk._options import documented
 from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
-from skrisk.plot._canvas import GREY, axes_for
+from skrisk.plot._canvas import GREY, Axes, axes_for
 from skrisk.plot._text import LINE, n_lines, plain, wrap
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEFT_OUT = "left out: "
 # The boxes' edges, as shares of the width, and their padding and gaps, in lines of text.
@@ -30,10 +25,6 @@ def flow(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     table : DataFrame
         The ``rows`` and ``cases`` by stage, such as a study's ``flow_``. A stage whose name starts
         with "left out: " is drawn at the side.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not is_table(table, ["rows", "cases"]):
         raise wrong_kind("flow", "a study's flow_", table)

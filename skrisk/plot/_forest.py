@@ -1,9 +1,7 @@
 """The forest plot of odds ratios or hazard ratios."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +13,12 @@ from skrisk._typing import Floats
 from skrisk.epi import term_labels
 from skrisk.exceptions import InputError
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, wrong_kind
-from skrisk.plot._canvas import COLOURS, GREY, legend_below, name_axes
+from skrisk.plot._canvas import COLOURS, GREY, Axes, legend_below, name_axes
 from skrisk.plot._ratio_axis import RATIOS, ratio_axis
 from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import bold, plain
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_MARKS = {"firth": "Firth", "bends": "bends"}
+_MARKS = {"firth": "Firth", "bends": "non-linear"}
 _ADJUSTED = {"color": COLOURS[0], "marker": "s"}
 _CRUDE = {"color": COLOURS[1], "marker": "o", "markerfacecolor": "white"}
 
@@ -55,10 +50,6 @@ def forest(
         empty one, terms are written as words.
     part : slice, optional
         Draw only these rows, on the axis of all: for a long table in several panels.
-
-    Returns
-    -------
-    matplotlib Axes
 
     Examples
     --------
@@ -165,7 +156,7 @@ def _mark_rows(rows: RowAxes, lines: pd.DataFrame, series: dict[str, Floats]) ->
     y = rows.y[lines["reference"] & lines.filter(items=list(RATIOS)).notna().any(axis=1)]
     ax.plot(np.ones(len(y)), y, "D", color=GREY, markersize=3, label="Reference")
     if "Crude" in series:
-        is_gap = np.isnan(series["Crude"][0]) & ~np.isnan(series["Adjusted"][0])
+        is_lacking = np.isnan(series["Crude"][0]) & ~np.isnan(series["Adjusted"][0])
         style: dict[str, Any] = plain(0.75 * rows.font_size) | {"va": "center", "color": GREY}
-        for y in rows.dodged(2)[0, is_gap]:
+        for y in rows.dodged(2)[0, is_lacking]:
             ax.text(0.01, y, "no crude estimate", transform=ax.get_yaxis_transform(), **style)

@@ -1,8 +1,6 @@
 """Importance and the partial dependence curves that it comes from."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +13,7 @@ from skrisk.plot._arguments import DRAWING, Labels, labelled, leading, wrong_kin
 from skrisk.plot._canvas import (
     COLOURS,
     PALE,
+    Axes,
     Entry,
     curve_axes,
     legend_below,
@@ -23,12 +22,10 @@ from skrisk.plot._canvas import (
     line_style,
     marker_style,
     name_axes,
+    swatch,
 )
 from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import SCALES, by_time, wrap
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _OVERALL, _MISSING = "Overall", "(missing)"
 _OVERALL_LINE: dict[str, Any] = {"color": "#A8A8A8", "linewidth": 3.5, "zorder": 1}
@@ -48,12 +45,6 @@ def importance(
     ----------
     result : Importance
         From ``pdp_importance``. Compare subgroups with ``scale="logit"``.
-    max_features : int or None, default=50
-        Draw only this many, the most important overall. The axis label says if some are left out.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     _require_importance(result, "importance")
     table, note = leading(result.by_subgroup, max_features)
@@ -81,8 +72,8 @@ def partial_dependence(
 ) -> Axes:
     """Draw the mean prediction as one variable changes, overall and in each subgroup.
 
-    A number gives curves, with the prediction for a missing value as a marker at the right
-    edge. A factor gives a row per level.
+    A continuous variable gives curves, with the prediction for a missing value as a marker at
+    the right edge. A factor gives a row per level.
 
     Parameters
     ----------
@@ -90,10 +81,6 @@ def partial_dependence(
         From ``pdp_importance``.
     feature : str
         The name of one of the result's variables.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     _require_importance(result, "partial_dependence")
     name = feature if isinstance(feature, str) else str(feature)
@@ -117,8 +104,6 @@ def _require_importance(result: object, function: str) -> None:
 def _draw_curves(
     ax: Axes | None, feature: str, response: str, curves: list[tuple[str, pd.Series]]
 ) -> Axes:
-    from matplotlib.lines import Line2D
-
     has_subgroups, has_missing = len(curves) > 1, curves[0][1].index.hasnans
     ax = curve_axes(ax, [label for label, _ in curves] if has_subgroups or has_missing else [])
     entries: list[Entry] = []
@@ -134,7 +119,7 @@ def _draw_curves(
     ax.autoscale_view()
     name_axes(ax, wrap(feature, 55), response)
     if has_missing:
-        entries.append((Line2D([], [], color="black", marker="x", ls="none"), "Value missing"))
+        entries.append((swatch(color="black", marker="x"), "Value missing"))
     if len(entries) > 1:
         legend_beside(ax, entries)
     return ax

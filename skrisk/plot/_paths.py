@@ -1,9 +1,6 @@
 """Coefficients and the criterion along a penalised model's path."""
 
-from __future__ import annotations
-
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -18,17 +15,16 @@ from skrisk.plot._canvas import (
     GREY,
     GUIDE,
     PALE,
+    Axes,
     Entry,
     curve_axes,
     legend_beside,
     legend_name,
     line_style,
     name_axes,
+    shade,
 )
 from skrisk.plot._text import wrap
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_NAMED = 10
 
@@ -49,10 +45,6 @@ def coefficient_path(
         Logistic or Cox; fitted, without a fixed ``alpha``.
     labels : dict, optional
         Names to show in place of the columns'. With any dict, terms are written as words.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     _require_path(model, "coefficient_path")
     alphas, path = _smooth_path(model)
@@ -87,10 +79,6 @@ def criterion_path(model: PenalizedModel, ax: Axes | None = None) -> Axes:
     ----------
     model : an adaptive lasso, group lasso or elastic net
         Logistic or Cox; fitted, without a fixed ``alpha``.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     _require_path(model, "criterion_path")
     ax, style = curve_axes(ax, ["Chosen"]), line_style(0)
@@ -100,8 +88,7 @@ def criterion_path(model: PenalizedModel, ax: Axes | None = None) -> Axes:
         name = "Number of variables"
     elif model.criterion_se_path_ is not None:
         name, se = _loss_name(model), model.criterion_se_path_
-        shade = {"color": style["color"], "alpha": 0.15, "linewidth": 0}
-        band = ax.fill_between(model.alphas_, values - se, values + se, **shade)
+        band = shade(ax, model.alphas_, values - se, values + se, style["color"])
         entries = [(band, "One standard error")]
     else:
         name = (

@@ -1,9 +1,7 @@
 """Discrimination, calibration and net benefit of one model or several."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +14,7 @@ from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
 from skrisk.plot._canvas import (
     GREY,
     GUIDE,
+    Axes,
     Entry,
     curve_axes,
     legend_beside,
@@ -24,12 +23,11 @@ from skrisk.plot._canvas import (
     marker_style,
     name_axes,
     shade,
+    swatch,
 )
 from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import by_time
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from skrisk.validation import ExternalValidation, ModelComparison
 
 _COMPARISON = "the result of validation.compare_models"
 _UNIT = (-0.01, 1.01)
@@ -43,35 +41,8 @@ _EXTERNAL = {
 }
 
 
-@runtime_checkable
-class Comparison(Protocol):
-    """What the plots read of ``validation.ModelComparison``."""
-
-    @property
-    def horizon(self) -> float | None: ...
-    @property
-    def gives_risks(self) -> pd.Series: ...
-    def summary(self) -> pd.DataFrame: ...
-    def roc(self, model: Any, /) -> pd.DataFrame: ...
-    def calibration(self, model: Any, /) -> metrics.Calibration: ...
-    def net_benefit(self, model: Any, /) -> pd.DataFrame: ...
-
-
-@runtime_checkable
-class External(Protocol):
-    """What the plot reads of ``validation.ExternalValidation``."""
-
-    @property
-    def horizon(self) -> float | None: ...
-    @property
-    def calibration(self) -> metrics.Calibration: ...
-    @property
-    def recalibrated(self) -> object: ...
-    def summary(self) -> pd.DataFrame: ...
-
-
 @documented(DRAWING)
-def roc(result: Comparison, ax: Axes | None = None) -> Axes:
+def roc(result: ModelComparison, ax: Axes | None = None) -> Axes:
     """Draw each model's ROC curve on the held-out rows.
 
     The curves pool the folds. The legend has the result's AUCs, which are means over folds.
@@ -80,10 +51,6 @@ def roc(result: Comparison, ax: Axes | None = None) -> Axes:
     ----------
     result : ModelComparison
         From ``validation.compare_models``, which also takes fixed scores.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     table = _summary(result, "roc")
     ax, entries = curve_axes(ax, list(table.index)), []
@@ -100,17 +67,13 @@ def roc(result: Comparison, ax: Axes | None = None) -> Axes:
 
 
 @documented(DRAWING)
-def precision_recall(result: Comparison, ax: Axes | None = None) -> Axes:
+def precision_recall(result: ModelComparison, ax: Axes | None = None) -> Axes:
     """Draw each model's precision against its recall on the held-out rows.
 
     Parameters
     ----------
     result : ModelComparison
         From ``validation.compare_models``, which also takes fixed scores.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     table = _summary(result, "precision_recall")
     ax, entries = curve_axes(ax, list(table.index)), []
@@ -130,7 +93,7 @@ def precision_recall(result: Comparison, ax: Axes | None = None) -> Axes:
 
 @documented(DRAWING)
 def calibration(
-    result: Comparison | metrics.Calibration | Mapping[Any, metrics.Calibration],
+    result: ModelComparison | metrics.Calibration | Mapping[Any, metrics.Calibration],
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the observed share of cases, with its 95% interval, by group of predicted risk.
@@ -140,10 +103,6 @@ def calibration(
     result : ModelComparison, Calibration or dict of Calibration
         From ``validation.compare_models`` or ``metrics.calibration``; a dict is by model name.
         Models whose scores are not risks are left out, and the legend says so.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     models = _by_model(
         result, "calibration", metrics.calibration, lambda x: isinstance(x, metrics.Calibration)
@@ -155,29 +114,25 @@ def calibration(
             continue
         slope = format_interval(*fit.intervals.loc["slope"])
         entries.append((_draw_groups(ax, fit, name, number), legend_name(name, f"Slope {slope}")))
-    horizon = result.horizon if isinstance(result, Comparison) else None
+    horizon = result.horizon if isinstance(result, ModelComparison) else None
     legend_beside(ax, [*entries, _draw_ideal(ax, horizon)])
     return ax
 
 
 @documented(DRAWING)
-def external_validation(result: External, ax: Axes | None = None) -> Axes:
+def external_validation(result: ExternalValidation, ax: Axes | None = None) -> Axes:
     """Draw a model's calibration in another cohort, with the figures of its validation beside it.
 
     Parameters
     ----------
     result : ExternalValidation
         From ``validation.external_validate``. ``decision_curve`` takes its ``net_benefit``.
-
-    Returns
-    -------
-    matplotlib Axes
     """
-    if not isinstance(result, External):
+    if not isinstance(result, ExternalValidation):
         raise wrong_kind("external_validation", "the result of external_validate", result)
     table = result.summary()[["estimate", "lower", "upper"]]
     figures = [
-        (_blank(), f"{name}\n{format_interval(*table.loc[row], digits=digits)}")
+        (swatch(), f"{name}\n{format_interval(*table.loc[row], digits=digits)}")
         for row, (name, digits) in _EXTERNAL.items()
     ]
     ax = curve_axes(ax, [text for _, text in figures])
@@ -202,7 +157,7 @@ def _draw_ideal(ax: Axes, horizon: float | None) -> Entry:
 
 @documented(DRAWING)
 def decision_curve(
-    result: Comparison | pd.DataFrame | Mapping[Any, pd.DataFrame], ax: Axes | None = None
+    result: ModelComparison | pd.DataFrame | Mapping[Any, pd.DataFrame], ax: Axes | None = None
 ) -> Axes:
     """Draw net benefit by risk threshold, beside treating everyone and treating no one.
 
@@ -214,10 +169,6 @@ def decision_curve(
     result : ModelComparison, DataFrame or dict of DataFrame
         From ``validation.compare_models`` or ``metrics.net_benefit``; a dict is by model name,
         for the same rows. Models whose scores are not risks are left out, and the legend says so.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     columns = ["net_benefit", "treat_all"]
     models = _by_model(
@@ -248,7 +199,7 @@ def decision_curve(
 
 
 @documented(DRAWING)
-def model_comparison(result: Comparison, ax: Axes | None = None) -> Axes:
+def model_comparison(result: ModelComparison, ax: Axes | None = None) -> Axes:
     """Draw each model's held-out AUC with its 95% interval; without a horizon, its concordance.
 
     Intervals may overlap although two models differ: the paired tests are in ``differences``.
@@ -257,10 +208,6 @@ def model_comparison(result: Comparison, ax: Axes | None = None) -> Axes:
     ----------
     result : ModelComparison
         From ``validation.compare_models``.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     table = _summary(result, "model_comparison")
     column, name = ("auc", "AUC") if "auc" in table else ("concordance", "Concordance")
@@ -273,7 +220,7 @@ def model_comparison(result: Comparison, ax: Axes | None = None) -> Axes:
 
 
 def _summary(result: object, function: str) -> pd.DataFrame:
-    if not isinstance(result, Comparison):
+    if not isinstance(result, ModelComparison):
         raise wrong_kind(function, f"{_COMPARISON}, which also takes fixed scores", result)
     table = result.summary()
     if "auc" not in table and function != "model_comparison":
@@ -289,7 +236,7 @@ def _by_model(
     result: object, function: str, metric: Callable[..., Any], is_result: Callable[[object], bool]
 ) -> dict[Any, Any]:
     """The metric's result by model; None for a model that gives no risks."""
-    if isinstance(result, Comparison):
+    if isinstance(result, ModelComparison):
         _summary(result, function)
         if not result.gives_risks.any():
             raise InputError(
@@ -308,14 +255,8 @@ def _by_model(
     return models
 
 
-def _blank() -> Any:
-    from matplotlib.lines import Line2D
-
-    return Line2D([], [], linestyle="none")
-
-
 def _left_out(name: object) -> Entry:
-    return _blank(), legend_name(name, "Not drawn: gives no risks")
+    return swatch(), legend_name(name, "Not drawn: gives no risks")
 
 
 def _treat_all(tables: list[pd.DataFrame]) -> pd.Series:

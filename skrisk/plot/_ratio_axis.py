@@ -1,17 +1,12 @@
 """A log axis for ratios, with a few round ticks that include 1."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from skrisk._typing import Floats
-from skrisk.plot._canvas import GUIDE
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from skrisk.plot._canvas import GUIDE, Axes
 
 RATIOS = {"odds_ratio": "Odds ratio", "hazard_ratio": "Hazard ratio"}
 # One wild interval must not squeeze the others: the axis ends this far past the estimates.

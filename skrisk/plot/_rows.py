@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from skrisk._text import text_width
 from skrisk._typing import Bools, Floats
 from skrisk.plot._canvas import (
     COLOURS,
+    Axes,
     Entry,
     axes_for,
     legend_name,
@@ -21,9 +22,6 @@ from skrisk.plot._canvas import (
     shifted,
 )
 from skrisk.plot._text import FONT_SIZE, LINE, bold, n_lines, plain, wrap
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _NAME_WIDTH = 40
 _LETTER = 0.58 * FONT_SIZE

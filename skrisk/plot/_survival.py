@@ -1,8 +1,6 @@
 """Curves of survival and of cumulative incidence, above their numbers at risk."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +12,7 @@ from skrisk.plot._arguments import DRAWING, Labels, labelled, wrong_kind
 from skrisk.plot._canvas import (
     AXIS_DEPTH,
     GREY,
+    Axes,
     curve_axes,
     legend_beside,
     legend_name,
@@ -24,9 +23,6 @@ from skrisk.plot._canvas import (
     shifted,
 )
 from skrisk.plot._text import LINE, bold, n_lines, plain, wrap
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # More marks than this merge into a bar that hides the curve.
 _MOST_CENSOR_MARKS = 100
@@ -47,10 +43,6 @@ def kaplan_meier(
         From ``epi.kaplan_meier``.
     intervals : bool, default=True
         Shade the pointwise 95% intervals.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not isinstance(result, KaplanMeier):
         raise wrong_kind("kaplan_meier", "the result of epi.kaplan_meier", result)
@@ -79,10 +71,6 @@ def cumulative_incidence(
         From ``epi.cumulative_incidence``.
     intervals : bool, default=True
         Shade the pointwise 95% intervals.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not isinstance(result, CumulativeIncidence):
         raise wrong_kind("cumulative_incidence", "the result of epi.cumulative_incidence", result)

@@ -1,9 +1,5 @@
 """Checks by variable: the stability of a selection and the balance of a sample."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
-
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
@@ -11,31 +7,18 @@ from sklearn.utils.validation import check_is_fitted
 from skrisk._options import documented
 from skrisk.exceptions import InputError
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
-from skrisk.plot._canvas import COLOURS, GUIDE, legend_below, name_axes
+from skrisk.plot._canvas import COLOURS, GUIDE, Axes, legend_below, name_axes
 from skrisk.plot._rows import RowAxes
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from skrisk.validation import Stability
 
 _DIFFERENCE = "standardized_difference"
 _USUAL_LIMIT = 0.1
 
 
-@runtime_checkable
-class StabilityLike(Protocol):
-    """What the plot reads of ``validation.Stability``."""
-
-    @property
-    def selections(self) -> pd.DataFrame: ...
-    @property
-    def importances(self) -> pd.DataFrame: ...
-    def summary(self) -> pd.DataFrame: ...
-
-
 @documented(DRAWING)
 def stability(
-    result: StabilityLike,
+    result: Stability,
     ax: Axes | None = None,
     *,
     max_features: int | None = 50,
@@ -47,14 +30,8 @@ def stability(
     ----------
     result : Stability
         From ``validation.stability``.
-    max_features : int or None, default=50
-        Draw only this many, the most often selected. The axis label says if some are left out.
-
-    Returns
-    -------
-    matplotlib Axes
     """
-    if not isinstance(result, StabilityLike):
+    if not isinstance(result, Stability):
         raise wrong_kind("stability", "the result of validation.stability", result)
     table, note = leading(result.summary(), max_features)
     names = [labelled(name, labels) for name in table.index]
@@ -89,12 +66,6 @@ def balance(
     ----------
     sampler : RepresentativeUnderSampler, ResampledClassifier or DataFrame
         A sampler after ``fit_resample``, a fitted classifier that has one, or its ``balance_``.
-    max_features : int or None, default=50
-        Draw only this many, the least balanced. The axis label says if some are left out.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     classes = _balance_table(sampler).groupby("class", sort=False)[_DIFFERENCE]
     table = pd.DataFrame({f"Class {label}": values for label, values in classes})

@@ -45,7 +45,9 @@ def test_a_spline_is_one_line_of_a_path_on_the_scale_of_the_others(ax):
     central = X[X["bmi"].between(*X["bmi"].quantile([0.05, 0.95]))].assign(smoker=0)
     spread = model.decision_function(central).std() * X["bmi"].std() / central["bmi"].std()
     assert abs(drawn(ax, "bmi, as a curve").get_ydata()[at]) == pytest.approx(spread, rel=0.15)
-    assert drawn(ax, "smoker").get_ydata()[at] == pytest.approx(model.coef_[0, -1] / 2, rel=0.01)
+    assert drawn(ax, "smoker").get_ydata()[at] == pytest.approx(
+        model.coef_path_[at, -1] / 2, rel=0.01
+    )
 
 
 def test_forest_draws_each_model_of_an_exposure_table_in_words(cohort, ax):
@@ -66,7 +68,7 @@ def test_dose_response_draws_the_curve_its_band_and_its_reference(cohort, ax):
     )
     assert_allclose(ax.lines[-1].get_xydata(), [[result.against, 1]])
     assert (ax.get_xlabel(), ax.get_yscale()) == ("Age (years)", "log")
-    assert f"Bend p = {result.bend_p:.3f}" in legend_names(ax)[0]
+    assert f"Non-linearity p = {result.bend_p:.3f}" in legend_names(ax)[0]
 
 
 def test_dose_response_by_subgroup_and_as_panels(cohort, ax):
@@ -130,7 +132,7 @@ def test_a_ranking_numbers_only_what_can_be_told_from_noise(ranking, ax):
     assert {name[:3] for name in row_names(ax)[:2]} == {"1. ", "2. "}
     assert "group" in row_names(ax)
     assert_allclose(intervals(ax, "Ranked"), table[["lower", "upper"]][:2])
-    assert_allclose(drawn(ax, "Within noise: no rank").get_xdata(), table["importance"][2:])
+    assert_allclose(drawn(ax, "Not significant: no rank").get_xdata(), table["importance"][2:])
 
 
 def test_external_validation_shows_its_estimates(external, ax):

@@ -1,19 +1,26 @@
-"""Read ``X`` for an estimator, with scikit-learn's record and check of the columns."""
+"""scikit-learn's conventions: a fit that fails changes nothing, and columns are checked."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
+from skrisk._data.lazy_rows import in_fixed_order
 from skrisk._data.partitioned import PartitionedTable
-from skrisk._data.readers import is_dask
+from skrisk._data.readers import is_dask, require_aligned
 from skrisk._data.substitution import native_column
 from skrisk._data.table import Table
+from skrisk._outcomes.binary import class_labels
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def read_features(estimator: Any, X: TableLike, *, reset: bool, takes_dask: bool = False) -> Table:
@@ -60,3 +67,34 @@ def refuse_design_features(table: Table, strata: Sequence[int], **design: Vector
                     f"Column {table.names[position]!r} is both a column of X and {role}. Remove it "
                     "from X."
                 )
+
+
+def all_or_nothing(fit: _Method) -> _Method:
+    """Restore the attributes if ``fit`` fails. It must replace them, never change them in place."""
+
+    @wraps(fit)
+    def guarded(estimator: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(estimator))
+        try:
+            return fit(estimator, *args, **kwargs)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return cast(_Method, guarded)
+
+
+def accuracy(model: Any, X: TableLike, y: VectorLike, sample_weight: VectorLike | None) -> float:
+    require_aligned(X=X, y=y, sample_weight=sample_weight)
+    X, y, sample_weight = in_fixed_order(X, y, sample_weight)
+    predicted = np.asarray(model.predict(X))
+    if not is_dask(y):
+        classes, codes = class_labels(y, len(predicted))
+        y = classes[codes]
+    return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+
+class Classifier(ClassifierMixin):
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
+        """Return the share of rows whose class is predicted rightly."""
+        return accuracy(self, X, y, sample_weight)
