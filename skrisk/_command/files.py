@@ -5,7 +5,6 @@ Readers deliver the cells as they were saved. The input layer decides what each 
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +21,6 @@ from skrisk._command.spreadsheet import read_spreadsheet
 from skrisk._data import Table
 from skrisk.exceptions import InputError
 
-_ISO_DATE = re.compile(r" *\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)? *")
 _WHOLE_WITH_POINT = re.compile(r"-?[1-9]\d{0,14}\.0|0\.0")
 
 
@@ -40,7 +38,7 @@ def read_table(request: Request) -> FileTable:
     data = data.drop(columns=data.columns[ignored])
     if not request.verbatim:
         for name in data.select_dtypes(exclude=["number", "bool", "category"]):
-            data[name] = _as_in_any_format(data[name], request)
+            data[name] = _typed(data[name], request)
     labels = {name: text for name, text in table.labels.items() if name in data}
     return replace(table, data=data, labels=labels)
 
@@ -94,21 +92,10 @@ def _refuse_second_header(data: pd.DataFrame, request: Request) -> None:
         )
 
 
-def _as_in_any_format(cells: pd.Series, request: Request) -> pd.Series:
-    """Give dates and numbers one dtype each, as far as their spelling leaves no doubt."""
-    present = cells.dropna()
-    kind = pd.api.types.infer_dtype(present)
-    if isinstance(cells.dtype, pd.DatetimeTZDtype):
-        return cells.dt.tz_localize(None).dt.as_unit("us")
-    is_iso = kind == "string" and len(present) and all(map(_ISO_DATE.fullmatch, present))
-    if is_iso or kind in ("date", "datetime", "datetime64"):
-        # What only looks like a date, such as 2015-02-30, stays text.
-        with suppress(ValueError):
-            dates = np.array(present.str.strip() if is_iso else present, "datetime64[us]")
-            return pd.Series(dates, present.index).reindex(cells.index)
-    # pandas writes the code 2 as 2.0 in a column that has missing values.
+def _typed(cells: pd.Series, request: Request) -> pd.Series:
+    """pandas writes the code 2 as 2.0 in a column that has missing values."""
     has_no_levels = request.factors.get(str(cells.name)) == ()
-    if kind == "string" and has_no_levels and all(map(_WHOLE_WITH_POINT.fullmatch, present)):
+    if has_no_levels and all(_WHOLE_WITH_POINT.fullmatch(str(x)) for x in cells.dropna().unique()):
         return cells.astype(float)
     return cells.infer_objects()
 

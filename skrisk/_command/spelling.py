@@ -5,18 +5,19 @@ read otherwise, such as a code with leading zeros, reaches it as text.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import IntFlag, auto
 
 import pandas as pd
 from duckdb import DuckDBPyRelation
 
 from skrisk._command.request import Request
-from skrisk._text import listing
+from skrisk._text import listing, sql_text
 from skrisk.exceptions import InputError
 
 # A detection limit, such as <3,66, has the marks of the numbers around it.
 _START, _END = r"\s*[<>≤≥= ]*[-+]?", r"([eE][-+]?\d+)?\s*"
+_WITH_POINT, _THREE_DECIMALS = r"[\d,]*\.\d+(\.\d+,\d+|,\d+)?", r"[1-9]\d{0,2}\.\d{3}"
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 # Longer whole numbers lose digits as floats.
 _MOST_DIGITS = 15
@@ -45,40 +46,20 @@ def with_numbers(
         # With the columns stacked, a wide table needs no longer a query than a narrow one.
         row = ", ".join(columns[name] for name in asked)
         stacked = cells.project(f"unnest(range({len(asked)})) AS place, unnest([{row}]) AS cell")
-        kinds = stacked.aggregate(f"place, bit_or({_kind('cell', request)})", "place")
+        stacked = stacked.project(f"*, {_plain_if_number('cell', request)} AS plain")
+        kinds = stacked.aggregate(f"place, bit_or({_kind(request)})", "place")
         seen = {asked[at]: _Seen(bits) for at, bits in sorted(kinds.fetchall())}
     _refuse_other_marks({x: seen[x] for x in seen if request.uses(x)}, request, separator)
     values = (_value(columns[name], seen.get(name), request) for name in names)
     return cells.project(", ".join(f"{sql} AS c{at}" for at, sql in enumerate(values))).df()
 
 
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
 def _matches(cell: str, number: str) -> str:
-    return f"regexp_full_match({cell}, {_literal(_START + number + _END)})"
+    return f"regexp_full_match({cell}, {sql_text(_START + number + _END)})"
 
 
-def _is_among(cell: str, marks: Iterable[str]) -> str:
-    return f"trim({cell}) IN ({', '.join(map(_literal, marks))})"
-
-
-def _has_other_marks(request: Request) -> bool:
-    return request.options.decimal == "," or bool(request.options.thousands)
-
-
-def _plain(number: str, request: Request) -> str:
-    """SQL for a number with a decimal point and no thousands marks."""
-    for mark in _thousands(request):
-        number = f"replace({number}, {_literal(mark)}, '')"
-    return f"replace({number}, ',', '.')" if request.options.decimal == "," else number
-
-
-def _plain_if_number(cell: str, request: Request) -> str:
-    if not _has_other_marks(request):
-        return cell
-    return f"if({_matches(cell, _declared_number(request))}, {_plain(cell, request)}, {cell})"
+def _is_missing(cell: str, request: Request) -> str:
+    return f"trim({cell}) IN ({', '.join(map(sql_text, request.missing_marks))})"
 
 
 def _thousands(request: Request) -> str:
@@ -92,37 +73,37 @@ def _thousands(request: Request) -> str:
     return _SPACES if mark.isspace() else mark
 
 
-def _declared_number(request: Request) -> str:
+def _plain(number: str, request: Request) -> str:
+    """SQL for a number with a decimal point and no thousands marks."""
+    for mark in _thousands(request):
+        number = f"replace({number}, {sql_text(mark)}, '')"
+    return f"replace({number}, ',', '.')" if request.options.decimal == "," else number
+
+
+def _plain_if_number(cell: str, request: Request) -> str:
+    if (plain := _plain(cell, request)) == cell:
+        return cell
     whole = r"\d*"
     if marks := _thousands(request):
         # India groups by two digits, above the last three.
         mark = f"[{re.escape(marks) if len(marks) == 1 else marks}]"
         whole = rf"(\d*|[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}})"
-    return rf"{whole}([{request.options.decimal or '.'}]\d+)?"
+    is_number = _matches(cell, rf"{whole}([{request.options.decimal or '.'}]\d+)?")
+    return f"if({is_number}, {plain}, {cell})"
 
 
-def _kind(cell: str, request: Request) -> str:
-    """SQL for a cell's kind. Cheap tests come first, as every cell of the file takes them."""
-    is_word = f"try_cast({cell} AS DOUBLE) IS NULL OR contains({cell}, '_')"
-    has_mark, is_contrary = f"contains({cell}, '.')", "false"
-    if _has_other_marks(request):
-        is_declared = _matches(cell, _declared_number(request))
-        is_word = (
-            f"if({is_declared}, try_cast({_plain(cell, request)} AS DOUBLE) IS NULL, {is_word})"
-        )
-        has_mark += f" OR contains({cell}, ',')"
-    if request.options.decimal == ",":
-        is_pointed = _matches(cell, r"[\d,]*\.\d+(\.\d+,\d+|,\d+)?")
-        is_allowed = _matches(cell, _declared_number(request))
-        is_contrary = f"if(contains({cell}, '.'), {is_pointed} AND NOT {is_allowed}, false)"
-    is_ambiguous = f"{cell} LIKE '%.___' AND " + _matches(cell, r"[1-9]\d{0,2}\.\d{3}")
-    is_code = f"starts_with({cell}, '0') AND {cell} <> '0' OR strlen({cell}) > {_MOST_DIGITS}"
+def _kind(request: Request) -> str:
+    """SQL for the kind of a ``cell``, given its ``plain`` spelling. Cheap tests come first."""
+    is_contrary = f"{request.options.decimal == ','} AND contains(cell, '.') AND plain = cell"
     return f"""CASE
-        WHEN {cell} IS NULL THEN 0
-        WHEN {is_contrary} THEN {_Seen.CONTRARY:d}
-        WHEN {is_word} THEN if({_is_among(cell, request.missing_marks)}, 0, {_Seen.WORD:d})
-        WHEN {has_mark} THEN if({is_ambiguous}, {_Seen.AMBIGUOUS:d}, {_Seen.FRACTION:d})
-        WHEN {is_code} THEN {_Seen.CODE:d}
+        WHEN cell IS NULL THEN 0
+        WHEN {is_contrary} AND {_matches("cell", _WITH_POINT)} THEN {_Seen.CONTRARY:d}
+        WHEN try_cast(plain AS DOUBLE) IS NULL OR contains(plain, '_')
+            THEN if({_is_missing("cell", request)}, 0, {_Seen.WORD:d})
+        WHEN cell LIKE '%.___' AND {_matches("cell", _THREE_DECIMALS)} THEN {_Seen.AMBIGUOUS:d}
+        WHEN contains(plain, '.') THEN {_Seen.FRACTION:d}
+        WHEN starts_with(plain, '0') AND plain <> '0' OR strlen(plain) > {_MOST_DIGITS}
+            THEN {_Seen.CODE:d}
         ELSE {_Seen.WHOLE:d} END"""
 
 
@@ -130,7 +111,7 @@ def _value(cell: str, seen: _Seen | None, request: Request) -> str:
     """SQL for a column: numbers, unless a cell is a word or the column may hold codes."""
     if seen is None or seen & (_Seen.WORD | _Seen.CONTRARY) or seen & ~_Seen.WHOLE == _Seen.CODE:
         text = cell if seen is None else _plain_if_number(cell, request)
-        return f"if({_is_among(cell, request.missing_marks)}, NULL, {text})"
+        return f"if({_is_missing(cell, request)}, NULL, {text})"
     return f"try_cast({_plain(cell, request)} AS DOUBLE)"
 
 

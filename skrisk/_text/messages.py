@@ -17,6 +17,11 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     return shown if len(quoted) <= most else f"{shown} and {len(quoted) - most:,} more"
 
 
+def sql_text(text: str, quote: str = "'") -> str:
+    """A string in standard SQL or, between double quotes, a name."""
+    return quote + text.replace(quote, 2 * quote) + quote
+
+
 def without_values(error: Exception) -> str:
     """scikit-learn's message about an array, less the cells that it prints."""
     return re.sub(r"(?s):?\s+array=.*(?=Reshape your data)|\n\[.*", ". ", str(error)).strip()

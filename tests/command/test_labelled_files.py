@@ -98,7 +98,8 @@ def test_dates_are_the_same_from_every_format(ending, studied, refusal):
         getattr(pyreadstat, f"write_{ending}".replace("xpt", "xport"))(data, path)
     else:
         getattr(data, f"to_{ending}".replace("xlsx", "excel"))(path, index=False)
-    pd.testing.assert_series_equal(studied(path)[1]["seen"], DAYS, check_names=False)
+    seen = pd.to_datetime(studied(path)[1]["seen"]).astype(DAYS.dtype)
+    pd.testing.assert_series_equal(seen, DAYS, check_names=False)
     assert "'seen' holds dates" in refusal(f"{path} --outcome ill")
 
 
@@ -111,7 +112,7 @@ def test_a_date_may_have_any_display_format(ending, display, stored, studied):
     data = NUMBERS.assign(seen=np.where(COHORT.index, stored, np.nan))
     write(data, f"a.{ending}", variable_format={"seen": display})
     seen = studied(f"a.{ending}")[1]["seen"]
-    assert seen.dropna().tolist() == [datetime.datetime(2020, 1, 1)] * (N - 1)
+    assert pd.to_datetime(seen.dropna()).tolist() == [datetime.datetime(2020, 1, 1)] * (N - 1)
 
 
 @pytest.mark.parametrize("version", [5, 8])
