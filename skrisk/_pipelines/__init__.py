@@ -1,19 +1,23 @@
 """Other people's estimators: what is inside them, and how to fit them on a study's rows."""
 
 from skrisk._pipelines.fitting import fit_with, splits_by_group
-from skrisk._pipelines.flat import FlatModel, Recalibration, flatten, without_intervals
-from skrisk._pipelines.named_columns import NamedColumns
-from skrisk._pipelines.origins import UntraceableError, column_origins
-from skrisk._pipelines.predictions import event_scores, gives_risks, is_survival, risk_by
-from skrisk._pipelines.recalibrated import Recalibrated
-from skrisk._pipelines.refitting import Refitter, cohort_scores, fit_cohort, transform_cohort
-from skrisk._pipelines.splits import (
-    fold_weights,
-    half,
-    halves,
-    holdout,
-    partition,
+from skrisk._pipelines.flat import (
+    FlatModel,
+    NamedColumns,
+    Recalibration,
+    flatten,
+    without_intervals,
 )
+from skrisk._pipelines.origins import UntraceableError, column_origins
+from skrisk._pipelines.predictions import (
+    Recalibrated,
+    event_scores,
+    gives_risks,
+    is_survival,
+    risk_by,
+)
+from skrisk._pipelines.refitting import Refitter, cohort_scores, fit_cohort, transform_cohort
+from skrisk._pipelines.splits import fold_weights, half, holdout, partition
 from skrisk._pipelines.walk import (
     Chain,
     holds_out_rows,

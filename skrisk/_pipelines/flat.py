@@ -1,25 +1,26 @@
 """A fitted pipeline around one of our linear models, reduced to what its predictions need."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import config_context
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data import Table, row_labels
 from skrisk._inference import Predictor
 from skrisk._outcomes import event_position
-from skrisk._pipelines.named_columns import NamedColumns
-from skrisk._pipelines.recalibrated import Recalibrated
+from skrisk._pipelines.predictions import Recalibrated
 from skrisk._pipelines.walk import Chain, is_ours
 from skrisk._terms import ModelTerms
 from skrisk._text import listing
-from skrisk._typing import Floats, Ints, TableLike
+from skrisk._typing import Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 
 
@@ -34,7 +35,7 @@ class Recalibration:
 
 @dataclass(frozen=True, eq=False)
 class FlatModel:
-    """Fill the gaps, then apply one linear predictor. Columns have the first step's names.
+    """Impute, then apply one linear predictor. Columns have the first step's names.
 
     Attributes
     ----------
@@ -263,3 +264,23 @@ def _without_idle_terms(predictor: Predictor) -> Predictor:
 
 def _take(values: Floats | None, coefs: Ints) -> Floats | None:
     return None if values is None else values[..., coefs]
+
+
+class NamedColumns(TransformerMixin, BaseEstimator):
+    """Take these columns by name from any table, whatever else it holds."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    def fit(self, X: TableLike, y: VectorLike | None = None) -> Self:
+        return self
+
+    def transform(self, X: TableLike) -> TableLike:
+        table = Table(X, "data")
+        chosen = table.take_columns([table.position(name, "The model") for name in self.names])
+        if table.is_frame and not table.is_pandas:
+            return chosen
+        return pd.DataFrame(chosen).set_axis(self.names, axis=1)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True

@@ -20,11 +20,6 @@ def partition(cohort: Cohort, n_parts: int, rng: np.random.Generator) -> Ints:
     return cohort.sampling.folds(n_parts, _balance(cohort), rng)
 
 
-def halves(cohort: Cohort, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    first = half(cohort, rng)
-    return np.flatnonzero(first), np.flatnonzero(first == 0)
-
-
 def half(cohort: Cohort, rng: np.random.Generator) -> Floats:
     """A random half, as a resample: how many times it holds each row."""
     return cohort.sampling.half(_balance(cohort), rng)

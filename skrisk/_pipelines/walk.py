@@ -107,7 +107,7 @@ def is_ours(part: Any) -> bool:
 
 
 def keeps_cells(transformer: Any) -> bool:
-    """Whether it only picks columns or fills gaps, as selectors and all of skrisk's own do."""
+    """Whether it only picks columns or imputes, as selectors and all of skrisk's own do."""
     return isinstance(transformer, SelectorMixin) or is_ours(transformer)
 
 

@@ -10,10 +10,10 @@ from numpy.polynomial import Chebyshev
 from scipy.special import expit
 
 from skrisk._data import Table
-from skrisk._pipelines import risk_by
-from skrisk._typing import Floats, Ints
+from skrisk._pipelines import is_survival, risk_by
+from skrisk._typing import Floats, Ints, TableLike
+from skrisk.exceptions import InputError
 from skrisk.inspection._grid import Grid
-from skrisk.inspection._response import Response, change
 from skrisk.inspection._structure import Structure
 
 _BATCH_CELLS = 1 << 21
@@ -22,6 +22,59 @@ _CACHE_ROWS = 1 << 15
 _SAFE_EXPONENT = 300
 # Past this risk, too few digits are left to tell the cumulative hazard.
 _SATURATED = 1 - 1e-6
+_LARGEST_FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class _Response:
+    """Predicts on one scale. ``fitted`` holds the predictions for the unchanged rows.
+
+    ``is_saturated`` says that some probabilities are too near 0 or 1 for their log odds to be
+    exact.
+    """
+
+    predict: Callable[[TableLike], Any]
+    fitted: Floats
+    is_saturated: bool = False
+
+    @classmethod
+    def of(cls, estimator: Any, X: TableLike, scale: str, horizon: float | None) -> "_Response":
+        """Without a ``horizon``, a model of follow-up has only the scale of its ``predict``."""
+        if horizon is not None:
+            return cls._of_probabilities(lambda X: _both(risk_by(estimator, X, horizon)), X, scale)
+        if is_survival(estimator):
+            return cls(estimator.predict, _finite(estimator.predict(X)))
+        decide = getattr(estimator, "decision_function", None)
+        if hasattr(estimator, "predict_proba"):
+            return cls._of_probabilities(estimator.predict_proba, X, scale, decide)
+        if scale == "logit" and decide:
+            return cls(decide, _finite(decide(X)))
+        raise InputError(
+            f"{type(estimator).__name__} has no predict_proba. Wrap it in "
+            "CalibratedClassifierCV, or pass scale='logit' to use its decision_function."
+        )
+
+    @classmethod
+    def _of_probabilities(
+        cls, predict_proba: Callable[[TableLike], Any], X: TableLike, scale: str, decide: Any = None
+    ) -> "_Response":
+        proba = _finite(predict_proba(X))
+        if scale == "probability":
+            return cls(lambda X: np.asarray(predict_proba(X))[:, 1], proba[:, 1])
+        # Where decision_function is the log odds, it stays exact after probabilities saturate.
+        if decide:
+            decision = np.asarray(decide(X))
+            if np.allclose(expit(decision), proba[:, 1], rtol=1e-5, atol=1e-12):
+                return cls(decide, decision)
+        floor = float(proba[proba > 0].min(initial=_LARGEST_FLOOR))
+        return cls(
+            lambda X: _log_odds(_finite(predict_proba(X)), floor),
+            _log_odds(proba, floor),
+            bool(proba[:, 0].min() < 1e-8 or proba[:, 1].min() == 0),
+        )
+
+    def __call__(self, X: TableLike) -> Floats:
+        return _finite(self.predict(X))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +91,19 @@ class PartialDependence:
 
     @cached_property
     def table(self) -> Table:
-        """Gaps are filled once, so that a column does not act through its neighbours' fills."""
-        if not self.structure.fills_gaps:
+        """Imputed once, so that a column does not act through its neighbours' imputed values."""
+        if not self.structure.imputes:
             return self.given
         return Table(self.structure.chain.transformers[0].transform(self.given.source))
 
     @cached_property
-    def _response(self) -> Response:
-        return Response.of(self.estimator, self.table.source, self.scale, self.horizon)
+    def _response(self) -> _Response:
+        return _Response.of(self.estimator, self.table.source, self.scale, self.horizon)
 
     @cached_property
-    def _linear(self) -> Response:
+    def _linear(self) -> _Response:
         """The log odds or the log hazard."""
-        return Response.of(self.estimator, self.table.source, "logit", None)
+        return _Response.of(self.estimator, self.table.source, "logit", None)
 
     @cached_property
     def _model_input(self) -> Table:
@@ -67,7 +120,7 @@ class PartialDependence:
 
     def curve(self, grid: Grid) -> Floats:
         """The mean prediction at each value of ``grid``."""
-        if self.structure.fills_gaps:
+        if self.structure.imputes:
             grid = grid.filled(self.given, self.table)
         if grid.position not in self.structure.additive or self._linear.is_saturated:
             return self._by_prediction(grid)
@@ -104,7 +157,7 @@ class PartialDependence:
             points, at = np.divmod(np.arange(start, min(start + size, n_pairs)), len(sample))
             rows = sample[at]
             # Summing changes, not predictions, leaves an unused column's curve exactly flat.
-            changes = change(response(grid.substitute(table, rows, points)), response.fitted[rows])
+            changes = _change(response(grid.substitute(table, rows, points)), response.fitted[rows])
             curve += np.bincount(points, weights[at] * changes, n_points)
         return curve
 
@@ -129,7 +182,7 @@ class PartialDependence:
         points, middle = np.arange(len(grid.values)), len(grid.values) // 2
         rows = np.arange(table.n_rows)
         rest = linear(grid.substitute(table, rows, np.full_like(rows, middle)))
-        if not change(rest, linear.fitted).any():
+        if not _change(rest, linear.fitted).any():
             return np.asarray(rest, dtype=float), np.zeros(len(points))
         # The row nearest to even odds is the last whose probabilities would saturate.
         probe = linear(grid.substitute(table, np.full_like(points, np.abs(rest).argmin()), points))
@@ -181,3 +234,30 @@ def _mean_risks(rest: Floats, weights: Floats, effects: Floats) -> Floats:
             np.add(against, factor, out=buffer)
             totals[point] += weights[rows] @ np.reciprocal(buffer, out=buffer)
     return np.asarray(odds * totals)
+
+
+def _change(after: Floats, before: Floats) -> Floats:
+    """The difference, without the rounding by which equal rows in different batches differ."""
+    difference = np.subtract(after, before, dtype=float)
+    rounding = 16 * np.finfo(np.result_type(after, np.float32)).eps * np.abs(before).max()
+    return np.where(np.abs(difference) > rounding, difference, 0)
+
+
+def _both(risk: Floats) -> Floats:
+    return np.column_stack([1 - risk, risk])
+
+
+def _log_odds(proba: Floats, floor: float) -> Floats:
+    """``floor`` stands in for a probability of exactly zero."""
+    logs = np.log(np.where(proba > 0, proba, floor))
+    return np.asarray(logs[:, 1] - logs[:, 0])
+
+
+def _finite(predictions: Any) -> Floats:
+    values = np.asarray(predictions)
+    if not np.isfinite(values).all():
+        raise InputError(
+            "The estimator predicts NaN or infinity for some rows, so it has no partial "
+            "dependence. Check its fit, and how it treats missing values in X."
+        )
+    return values

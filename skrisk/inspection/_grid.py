@@ -40,13 +40,13 @@ class Grid:
         """The grid on the imputed rows, where a missing value becomes its typical fill."""
         if self.donors is None or not pd.isna(self.values[-1]):
             return self
-        gaps = np.flatnonzero(given.read(self.position).missing)
+        lost = np.flatnonzero(given.read(self.position).missing)
         column = imputed.read(self.position)
         if isinstance(column, Numeric):
-            typical = np.abs(column.values[gaps] - column.values[gaps].mean()).argmin()
+            typical = np.abs(column.values[lost] - column.values[lost].mean()).argmin()
         else:
-            typical = np.argmax(column.codes[gaps] == np.bincount(column.codes[gaps]).argmax())
-        return replace(self, donors=np.append(self.donors[:-1], gaps[typical]))
+            typical = np.argmax(column.codes[lost] == np.bincount(column.codes[lost]).argmax())
+        return replace(self, donors=np.append(self.donors[:-1], lost[typical]))
 
 
 def make_grid(

@@ -56,7 +56,7 @@ class Structure:
         return {at for at, place in self.places.items() if place in factors}
 
     @property
-    def fills_gaps(self) -> bool:
+    def imputes(self) -> bool:
         """Whether the first step is skrisk's imputer, whose fills can depend on other columns."""
         first = self.chain.transformers[:1]
         return bool(first) and keeps_cells(first[0]) and hasattr(first[0], "statistics_")

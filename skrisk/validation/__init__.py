@@ -8,9 +8,9 @@ from skrisk.validation._engine import Resampling
 from skrisk.validation._external import ExternalValidation, external_validate
 from skrisk.validation._interactions import InteractionScreen, screen_interactions
 from skrisk.validation._ranking import FactorRanking, rank_factors
-from skrisk.validation._shares import coefficient_shares
 from skrisk.validation._split_inference import SplitInference, split_inference
 from skrisk.validation._stability import Stability, stability
+from skrisk.validation._tracing import coefficient_shares
 
 __all__ = [
     "BoostingConfirmation",

@@ -18,6 +18,9 @@ from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling, Rng
 from skrisk.validation._input import (
+    VALIDATED,
+    LoopOptions,
+    ResamplingOptions,
     by_participant,
     read_cohort,
     require_count,
@@ -25,7 +28,6 @@ from skrisk.validation._input import (
     require_refittable,
 )
 from skrisk.validation._optimism import CITATIONS, summarise
-from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 
 _ROWS = pd.Index(["resample", "cohort", "out_of_bag"], name="rows")
 
@@ -130,7 +132,7 @@ class BootstrapValidation:
         DataFrame
             Rows ``auc``, ``brier``, ``slope`` and ``intercept`` and, with follow-up, Harrell's
             ``concordance``; columns ``apparent``, ``corrected``, ``out_of_bag``, and the figure to
-            report, ``estimate``, with its 95% limits ``lower`` and ``upper``.
+            report, ``estimate``, with its 95% confidence interval from ``lower`` to ``upper``.
         """
         return self._summary.copy()
 

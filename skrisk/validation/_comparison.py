@@ -18,25 +18,23 @@ from skrisk._data import Numeric
 from skrisk._inference import Estimates
 from skrisk._inference.performance import WeightedOutcome, read_score, require_upper_quantile
 from skrisk._options import documented, only
-from skrisk._pipelines import (
-    Refitter,
-    UntraceableError,
-    gives_risks,
-)
+from skrisk._pipelines import Refitter, UntraceableError, gives_risks
 from skrisk._text import Notes, listing
 from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import FATAL_ERRORS, Loop, Resampling
 from skrisk.validation._folds import Split, read_splits
 from skrisk.validation._input import (
+    VALIDATED,
+    LoopOptions,
+    ResamplingOptions,
     by_participant,
     metric_options,
     read_cohort,
     require_refittable,
 )
-from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
-from skrisk.validation._slopes import difference, discrimination
 from skrisk.validation._tracing import Trace
+from skrisk.validation._variables import difference, discrimination
 
 _AUC = ["auc", "lower", "upper", "difference", "difference_lower", "difference_upper", "p"]
 _DIFFERENCE = ["difference", "lower", "upper", "p"]
@@ -52,7 +50,7 @@ class ModelComparison:
     ----------
     differences : DataFrame
         For each pair, indexed by ``model`` and ``versus``: the ``difference`` in AUC, its 95%
-        limits ``lower`` and ``upper``, ``p``, and Bonferroni's ``p_adjusted`` for all pairs.
+        confidence interval from ``lower`` to ``upper``, ``p``, and Bonferroni's ``p_adjusted``.
     fold_aucs : DataFrame
         A row per fold and a column per model.
     predictions : DataFrame
@@ -150,7 +148,7 @@ class ModelComparison:
         Returns
         -------
         DataFrame
-            ``auc`` with limits ``lower`` and ``upper``; its ``difference`` from the first model's
+            ``auc`` from ``lower`` to ``upper`` (95% CI); its ``difference`` from the first model's
             with ``difference_lower``, ``difference_upper`` and ``p``; ``average_precision``;
             ``brier``, ``slope``, ``intercept`` and ``in_the_large`` (NaN unless the scores are
             risks); the ``odds_ratio`` above the quantile with ``odds_ratio_lower`` and
@@ -193,8 +191,8 @@ def compare_models(
 ) -> ModelComparison:
     """Fit several models on the same training rows and compare them on the same held-out rows.
 
-    The AUC is the mean over folds. Its limits, and the paired tests, come from DeLong's placement
-    values within each fold. The other figures pool the held-out predictions.
+    The AUC is the mean over folds. Its confidence interval and the paired tests come from DeLong's
+    placement values within each fold. Other figures pool the held-out predictions.
 
     Parameters
     ----------

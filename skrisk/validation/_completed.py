@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import Column, NotAVariableError, Table, shaped_like, stored_cells
+from skrisk._data import Column, Factor, NotAVariableError, Table, shaped_like, stored_cells
 from skrisk._imputation import Completed, impute_cohort
 from skrisk._typing import TableLike
 from skrisk.exceptions import InputError
@@ -20,7 +20,7 @@ _PREVIEW = 200
 def completed_cohorts(
     X: TableLike, features: Columns | None, read: Callable[[Table], Cohort], seed: int
 ) -> Sequence[Cohort]:
-    """``X`` is a sequence of completed tables, or one table whose gaps are then imputed."""
+    """``X`` is a sequence of completed tables, or one table whose missing values are imputed."""
     if isinstance(X, Sequence) and len(X) and len(getattr(head := X[0], "shape", ())) == 2:
         first = read(_chosen(head, features))
         _refuse_outcome(first)
@@ -60,8 +60,8 @@ def _like(
     table = _chosen(X, features)
     if table.names != first.table.names:
         raise InputError("The completed tables in X differ in their columns. Give each the same.")
-    with first.table.settling():
-        return read(table)
+    factors = [at for at, column in enumerate(_readable(first)) if isinstance(column, Factor)]
+    return read(table.declaring(factors, None))
 
 
 def _readable(cohort: Cohort) -> list[Column]:

@@ -16,8 +16,7 @@ from skrisk._outcomes import event_position, predicted_class
 from skrisk._pipelines import NamedColumns, Recalibrated, event_scores, gives_risks, is_survival
 from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.validation._input import metric_options, read_cohort
-from skrisk.validation._options import VALIDATED, DesignOptions
+from skrisk.validation._input import VALIDATED, DesignOptions, metric_options, read_cohort
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class ExternalValidation:
     calibration : Calibration
         As from :func:`~skrisk.metrics.calibration`, with the curve and ``in_the_large``.
     net_benefit : DataFrame
-        As from :func:`~skrisk.metrics.net_benefit`, with 95% limits.
+        As from :func:`~skrisk.metrics.net_benefit`, with 95% confidence intervals.
     concordance : Concordance or None
         With follow-up, Harrell's C of the risks up to the horizon.
     recalibrated : Recalibrated

@@ -12,12 +12,15 @@ from scipy import stats
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric
 from skrisk._options import documented, only
-from skrisk._pipelines import halves
+from skrisk._pipelines import half
 from skrisk._text import Notes
 from skrisk._typing import Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
+    VALIDATED,
+    LoopOptions,
+    ResamplingOptions,
     by_participant,
     followed_to,
     read_cohort,
@@ -25,20 +28,22 @@ from skrisk.validation._input import (
     require_each_class,
     require_error_rate,
 )
-from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
-from skrisk.validation._slopes import (
+from skrisk.validation._trees import Binned, boost
+from skrisk.validation._variables import (
+    Variable,
+    declaring,
     difference,
     discrimination,
+    every_variable,
     fit_matrix,
     guarded_slopes,
     joint_test,
+    standardised,
 )
-from skrisk.validation._trees import Binned, boost
-from skrisk.validation._variables import Variable, declaring, every_variable, standardised
 
 _MAX_PAIR_TERMS = 200
 # A needless curve costs little, and a missing one can pass for an interaction.
-_BEND_P = 0.2
+_NONLINEAR_P = 0.2
 _CHANGE = ["auc_change", "auc_lower", "auc_upper"]
 
 
@@ -52,7 +57,7 @@ class InteractionScreen:
         The pairs that pass the test, as ``GroupLassoLogistic(interactions=...)`` takes them.
     auc : Series
         On the testing half: the AUC of the ``main_effects`` model and of the one
-        ``with_interactions``, their ``difference``, its ``lower`` and ``upper`` limits, and ``p``.
+        ``with_interactions``, their ``difference``, the confidence interval, and ``p``.
         Both are fitted on the proposing half, with the pairs that pass the test there. With
         follow-up and no horizon, these figures are concordances.
     proposing_rows, testing_rows : array of int
@@ -93,7 +98,10 @@ class InteractionScreen:
         with Loop.start(notes, **options) as loop:
             rng = loop.generator()
             main = _main_effects(columns)
-            proposing, testing = (_Half.of(cohort, columns, main, x) for x in halves(cohort, rng))
+            sides = half(cohort, rng)
+            proposing, testing = (
+                _Half.of(cohort, columns, main, np.flatnonzero(sides == x)) for x in (1, 0)
+            )
             pairs, scores = _propose(proposing, n_pairs, rng)
             task = partial(_examine, proposing, testing, pairs)
             kept, resampling = loop.run(task, len(pairs), "Pairs", max_failed_share=0)
@@ -128,8 +136,8 @@ class InteractionScreen:
         DataFrame
             By pair: its ``first`` and ``second`` variable; the ``score`` that proposed it; the
             test's ``n_rows``, ``df``, ``p``, Bonferroni's ``p_adjusted`` and whether it is
-            ``significant``; and the held-out ``auc_change`` from adding this pair alone, with
-            limits ``auc_lower`` and ``auc_upper``.
+            ``significant``; and the held-out ``auc_change`` from adding this pair alone, with the
+            confidence interval from ``auc_lower`` to ``auc_upper``.
         """
         return self._summary.copy()
 
@@ -149,14 +157,14 @@ def screen_interactions(
 
     On half of the rows, boosting fits the main effects, and the pairs that best explain its
     residuals are proposed. On the other half, each is tested in a logistic or Cox model with all
-    main effects. The pair's own are curves, as is any other that shows a bend, so that no bend is
-    mistaken for an interaction.
+    main effects. The pair's own are splines, as is any other that shows non-linearity, which could
+    be mistaken for an interaction.
 
     Parameters
     ----------
     X : frame or array of shape (n_rows, n_columns)
-        Numbers and factors. A pair is tested on the rows that have both of its values; the other
-        variables' missing values get indicators.
+        Continuous variables and factors. A pair is tested on the rows that have both of its values;
+        the others' missing values get indicators.
     n_pairs : int, default=10
         The number of pairs to propose, and so of tests to correct for.
     alpha : float, default=0.05
@@ -198,7 +206,7 @@ def screen_interactions(
 
 @dataclass(frozen=True, eq=False)
 class _Half:
-    """Some ``rows``, the ``main`` effects of all rows, and the numbers that bend in these."""
+    """Some ``rows``, the ``main`` effects of all rows, and which are non-linear in these."""
 
     cohort: Cohort
     columns: list[Variable]
@@ -210,17 +218,19 @@ class _Half:
     def of(cls, cohort: Cohort, columns: list[Variable], main: Floats, rows: Ints) -> "_Half":
         numbers = [at for at, x in enumerate(columns) if isinstance(x.column, Numeric)]
         fit = fit_matrix(main[rows], cohort.part(rows))
-        steps = fit.one_step(_bends(columns[at])[rows] for at in numbers)
+        steps = fit.one_step(_nonlinear_terms(columns[at])[rows] for at in numbers)
         p = np.array([joint_test(step)[1] for step in steps])
         # As many of the clearest as leave ten cases for each of their terms.
         clearest = np.argsort(p, kind="stable")[
             : max(2, int(cohort.outcome.take(rows).effective_size()) // 40)
         ]
-        return cls(cohort, columns, main, rows, {numbers[at] for at in clearest if p[at] < _BEND_P})
+        return cls(
+            cohort, columns, main, rows, {numbers[at] for at in clearest if p[at] < _NONLINEAR_P}
+        )
 
     def _terms(self, curved: Iterable[int], pairs: list[tuple[int, int]]) -> list[Floats]:
-        bends = [_bends(self.columns[at]) for at in sorted(curved)]
-        return [self.main, *bends, *(_products(*(self.columns[at] for at in x)) for x in pairs)]
+        splines = [_nonlinear_terms(self.columns[at]) for at in sorted(curved)]
+        return [self.main, *splines, *(_products(*(self.columns[at] for at in x)) for x in pairs)]
 
     def test(self, pair: tuple[int, int]) -> tuple[int, int, float]:
         """The rows used, the degrees of freedom and the p-value."""
@@ -259,18 +269,21 @@ def _products(first: Variable, second: Variable) -> Floats:
 
 
 def _main_effects(columns: list[Variable]) -> Floats:
-    gaps = [x.column.missing[:, None] for x in columns if x.column.missing.any()]
-    n_terms, n_rows = sum(x.term.width for x in columns) + len(gaps), len(columns[0].column.missing)
+    missing = [x.column.missing[:, None] for x in columns if x.column.missing.any()]
+    n_terms, n_rows = (
+        sum(x.term.width for x in columns) + len(missing),
+        len(columns[0].column.missing),
+    )
     if n_terms > n_rows / 4:
         raise InputError(
             f"screen_interactions fits all {n_terms:,} main effects on half of the {n_rows:,} "
             "rows, and needs four rows per term. Select variables first."
         )
-    return np.hstack([*(standardised(x.expand()) for x in columns), *gaps])
+    return np.hstack([*(standardised(x.expand()) for x in columns), *missing])
 
 
-def _bends(variable: Variable) -> Floats:
-    """Terms that let a number's main effect curve: its square, and hinges at the quartiles."""
+def _nonlinear_terms(variable: Variable) -> Floats:
+    """Terms that make a main effect non-linear: its square, and hinges at the quartiles."""
     if isinstance(variable.column, Factor):
         return np.empty((len(variable.column.codes), 0))
     values = standardised(variable.expand())
@@ -295,7 +308,7 @@ def _propose(
 
 
 def _orthonormal(variable: Variable, rows: Ints, weights: Floats) -> Floats:
-    """A centred basis of the variable's terms. Numbers become ranks, which outliers cannot sway."""
+    """A centred basis of the variable's terms. Continuous ones become ranks, against outliers."""
     values = variable.expand(rows)
     if isinstance(variable.column, Numeric):
         values = stats.rankdata(values, axis=0, nan_policy="omit")

@@ -1,4 +1,4 @@
-"""From a bootstrap's figures to the published estimates of performance, with their limits."""
+"""From a bootstrap's figures to the published estimates of performance, with their intervals."""
 
 import math
 

@@ -10,14 +10,21 @@ from scipy.optimize import brentq
 from skrisk._cohort import Cohort
 from skrisk._data import read_vector
 from skrisk._inference import Estimates, Fit
+from skrisk._inference.pooling import pooled
 from skrisk._pipelines import keeps_cells, risk_by
 from skrisk._terms import MainTerm, ModelTerms, NumberTerm
 from skrisk._typing import Floats, Ints
 from skrisk.inspection import Importance
 from skrisk.validation._noise import CurveVariance, Size
-from skrisk.validation._slopes import combined, fit_matrix, guarded_slopes, joint_test
 from skrisk.validation._tracing import Trace
-from skrisk.validation._variables import Variable, declaring, variables_at
+from skrisk.validation._variables import (
+    Variable,
+    declaring,
+    fit_matrix,
+    guarded_slopes,
+    joint_test,
+    variables_at,
+)
 
 # With fewer cases for each selected coefficient, their refit would share the selection's luck.
 _CASES_PER_COEF = 10
@@ -102,7 +109,8 @@ def _fit(
         slopes.append(guarded_slopes(fit, design.slices))
         steps.append(list(_steps(fit, cohort, others)))
     assert first is not None
-    return first, combined(slopes, first), [combined(x, first) for x in zip(*steps, strict=True)]
+    df = first.complete_df
+    return first, pooled(slopes, df), [pooled(x, df) for x in zip(*steps, strict=True)]
 
 
 def _steps(fit: Fit, cohort: Cohort, positions: Ints) -> Iterator[Estimates]:
@@ -124,7 +132,7 @@ def _unused(variable: Variable, step: Estimates, cohort: Cohort, risks: "_Risks 
     metric = term.column_covariance(
         {term.name: term.encode(variable.column)}, cohort.weights.shares
     )
-    size = CurveVariance.of(step, metric, step.interval_df.min(initial=np.inf)).size()
+    size = CurveVariance.of(step, metric, min(step.interval_df, default=np.inf)).size()
     size = Size(upper=size.upper, noise=size.noise)
     return size if risks is None else risks.sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))
 

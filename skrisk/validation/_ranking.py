@@ -19,6 +19,9 @@ from skrisk.inspection import pdp_importance
 from skrisk.validation._completed import completed_cohorts
 from skrisk.validation._engine import Loop, Resampling
 from skrisk.validation._input import (
+    VALIDATED,
+    LoopOptions,
+    ResamplingOptions,
     by_participant,
     read_cohort,
     require_count,
@@ -27,13 +30,16 @@ from skrisk.validation._input import (
     require_refittable,
 )
 from skrisk.validation._noise import Size
-from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._rank_by_halves import sizes_by_halves
 from skrisk.validation._rank_by_terms import sizes_by_terms, used_terms
 from skrisk.validation._tracing import Trace
 
 # Where a curve needs a prediction for every row and value, it is averaged over this many rows.
 _PDP_ROWS = 1000
+
+
+def _column(name: str) -> Any:
+    return property(lambda self: self.summary()[name], doc="That column of ``summary``.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,25 +145,7 @@ class FactorRanking:
         """
         return self._summary.copy()
 
-    @property
-    def importance(self) -> pd.Series:
-        """That column of ``summary``."""
-        return self.summary()["importance"]
-
-    @property
-    def lower(self) -> pd.Series:
-        """That column of ``summary``."""
-        return self.summary()["lower"]
-
-    @property
-    def upper(self) -> pd.Series:
-        """That column of ``summary``."""
-        return self.summary()["upper"]
-
-    @property
-    def rank(self) -> pd.Series:
-        """That column of ``summary``."""
-        return self.summary()["rank"]
+    importance, lower, upper, rank = map(_column, ["importance", "lower", "upper", "rank"])
 
 
 @documented(VALIDATED)

@@ -13,6 +13,7 @@ from skrisk._cohort import Cohort, Columns, is_complete
 from skrisk._data import Factor, References, Table
 from skrisk._imputation import impute_cohort
 from skrisk._inference import Estimates
+from skrisk._inference.pooling import pooled
 from skrisk._options import documented, only
 from skrisk._pipelines import Refitter, half
 from skrisk._terms import ModelTerms
@@ -20,6 +21,9 @@ from skrisk._text import Notes
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.validation._engine import Loop, Resampling, Rng
 from skrisk.validation._input import (
+    VALIDATED,
+    LoopOptions,
+    ResamplingOptions,
     by_participant,
     followed_to,
     read_cohort,
@@ -27,10 +31,14 @@ from skrisk.validation._input import (
     require_each_class,
     require_refittable,
 )
-from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
-from skrisk.validation._slopes import combined, fit_matrix, guarded_slopes, joint_test
 from skrisk.validation._tracing import Trace
-from skrisk.validation._variables import declaring, variables_at
+from skrisk.validation._variables import (
+    declaring,
+    fit_matrix,
+    guarded_slopes,
+    joint_test,
+    variables_at,
+)
 
 _RECORD = ["split", "variable", "term", "coef", "se", "dof", "p_variable", "n_selected", "n_rows"]
 # Each split draws its own imputations, so few are needed.
@@ -104,9 +112,9 @@ class SplitInference:
         -------
         DataFrame
             By term: its ``variable`` and that one's ``frequency`` of selection, the median
-            ``coef`` and ``odds_ratio`` (or ``hazard_ratio``), the ratio's 95% limits ``lower`` and
-            ``upper``, ``p``, and ``p_adjusted`` for the number of terms selected. A curve's row
-            has its average slope.
+            ``coef`` and ``odds_ratio`` (or ``hazard_ratio``), the 95% confidence interval from
+            ``lower`` to ``upper``, ``p``, and ``p_adjusted`` for the number of terms selected. A
+            spline's row has its average slope.
         """
         return self._summary.copy()
 
@@ -212,7 +220,7 @@ def _design(half: Cohort, curved: set[str]) -> ModelTerms:
 
 
 def _estimate(design: ModelTerms, half: Cohort, rng: np.random.Generator) -> Estimates:
-    """The half's own gaps are imputed from the half alone."""
+    """The half's own missing values are imputed from the half alone."""
     curved = [term.name for term in design.main if term.is_nonlinear]
     cohorts: Sequence[Cohort] = [half]
     if any(column.missing.any() for column in half.columns):
@@ -225,7 +233,7 @@ def _estimate(design: ModelTerms, half: Cohort, rng: np.random.Generator) -> Est
         fit = fit_matrix(design.source(completed.table), completed, start=start)
         estimates.append(guarded_slopes(fit, design.slices))
         start = fit.coef
-    return combined(estimates, fit)
+    return pooled(estimates, fit.complete_df)
 
 
 def _majority(values: Floats, n_splits: int, otherwise: float) -> float:

@@ -16,13 +16,15 @@ from skrisk.exceptions import InputError
 from skrisk.inspection import pdp_importance
 from skrisk.validation._engine import Loop, Resampling, Rng
 from skrisk.validation._input import (
+    VALIDATED,
+    LoopOptions,
+    ResamplingOptions,
     by_participant,
     read_cohort,
     require_count,
     require_each_class,
     require_refittable,
 )
-from skrisk.validation._options import VALIDATED, LoopOptions, ResamplingOptions
 from skrisk.validation._tracing import Trace
 
 _PDP_ROWS = 500

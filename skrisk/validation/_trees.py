@@ -1,7 +1,7 @@
 """Shallow gradient boosting of any likelihood, on columns that are binned once.
 
-scikit-learn's booster has no Cox loss, learns from gaps, and copies the table as float64 for
-every fit.
+scikit-learn's booster has no Cox loss, learns from missingness, and copies the table as float64
+for every fit.
 """
 
 from collections.abc import Sequence
@@ -39,21 +39,21 @@ class Binned:
 
     @classmethod
     def of(cls, columns: Sequence[Column], rows: Ints, rng: np.random.Generator) -> "Binned":
-        """Gaps take the values of random other rows, so that no tree can learn from a gap."""
+        """Missing values are drawn from other rows, so that no tree can learn from missingness."""
         codes = np.zeros((len(columns), len(rows)), dtype=np.uint8)
 
         def fill(at: int) -> Ints:
             column = columns[at].take(rows)
-            if not (gaps := column.missing).all():
-                codes[at] = _codes(column, ~gaps)
-            return np.flatnonzero(gaps)
+            if not (missing := column.missing).all():
+                codes[at] = _codes(column, ~missing)
+            return np.flatnonzero(missing)
 
         with serial_blas():
-            for own, gaps in zip(
+            for own, missing in zip(
                 codes, in_order(fill, range(len(columns)), pays=len(rows) >= LONG_ROWS), strict=True
             ):
-                if 0 < len(gaps) < len(rows):
-                    own[gaps] = rng.choice(np.delete(own, gaps), len(gaps))
+                if 0 < len(missing) < len(rows):
+                    own[missing] = rng.choice(np.delete(own, missing), len(missing))
         return cls(codes, np.array([isinstance(column, Factor) for column in columns]))
 
 

@@ -1,14 +1,20 @@
-"""Input columns as numbers, with their missing values, for the models that validation fits."""
+"""Input columns as terms, and the unpenalised fits and tests that validation makes of them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
 from skrisk._cohort import Cohort, Columns, read_strata
 from skrisk._data import Column, Factor, Numeric, References, require_square_fits
+from skrisk._inference import Estimates, Fit, Positions
+from skrisk._inference.performance import (
+    DISCRIMINATION,
+    WeightedOutcome,
+)
 from skrisk._terms import MainTerm, ModelTerms
-from skrisk._typing import Floats, Ints
+from skrisk._typing import Floats, Ints, Matrix
 from skrisk.exceptions import InputError
 from skrisk.validation._tracing import Trace
 
@@ -45,7 +51,7 @@ class Variable:
         """The term's columns of the model matrix; NaN where the value is missing."""
         column = self.column if rows is None else self.column.take(rows)
         values = self.term.expand({self.term.name: self.term.encode(column)})
-        return np.where(gaps[:, None], np.nan, values) if (gaps := column.missing).any() else values
+        return np.where(lost[:, None], np.nan, values) if (lost := column.missing).any() else values
 
 
 def variables_at(cohort: Cohort, positions: Iterable[int]) -> list[Variable]:
@@ -82,3 +88,58 @@ def standardised(values: Floats) -> Floats:
     centred = np.where(known, values - mean, 0)
     varies = np.fmax.reduce(values, initial=-np.inf) > np.fmin.reduce(values, initial=np.inf)
     return np.asarray(centred * varies / np.where(varies, centred.std(axis=0), 1))
+
+
+def fit_matrix(
+    matrix: Matrix, cohort: Cohort, ties: str = "efron", start: Floats | None = None
+) -> Fit:
+    """Fit the cohort's outcome on ``matrix``, by Firth's method under separation."""
+    cohort.require_cases()
+    fit = Fit.of_arrays(matrix, cohort.family(ties), cohort.sampling, start=start)
+    if not fit.converged:
+        raise InputError("The unpenalised model did not converge. Pool sparse levels.")
+    return fit
+
+
+def guarded_slopes(fit: Fit, blocks: Iterable[slice]) -> Estimates:
+    """The slopes, no block of them more certain than it would be if the rows were independent.
+
+    The sandwich is far too small for a term that few clusters inform. Under unequal weights the
+    model's own covariance bounds nothing.
+    """
+    slopes = fit.slopes
+    if not fit.is_robust or np.ptp(fit.family.weights):
+        return slopes
+    first, covariance = int(fit.family.has_intercept), slopes.covariance.copy()
+    floor = fit.model_covariance[first:, first:]
+    for block in blocks:
+        if len(kept := slopes.estimated(block)):
+            cells = np.ix_(kept, kept)
+            ratios, directions = linalg.eigh(covariance[cells], floor[cells])
+            root = floor[cells] @ directions * np.sqrt(np.maximum(1 - ratios, 0))
+            covariance[cells] += root @ root.T
+    return replace(slopes, covariance=covariance, df=max(slopes.df, 1))
+
+
+def joint_test(slopes: Estimates, at: Positions = slice(None)) -> tuple[int, float]:
+    """The degrees of freedom and p-value of some slopes; 1 where there is no test."""
+    test = slopes.test(at, hotelling=True)
+    return int(test.df), float(np.nan_to_num(test.p, nan=1))
+
+
+def discrimination(
+    cohort: Cohort, scores: Floats, folds: Ints, horizon: float | None
+) -> tuple[Estimates, Floats]:
+    """Each score's first measure of performance, such as the AUC: overall and by fold."""
+    name = cohort.outcome.performance(horizon)[0]
+    return DISCRIMINATION[name](WeightedOutcome.at(cohort, horizon), scores, folds)
+
+
+def difference(estimates: Estimates, a: int, b: int) -> tuple[float, ...]:
+    """Estimate ``a`` less estimate ``b``, its 95% confidence interval and the p-value."""
+    unit = np.eye(len(estimates.coef))
+    contrast = estimates.transformed(unit[[a]] - unit[[b]])
+    change = float(contrast.coef[0])
+    if contrast.se[0] < 1e-15:
+        return (0.0, 0.0, 0.0, 1.0) if change == 0 else (change, np.nan, np.nan, np.nan)
+    return change, *contrast.intervals()[:, 0].tolist()

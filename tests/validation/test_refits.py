@@ -105,7 +105,7 @@ def test_a_model_with_survey_strata_has_the_standard_errors_of_the_table(model):
         y, table = Y, epi.odds_ratio_table(data, "y", ["a", "b"], per=1, **design)
     found = model().fit(X[["a", "b"]], y, WEIGHT, PSU % 4, STRATUM).summary()
     for column in "lower", "upper", "p":
-        np.testing.assert_allclose(found.loc[["a", "b"], column], table.summary()[column])
+        np.testing.assert_allclose(found.loc[["a", "b"], column], table.loc[["a", "b"], column])
 
 
 def test_strata_that_explain_the_outcome_narrow_the_intervals():

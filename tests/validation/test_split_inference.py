@@ -14,7 +14,7 @@ from skrisk.exceptions import InputError
 from skrisk.linear_model import AdaptiveLassoLogistic, Logistic
 from skrisk.preprocessing import FrameImputer
 from skrisk.validation import split_inference
-from skrisk.validation._slopes import fit_matrix, guarded_slopes
+from skrisk.validation._variables import fit_matrix, guarded_slopes
 from tests.validation.cohorts import clinic, encoded, families, normals, simulated
 
 
