@@ -1,11 +1,13 @@
 """Draw a factor's missing levels from a logistic or multinomial model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg, sparse
 
 from skrisk._imputation.features import Feature, Line, State, blocks, cross_products, with_weight
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky
 from skrisk._typing import Floats, Ints
 
 # The normal prior of a log odds ratio, per level or standard deviation. It ends separation.
@@ -94,34 +96,35 @@ def _multinomial(
     # Measured in squared standard errors, a step leaves about its square over the rows. After one
     # that is this short, a small part of a standard error is left in each coefficient.
     enough = max(coef.size, np.sqrt(0.1 * coef.size * (weights @ (codes > 0))))
-    step, best, information = np.zeros_like(coef), np.inf, np.empty(0)
     rarest = np.bincount(codes, weights > 0, len(coef) + 1).min()
     stride = (
         _STRIDE if len(coef) > 1 and rarest > _STRIDE * _ROWS_PER_FEATURE * len(features) else 1
     )
-    for _ in range(_MOST_STEPS):
+    last, is_known = Point(coef.ravel() + np.inf, -np.inf, np.empty(0), np.empty(0)), False
+
+    def at(flat: Floats) -> Point:
+        nonlocal last, is_known, stride
         # The information, which is most of the work, hardly changes over a short step.
-        is_known = bool(information.size) and np.abs(step).max() < _SHORT_STEP
+        is_known, own = np.abs(flat - last.coef).max() < _SHORT_STEP, flat.reshape(coef.shape)
         loss, gradient, new = _derivatives(
-            features, state, codes, weights, coef, 0 if is_known else stride
+            features, state, codes, weights, own, 0 if is_known else stride
         )
-        loss += float(np.sum(precision * (coef - centre) ** 2)) / 2
-        if loss > best and stride > 1:
+        pull = precision * (own - centre)
+        value = -loss - float(np.sum(pull * (own - centre))) / 2
+        lower = last.cholesky if is_known else cholesky(new + np.diag(precision.ravel()))
+        point = Point(flat, value, (gradient - pull).ravel(), lower)
+        if value >= last.value:
+            last = point
+        elif stride > 1:
             # The rows that were sampled may lack a rare predictor.
-            coef, stride, best, information = coef - step, 1, np.inf, np.empty(0)
-            continue
-        if loss > best:
-            step /= 2
-            coef = coef - step
-            continue
-        best, gradient = loss, gradient - precision * (coef - centre)
-        information = information if is_known else np.asarray(new + np.diag(precision.ravel()))
-        step = np.linalg.solve(information, gradient.ravel()).reshape(coef.shape)
-        coef = coef + step
-        is_short = np.sum(step * gradient) < (coef.size if is_known or stride > 1 else enough)
-        if is_short and np.abs(step).max() < 1:
-            break
-    return coef
+            last, stride = replace(last, coef=flat + np.inf), 1
+        return point
+
+    def tol(_: Point, step: Floats) -> float:
+        return float((coef.size if is_known or stride > 1 else enough) * (np.abs(step).max() < 1))
+
+    top = ascend(at, at(coef.ravel()), tol=tol, max_iter=_MOST_STEPS, last_step=True)[0]
+    return top.coef.reshape(coef.shape)
 
 
 def _derivatives(

@@ -6,7 +6,7 @@ import numpy as np
 
 from skrisk._sampling import Sampling
 from skrisk._solvers.families import Evaluation
-from skrisk._solvers.newton.ascent import cholesky, inverse_root
+from skrisk._solvers.newton.ascent import cholesky, inverse_cholesky
 from skrisk._solvers.newton.maximum import Maximum
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
@@ -34,7 +34,7 @@ def sandwich_covariance(fit: Maximum, at: Evaluation, sampling: Sampling) -> Flo
     if fit.firth and family.has_intercept:
         # Without the residuals of what the penalty adds to each row,
         # a perfectly predicted group would seem to have no variance.
-        added = at.curvature * terms.squares(fit.point.root)
+        added = at.curvature * terms.squares(fit.point.cholesky)
         each = family.weights / sampling.units_per_row
         variance = at.curvature / np.where(family.weights, family.weights, 1)
         meat += terms.cross(added * each * family.firth_squares(variance))
@@ -48,7 +48,7 @@ def _shortfall(fit: Maximum, covariance: Floats) -> Floats:
     """What raises the variance to the model's in every direction of the separating columns."""
     own = np.flatnonzero(fit.diverges[fit.likelihood.terms.columns + 1]) + 1
     model, block = fit.point.covariance, np.ix_(own, own)
-    whitener = inverse_root(cholesky(model[block]))
+    whitener = inverse_cholesky(cholesky(model[block]))
     ratios, axes = np.linalg.eigh(whitener @ covariance[block] @ whitener.T)
     along = model[:, own] @ whitener.T @ axes
     return np.asarray(along * np.maximum(1 - ratios, 0) @ along.T)

@@ -14,7 +14,7 @@ from skrisk._data import require_square_fits
 from skrisk._inference.design_variance import rests_on_one_cluster, row_scores, sandwich_covariance
 from skrisk._inference.estimates import ChiSquare, Estimates, Positions, Z
 from skrisk._inference.one_step import one_step
-from skrisk._inference.proportionality import drift
+from skrisk._inference.proportionality import nonproportionality
 from skrisk._sampling import Sampling, Weights
 from skrisk._solvers.families import (
     Evaluation,
@@ -23,8 +23,7 @@ from skrisk._solvers.families import (
 )
 from skrisk._solvers.newton.centred import estimable
 from skrisk._solvers.newton.maximum import Firth, Maximum, maximize, penalized
-from skrisk._solvers.newton.profile import Profile
-from skrisk._solvers.newton.ratio_tests import deviances
+from skrisk._solvers.newton.profile import Profile, deviances
 from skrisk._solvers.newton.separation import Separation, explain_separation, is_searchable
 from skrisk._solvers.rows.sources import Codes, source_of
 from skrisk._solvers.warm_start import WarmStart
@@ -95,14 +94,12 @@ class Fit(Maximum):
         sampling: Sampling | None = None,
         *,
         firth: Firth = "auto",
-        offset: Floats | None = None,
         start: WarmStart | Floats | None = None,
         low_precision: bool = False,
     ) -> Self:
         """Fit a matrix without intercept column; ``start`` is a similar fit's, or its ``coef``."""
         if isinstance(start, np.ndarray):
             start = WarmStart(start if family.has_intercept else np.append(0, start))
-        family = family if offset is None else replace(family, offset=offset)
         found = maximize(X, family, firth=firth, start=start, low_precision=low_precision)
         return cls(**vars(found), sampling=sampling or Sampling(Weights(family.weights, True)))
 
@@ -301,10 +298,10 @@ class Fit(Maximum):
     def one_step(self, blocks: Iterable[Floats]) -> list[Estimates]:
         """The coefficients of each block (n_rows, k) if added alone; ``test`` is a score test."""
         with self.likelihood.terms.threads():
-            return list(one_step(self, blocks, self.sampling))
+            return list(one_step(self, blocks, self.sampling, low_precision=self.has_slow_tests))
 
-    def drift(self, transform: str = "km", *, robust: bool | None = None) -> Estimates:
-        """Each column's score for a hazard ratio that drifts with time; ``test`` is the zph test.
+    def nonproportionality(self, transform: str = "km", *, robust: bool | None = None) -> Estimates:
+        """Each column's score for a hazard ratio that changes with time; ``test`` is ``cox.zph``.
 
         It allows for the design by default, unless the clusters are only rows of start and stop.
         """
@@ -313,14 +310,16 @@ class Fit(Maximum):
             robust = np.bincount(sampling.units, family.y).max() > 1
         with self.likelihood.terms.threads():
             robust = self.is_robust if robust is None else robust
-            found = drift(self, transform, sampling if robust else None)
+            found = nonproportionality(
+                self, transform, sampling if robust else None, low_precision=self.has_slow_tests
+            )
         return replace(found, coef=np.where(self.has_estimate, found.coef, np.nan))
 
     def proportionality_tests(
         self, groups: Iterable[Positions], transform: str = "km"
     ) -> list[ChiSquare]:
-        """Per group of columns, the score test that their hazard ratios do not drift with time."""
-        return list(map(self.drift(transform).test, groups))
+        """Per group of columns, the score test that their hazard ratios do not change with time."""
+        return list(map(self.nonproportionality(transform).test, groups))
 
     def separating_terms(self, design: ModelTerms) -> list[str]:
         return [design.terms[at].name for at in np.unique(design.term_of_coef[self.separating])]

@@ -13,8 +13,8 @@ from skrisk._sampling import Sampling
 from skrisk._solvers.families import Evaluation, Stream, add_up
 from skrisk._solvers.kernels.products import transposed_times
 from skrisk._solvers.newton.ascent import cholesky, inverse
-from skrisk._solvers.newton.centred import fit_float32, independent_columns
-from skrisk._solvers.newton.higher_derivatives import curved
+from skrisk._solvers.newton.centred import CentredTerms, fit_float32, independent_columns
+from skrisk._solvers.newton.likelihood import curved
 from skrisk._solvers.newton.maximum import Maximum
 from skrisk._typing import Floats, Matrix
 
@@ -26,26 +26,29 @@ _FEWEST_COLUMNS, _MOST_COLUMNS = 32, 128
 _CLEAR_INFLATION = 1e4
 
 
-def one_step(fit: Maximum, blocks: Iterable[Floats], sampling: Sampling) -> Iterator[Estimates]:
+def one_step(
+    fit: Maximum, blocks: Iterable[Floats], sampling: Sampling, *, low_precision: bool
+) -> Iterator[Estimates]:
     """The coefficients of each block (n_rows, k), added alone. Their test is the score test."""
     likelihood, df = fit.likelihood, sampling.df
     terms, eta = likelihood.terms, likelihood.eta(fit.point.coef)
     at = likelihood.family.at(eta)
-    quick = fit.terms_for_tests
+
+    def beyond_model(columns: Floats, slices: list[slice], rule: Any, way: CentredTerms) -> Any:
+        task, width = partial(_products, rule[0]), columns.shape[1]
+        sums = add_up(way.blocks, task, columns, at.residuals, at.curvature, *rule[1:])
+        (score, size), square, cross = sums[:2], sums[2 : 2 + width], sums[2 + width :]
+        cross[0] *= likelihood.family.has_intercept
+        slopes = fit.point.covariance @ cross
+        information = square - cross.T @ slopes
+        breads = [_inverse(information[own, own], size[own]) for own in slices]
+        inflation = size * np.concatenate([bread.diagonal() for bread in breads])
+        is_clear = np.all((inflation > 0) & (inflation < _CLEAR_INFLATION))
+        return (score, slopes, breads), is_clear and fit_float32(size / terms.total)
+
     for columns, slices in _batches(blocks, terms.weights / terms.total, terms.size // 4):
-        rule, *per_row = curved(likelihood.family, eta, at, columns)
-        task, width = partial(_products, rule), columns.shape[1]
-        for way in dict.fromkeys([quick, terms]):
-            sums = add_up(way.blocks, task, columns, at.residuals, at.curvature, *per_row)
-            (score, size), square, cross = sums[:2], sums[2 : 2 + width], sums[2 + width :]
-            cross[0] *= likelihood.family.has_intercept
-            slopes = fit.point.covariance @ cross
-            information = square - cross.T @ slopes
-            breads = [_inverse(information[own, own], size[own]) for own in slices]
-            inflation = size * np.concatenate([bread.diagonal() for bread in breads])
-            is_clear = np.all((inflation > 0) & (inflation < _CLEAR_INFLATION))
-            if is_clear and fit_float32(size / terms.total):
-                break
+        work = partial(beyond_model, columns, slices, curved(likelihood.family, eta, at, columns))
+        score, slopes, breads = terms.in_enough_precision(work, tries_low=low_precision)
         score, meat = score - fit.point.gradient @ slopes, None
         if sampling.is_robust:
             meat = sampling.variance(_scores(at, columns - terms.times(slopes)))
@@ -60,9 +63,9 @@ def _products(rule: Callable[..., Floats], stream: Stream) -> Floats:
     def of_block(
         block: Matrix, columns: Floats, residuals: Floats, curvature: Floats, *per_row: Any
     ) -> Floats:
-        bent, sizes = rule(columns, *per_row), curvature @ np.square(columns)
-        cross = transposed_times(block, bent)
-        return np.vstack([residuals @ columns, sizes, columns.T @ bent, cross])
+        pushed, sizes = rule(columns, *per_row), curvature @ np.square(columns)
+        cross = transposed_times(block, pushed)
+        return np.vstack([residuals @ columns, sizes, columns.T @ pushed, cross])
 
     return np.asarray(reduce(iadd, starmap(of_block, stream)))
 

@@ -8,6 +8,7 @@ from skrisk._inference.estimates import Estimates
 from skrisk._sampling import Sampling
 from skrisk._solvers.families import CoxFamily, RiskSets
 from skrisk._solvers.kernels.group_sums import group_totals
+from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._solvers.newton.maximum import Maximum
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints
@@ -26,7 +27,7 @@ def require_time_transform(transform: str) -> None:
 
 
 def clock(family: CoxFamily, transform: str) -> Floats:
-    """Each row's time, on the scale along which a drift is sought.
+    """Each row's time, on the scale along which hazard ratios may change.
 
     As in R it ignores weights, unless they count people.
     """
@@ -47,7 +48,9 @@ def clock(family: CoxFamily, transform: str) -> Floats:
     return time
 
 
-def drift(fit: Maximum, transform: str, sampling: Sampling | None) -> Estimates:
+def nonproportionality(
+    fit: Maximum, transform: str, sampling: Sampling | None, *, low_precision: bool
+) -> Estimates:
     """The scores for adding ``x * g(t)`` for each column, and their covariance.
 
     Without ``sampling`` that covariance is the model's.
@@ -61,17 +64,19 @@ def drift(fit: Maximum, transform: str, sampling: Sampling | None) -> Estimates:
     by_slot = np.empty(len(sets.time))
     by_slot[sets.exit_cell[cases > 0] // 2 - 1] = by_row[cases > 0]
     per_step = by_slot[sets.slot]
-    for way in dict.fromkeys([fit.terms_for_tests, terms]):
-        cross, square = at.informations(way.blocks, per_step, per_step**2)
-        slopes = fit.point.covariance @ cross
-        variance: Floats = square - cross @ slopes
-        if np.all(variance.diagonal()[1:] > _CLEAR_SHARE * np.abs(square.diagonal()[1:])):
-            break
+
+    def beyond_model(way: CentredTerms) -> tuple[tuple[Floats, Floats, Floats], bool]:
+        cross, square = at.weighted_information(way.blocks, per_step, per_step**2)
+        slopes, sizes = fit.point.covariance @ cross, np.abs(square.diagonal())
+        variance = square - cross @ slopes
+        return (slopes, variance, sizes), all((variance.diagonal() > _CLEAR_SHARE * sizes)[1:])
+
+    slopes, variance, sizes = terms.in_enough_precision(beyond_model, tries_low=low_precision)
     # Firth's estimate leaves a gradient, of which the score must be cleared.
     score = terms.sums(cases * by_row - at.risks * sets.exposure(at.hazard * per_step))
     score -= fit.point.gradient @ slopes
-    # A term that varies within one risk set only says nothing about drift.
-    score[variance.diagonal() <= 1e-8 * np.abs(square.diagonal())] = np.nan
+    # A term that varies within one risk set only says nothing about change over time.
+    score[variance.diagonal() <= 1e-8 * sizes] = np.nan
     if sampling:
         parts = zip(
             at.scores(terms.short_blocks, per_step), at.scores(terms.short_blocks), strict=True

@@ -40,8 +40,8 @@ class LeastSquaresApproximation:
         ]
         path = Solutions.empty(alphas, len(self.penalty.l1) + 1)
         path.thetas[:, self._places], path.converged[:] = thetas, True
-        gaps = thetas - self._mle
-        path.losses[:] = self._least + np.sum((gaps @ self._hessian) * gaps, axis=1) / 2
+        errors = thetas - self._mle
+        path.losses[:] = self._least + np.sum((errors @ self._hessian) * errors, axis=1) / 2
         return path
 
     def is_trusted(self, alpha: float, sample_size: float) -> bool:
@@ -70,33 +70,33 @@ def _homotopy(hessian: Floats, centre: Floats, weights: Floats) -> tuple[Floats,
     """The knots of the piecewise-linear path, down to zero, and the solution at each."""
     size, pull = len(centre), hessian @ centre
     active = np.flatnonzero(weights == 0).tolist()
-    root = cholesky(hessian[np.ix_(active, active)], lower=True)
+    lower = cholesky(hessian[np.ix_(active, active)], lower=True)
     corners: dict[float, Floats] = {}
     signs, alpha = np.zeros(size), np.inf
     while alpha > 0:
-        # On this stretch, theta = fixed - alpha * drift.
-        fixed, drift = lines = np.zeros((2, size))
-        lines[:, active] = cho_solve((root, True), np.array([pull, weights * signs]).T[active]).T
-        residual, lean = pull - hessian @ fixed, hessian @ drift
+        # On this stretch, theta = fixed - alpha * rate.
+        fixed, rate = lines = np.zeros((2, size))
+        lines[:, active] = cho_solve((lower, True), np.array([pull, weights * signs]).T[active]).T
+        residual, lean = pull - hessian @ fixed, hessian @ rate
         side = np.sign(residual)
         with np.errstate(divide="ignore", invalid="ignore"):
             events = np.where(weights > side * lean, np.abs(residual) / (weights - side * lean), 0)
-            events[active] = np.where(signs * drift < 0, fixed / drift, 0)[active]
+            events[active] = np.where(signs * rate < 0, fixed / rate, 0)[active]
         changing = int(np.argmax(events))
         following = max(0.0, float(events[changing]))
         # Tied events share a knot.
         alpha = following if following < alpha * (1 - 1e-12) else alpha
-        theta = corners.setdefault(alpha, fixed - alpha * drift)
+        theta = corners.setdefault(alpha, fixed - alpha * rate)
         if alpha == 0:
             break
         if changing in active:
             active.remove(changing)
             theta[changing] = signs[changing] = 0
-            root = cholesky(hessian[np.ix_(active, active)], lower=True)
+            lower = cholesky(hessian[np.ix_(active, active)], lower=True)
         else:
-            row = solve_triangular(root, hessian[changing, active], lower=True, check_finite=False)
-            root = np.pad(root, (0, 1))
-            root[-1] = np.append(row, np.sqrt(hessian[changing, changing] - row @ row))
+            row = solve_triangular(lower, hessian[changing, active], lower=True, check_finite=False)
+            lower = np.pad(lower, (0, 1))
+            lower[-1] = np.append(row, np.sqrt(hessian[changing, changing] - row @ row))
             active.append(changing)
             signs[changing] = side[changing]
     return np.array(list(corners)), np.array(list(corners.values()))

@@ -45,27 +45,27 @@ def quasi_newton(
     top = None
     # Only a plain maximum shows that there is one nearby.
     if start and start.cholesky is not None and (ridge or not start.ridge):
-        root = start.cholesky * np.sqrt(basis.variance)
+        lower = start.cholesky * np.sqrt(basis.variance)
         if ridge > _LIKE_RIDGE * start.ridge:
-            root = cholesky(_ridged(root @ root.T, ridge - start.ridge))
+            lower = cholesky(_ridged(lower @ lower.T, ridge - start.ridge))
         is_rounded = low_precision and basis.source.is_by_column and basis.suits_float32
         loss = Loss(basis, coordinates, np.float32 if is_rounded else float, keep=True)
         # Only each coordinate's own error is scored, and they share the linear predictor's.
         scored = _decrement(basis, LAST_STEP_ERROR) * max(1, len(coordinates) / 100)
         # Under a ridge, no move is on its way to infinity.
         largest_move = None if ridge else loss.largest_predictor
-        objective = partial(_at, loss, ridge, root)
+        objective = partial(_at, loss, ridge, lower)
         top = resume(objective, start.coef, scored if low_precision else tol, largest_move)
     if (top := top or _afresh(basis, coordinates, ridge, tol)) is None:
         return None
-    factor = top.root / np.sqrt(basis.variance)
+    factor = top.cholesky / np.sqrt(basis.variance)
     return WarmStart(top.coef, factor, layout_of(basis, coordinates), ridge)
 
 
 def wide_ridge(basis: Basis, coordinates: Ints, ridge: float, error: float) -> WarmStart:
     """The same steps from a diagonal, which suffices as such a ridge is large."""
-    root = np.sqrt(basis.variance + np.append(0, np.full(len(coordinates), ridge)))
-    objective = partial(_at, Loss(basis, coordinates, float, keep=True), ridge, root)
+    lower = np.sqrt(basis.variance + np.append(0, np.full(len(coordinates), ridge)))
+    objective = partial(_at, Loss(basis, coordinates, float, keep=True), ridge, lower)
     start = objective(np.append(basis.family.null_intercept, np.zeros(len(coordinates))))
     top = ascend(objective, start, tol=_decrement(basis, error), max_iter=2_000, memory=20)[0]
     return WarmStart(top.coef, layout=layout_of(basis, coordinates), ridge=ridge)
@@ -81,31 +81,31 @@ def _afresh(basis: Basis, coordinates: Ints, ridge: float, tol: float) -> Point 
     factors, loss = _Factors(basis, coordinates, ridge), Loss(basis, coordinates, float, keep=True)
 
     def steps(point: Point, tol: float, count: int, is_last: bool = False) -> tuple[Point, bool]:
-        objective = partial(_at, loss, ridge, point.root)
+        objective = partial(_at, loss, ridge, point.cholesky)
         return ascend(objective, point, tol=tol, max_iter=count, memory=count, last_step=is_last)
 
     theta = np.append(basis.family.null_intercept, np.zeros(len(coordinates)))
-    if (root := factors.at(theta, only_steers=True)) is None:
+    if (lower := factors.at(theta, only_steers=True)) is None:
         return None
-    point = _at(loss, ridge, root, theta)
+    point = _at(loss, ridge, lower, theta)
     for count in range(_ROUNDS):
         point = steps(point, _decrement(basis, _FIRST_ERROR * 0.03**count), _STEPS_A_ROUND)[0]
-        if (root := factors.at(point.coef, only_steers=ridge > 0)) is None:
+        if (lower := factors.at(point.coef, only_steers=ridge > 0)) is None:
             return None
-        point = Point(point.coef, point.value, point.gradient, root)
+        point = Point(point.coef, point.value, point.gradient, lower)
         # Under separation, a Newton step moves some rows' linear predictors apart by 1 or more.
-        if ridge or loss.largest_predictor(solve(root, point.gradient)) < 0.25:
+        if ridge or loss.largest_predictor(solve(lower, point.gradient)) < 0.25:
             top, converged = steps(point, tol, 4 * _STEPS_A_ROUND, is_last=True)
             if converged:
                 return top
     return None
 
 
-def _at(loss: Loss, ridge: float, root: Floats, theta: Floats) -> Point:
+def _at(loss: Loss, ridge: float, lower: Floats, theta: Floats) -> Point:
     (value,), (gradient,) = loss.evaluate(theta[None])
     value += ridge * (theta[1:] @ theta[1:]) / 2
     gradient[1:] += ridge * theta[1:]
-    return Point(theta, -value if np.isfinite(value) else -np.inf, -gradient, root)
+    return Point(theta, -value if np.isfinite(value) else -np.inf, -gradient, lower)
 
 
 def _ridged(hessian: Floats, ridge: float) -> Floats:
@@ -130,9 +130,9 @@ class _Factors:
         for dtype, share, least in self._ways.copy():
             taken = self._share if only_steers and dtype is np.float32 else share
             hessian = _ridged(self._loss(dtype).hessian(theta, taken).astype(float), self._ridge)
-            root, failed = lapack.dpotrf(hessian, lower=True)
+            lower, failed = lapack.dpotrf(hessian, lower=True)
             scale = np.sqrt(np.maximum(hessian.diagonal(), self._variance))
-            if not failed and lapack.dpocon(root / scale[:, None], 1.0, uplo="L")[0] > least:
-                return np.asarray(root)
+            if not failed and lapack.dpocon(lower / scale[:, None], 1.0, uplo="L")[0] > least:
+                return np.asarray(lower)
             del self._ways[0]
         return None

@@ -102,7 +102,10 @@ class Cox(MaximumLikelihoodModel, CoxModel):
         """
         if by not in (choices := ("variable", "term")):
             raise InputError(f"by must be one of {listing(choices)}, not {by!r}.")
-        drift, design = self._rows().fits[0].drift(time_transform, robust=robust), self.design_
+        drift, design = (
+            self._rows().fits[0].nonproportionality(time_transform, robust=robust),
+            self.design_,
+        )
         if by == "term":
             groups = {name: slice(at, at + 1) for at, name in enumerate(design.coef_names)}
         else:

@@ -17,7 +17,7 @@ _CURVE_POINTS = 100
 def _leverage(fit: Fit) -> tuple[Floats, Floats]:
     """Hat values, and one minus them; NaN for a row that alone determines a coefficient."""
     curvature = fit.likelihood.at(fit.point.coef).curvature
-    leverage = curvature * fit.likelihood.terms.squares(fit.point.root)
+    leverage = curvature * fit.likelihood.terms.squares(fit.point.cholesky)
     return leverage, np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
 
 

@@ -49,7 +49,7 @@ def _refined(
     terms = np.column_stack([distances, indicators])
     offset = correction.log_odds(chances, table).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
     family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
-    fit = Fit.of_arrays(terms[parts], family, offset=offset)
+    fit = Fit.of_arrays(terms[parts], replace(family, offset=offset))
     if not abs(fit.coef[1]) > _LEAST_Z * fit.estimates.se[1]:
         return correction
     changes = fit.coef[0] + terms @ np.nan_to_num(fit.coef[1:])

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from skrisk._solvers.kernels import prefetch
 from skrisk._solvers.kernels.jit import compiled
-from skrisk._solvers.kernels.vectors import prefetch
 from skrisk._typing import Floats, Ints
 
 MOST_AT_ONCE = np.iinfo(np.uint16).max

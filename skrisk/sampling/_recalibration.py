@@ -70,7 +70,7 @@ def _line(correction: Correction, chances: Floats, cohort: Cohort) -> Floats:
     """The calibration intercept and slope of the sample's log odds, beside the offsets."""
     family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
     score, offsets = correction.sample_log_odds(chances), correction.offsets(cohort.table)
-    return Fit.of_arrays(score[:, None], family, offset=offsets).coef
+    return Fit.of_arrays(score[:, None], replace(family, offset=offsets)).coef
 
 
 def recalibrated(
@@ -92,5 +92,5 @@ def recalibrated(
         slope, nothing = _LEAST_SLOPE, np.empty((cohort.n_rows, 0))
         family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
         offset = replace(correction, slope=slope).log_odds(chances, cohort.table)
-        (intercept,) = Fit.of_arrays(nothing, family, offset=offset).coef
+        (intercept,) = Fit.of_arrays(nothing, replace(family, offset=offset)).coef
     return correction.moved(float(intercept), float(slope))

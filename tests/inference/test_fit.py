@@ -34,7 +34,7 @@ def simulate(kind, n_rows=400, n_columns=5):
 
 
 @pytest.mark.parametrize("kind", FAMILIES)
-def test_tests_climbed_together_equal_refits(kind):
+def test_tests_fitted_together_equal_refits(kind):
     X, family = simulate(kind)
     fit, groups = Fit.of_arrays(X, family), [[0], [1], [2, 3], [0, 1, 2, 3, 4]]
     falls = [fit.loglik - Fit.of_arrays(np.delete(X, x, axis=1), family).loglik for x in groups]
@@ -79,7 +79,7 @@ def test_firth_by_differences_maximises_the_penalised_likelihood():
 
     def loss(coef):
         point = fit.likelihood.plain(np.append(0, coef))
-        return -point.value - np.log(point.root.diagonal()).sum()
+        return -point.value - np.log(point.cholesky.diagonal()).sum()
 
     assert (fit.firth, fit.converged) == (True, True)
     assert_close(fit.coef, minimize(loss, [0, 0], tol=1e-9).x, 1e-5)

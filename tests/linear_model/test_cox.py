@@ -158,7 +158,7 @@ def test_a_monotone_likelihood_gets_firths_estimates(ties):
 
     def loss(coef):
         point = likelihood.plain(np.append(0, coef))
-        return -point.value - np.log(point.root.diagonal()).sum()
+        return -point.value - np.log(point.cholesky.diagonal()).sum()
 
     assert_close(model.coef_, minimize(loss, np.zeros(3), method="BFGS", tol=1e-9).x, 1e-4)
     assert 0 < model.summary().loc["arm[c]", "lower"] < model.summary().loc["arm[c]", "upper"] < 1

@@ -9,15 +9,15 @@ from skrisk import (
     Cox,
     GroupLassoLogistic,
     Logistic,
-    epi,
     follow_up,
 )
 from skrisk._imputation import levels
+from skrisk._inference import Fit
+from skrisk._inference.one_step import one_step
+from skrisk._inference.proportionality import nonproportionality
 from skrisk._solvers.families import CoxFamily, LogisticFamily
-from skrisk._solvers.newton import maximum as newton
 from skrisk._solvers.path import Basis, Penalty, Problem, source_of
 from skrisk._solvers.threads import LONG_ROWS
-from skrisk._terms import as_stored
 from skrisk.datasets import make_biobank_frame
 from skrisk.exceptions import InputError, UnseenLevelWarning
 
@@ -28,23 +28,20 @@ NARROW = X.iloc[:, :10]
 
 
 @pytest.mark.parametrize(("kind", "y"), [(Logistic, Y), (Cox, FOLLOWED)], ids=["logistic", "Cox"])
-def test_columns_as_stored_give_the_model_of_columns_as_read(kind, y, monkeypatch):
-    table = NARROW.assign(count=(100 + 20 * NARROW["flag3"] + NARROW.index % 7).astype("int8"))
-    options = {"splines": ["number0", "count"], "interactions": [("count", "factor9")]}
-
-    def results():
-        model = kind(**options).fit(table, y)
-        return model.summary(), scores(model)
-
-    def scores(model):
-        return model.decision_function(table) if kind is Logistic else model.predict(table)
-
-    summary, stored = results()
-    monkeypatch.setattr(as_stored, "LONG_ROWS", np.inf)
-    monkeypatch.setattr("skrisk._terms.model_terms.LONG_ROWS", np.inf)
-    expected, read = results()
-    np.testing.assert_allclose(summary, expected, rtol=1e-7)
-    np.testing.assert_allclose(stored, read, atol=1e-9)
+def test_a_long_table_gives_the_model_of_a_short_one_with_counts(kind, y):
+    short = NARROW[:4000].assign(
+        count=(100 + 20 * NARROW["flag3"] + NARROW.index % 7).astype("int8")
+    )
+    rows = np.tile(np.arange(4000), LONG_ROWS // 4000 + 1)
+    options = {
+        "splines": {"number0": [-1, 0, 0.5, 1], "count": [101, 105, 122]},
+        "interactions": [("count", "factor9")],
+    }
+    long = kind(**options).fit(short.iloc[rows], y[rows])
+    counted = kind(**options, weight_kind="counts").fit(short, y[:4000], np.bincount(rows))
+    np.testing.assert_allclose(long.summary(), counted.summary(), rtol=1e-6)
+    scores = long.decision_function if kind is Logistic else long.predict
+    np.testing.assert_allclose(scores(short.iloc[rows]), scores(short)[rows], atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", [Logistic, GroupLassoLogistic])
@@ -85,34 +82,28 @@ def test_a_path_in_low_precision_has_four_digits(is_cox):
 
 
 @pytest.mark.parametrize("has_lone_term", [False, True])
-def test_score_tests_in_float32_keep_four_digits(has_lone_term, monkeypatch):
-    data = DATA.iloc[:, :62].assign(
-        number0=np.exp(2 * DATA["number0"]), number2=DATA["number2"].astype(float) + 1e6
-    )
-
+def test_score_tests_in_low_precision_keep_four_digits(has_lone_term):
+    rng, time, y = np.random.default_rng(0), DATA["days"].to_numpy(float), 1.0 * Y
+    values, strata = rng.normal(size=(len(y), 60)), None
+    values[:, 0], values[:, 2] = np.exp(2 * values[:, 0]), values[:, 2] + 1e6
+    added = [values[:, [at]] ** 2 for at in (3, 4)]
     if has_lone_term:
         # It varies only in a stratum whose events all come on one day.
-        is_lone = data.index < 40
-        data = data.assign(site=1 * is_lone, lone=is_lone * DATA["number4"] ** 2)
-        data["days"], data["case"] = (
-            data["days"].mask(is_lone, 1000),
-            np.where(is_lone, data.index % 2, Y),
-        )
+        strata = 1 * (np.arange(len(y)) < 40)
+        values[:, 1] *= strata
+        time, y = np.where(strata, 1000, time), np.where(strata, np.arange(len(y)) % 2, y)
+        added.append(values[:, [5]] + 1e-3 * rng.normal(size=(len(y), 1)))
+    fit = Fit.of_arrays(values, CoxFamily(y, np.ones(len(y)), time=time, strata=strata))
 
-    def p_values():
-        names, strata = (
-            [x for x in data.columns[2:] if x != "site"],
-            "site" if has_lone_term else None,
-        )
-        table = epi.hazard_ratio_table(data, "days", "case", names, strata=strata)
-        return np.append(table[["bend_p", "ph_p"]], table.attrs["proportional_hazards"]["p"])
+    def p_values(**precision):
+        scores = nonproportionality(fit, "km", None, **precision)
+        steps = one_step(fit, added, fit.sampling, **precision)
+        return [x.test().p for x in (scores, *steps)] + [scores.test([at]).p for at in range(60)]
 
-    exact = p_values()
-    monkeypatch.setattr(newton, "_SLOW_SQUARE", 0)
-    rough = p_values()
-    # Such a term, like the skewed one among the bends, makes its test go back to float64.
-    assert np.array_equal(rough, exact, equal_nan=True) == has_lone_term
-    np.testing.assert_allclose(np.log(rough + 1e-300), np.log(exact + 1e-300), 1e-4, 1e-4)
+    exact, low = p_values(low_precision=False), p_values(low_precision=True)
+    # Such a term, like an added one that nearly repeats the model's, goes back to float64.
+    assert np.array_equal(low, exact, equal_nan=True) == has_lone_term
+    np.testing.assert_allclose(np.log(low), np.log(exact), 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("has_rare_flag", [False, True])

@@ -11,8 +11,8 @@ from skrisk._solvers.families import LogisticFamily
 from skrisk._solvers.newton import separation
 
 
-def fit_logistic(X, y, weights, firth=False, **options):
-    return Fit.of_arrays(X, LogisticFamily(1.0 * y, weights), firth=firth, **options)
+def fit_logistic(X, y, weights, firth=False, offset=None, **options):
+    return Fit.of_arrays(X, LogisticFamily(1.0 * y, weights, offset=offset), firth=firth, **options)
 
 
 def simulate(n_rows, n_columns, seed=0, strength=1.0):

@@ -1,7 +1,6 @@
 """The optimality conditions, checked by code that shares nothing with the solver."""
 
 import tracemalloc
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,6 +25,7 @@ from skrisk._solvers.newton.maximum import maximize
 from skrisk._solvers.path import Basis, source_of
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.pilot import fit_pilot
+from skrisk._solvers.quasi_newton import quasi_newton
 from skrisk.datasets import make_biobank
 
 
@@ -200,24 +200,36 @@ def test_sparse_input_is_not_made_dense():
         assert peak < 0.1 * 8 * np.prod(X.shape)
 
 
-def test_large_problems_get_the_same_pilot(monkeypatch):
-    X, y = make_biobank(4000, 30, prevalence=0.2, random_state=0)
-    grouped = partial(GroupLassoLogistic, groups=np.arange(30) // 3, criterion="bic")
-    models = AdaptiveLassoLogistic, grouped
-    direct = [make().fit(X, y) for make in models]
-    monkeypatch.setattr("skrisk._solvers.pilot._FIRTH_WORK", 0)
-    for make, expected in zip(models, direct, strict=True):
-        model = make().fit(X, y)
-        assert model.pilot_ == expected.pilot_ == "mle"
-        np.testing.assert_allclose(model.criterion_path_, expected.criterion_path_, atol=1e-3)
-        separating = np.column_stack([X[:, 1:], y * (np.arange(4000) < 100)])
-        aliased = np.column_stack([X[:, :-1], X[:, 0] + X[:, 10]])
-        assert make().fit(separating, y).pilot_ == make().fit(aliased, y).pilot_ == "ridge"
+def test_a_large_problem_without_a_maximum_gets_a_ridge_pilot():
+    X, y = make_biobank(4000, 160, prevalence=0.3, random_state=0)
+    separating = np.column_stack([X[:, 1:], y * (np.arange(4000) < 100)])
+    aliased = np.column_stack([X[:, :-1], X[:, 0] + X[:, 10]])
+    grouped = GroupLassoLogistic(groups=np.arange(160) // 4, criterion="bic", alphas=3)
+    for model in AdaptiveLassoLogistic(alphas=3), grouped:
+        assert [model.fit(x, y).pilot_ for x in (X, separating, aliased)] == [
+            "mle",
+            "ridge",
+            "ridge",
+        ]
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csc_array])
+def test_a_wide_ridge_pilot_is_the_ridge_estimate(layout):
+    X, y = make_biobank(150, 400, prevalence=0.3, random_state=0)
+    basis = Basis.build(
+        source_of(layout(X), 150), LogisticFamily(1.0 * y, np.ones(150)), np.arange(400), {}
+    )
+    pilot = fit_pilot(basis, np.ones(len(basis.sizes), bool), 150, needs_mle=True, precise=True)
+    Z = (X - basis.centre) * basis.scale @ basis.transform
+    residuals = y - 1 / (1 + np.exp(-pilot.theta[0] - Z @ pilot.theta[1:]))
+    np.testing.assert_allclose(
+        residuals @ Z / 150, pilot.warm_start.ridge * pilot.theta[1:], atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("is_cox", [False, True])
 @pytest.mark.parametrize("kind", [*KINDS, "separated level", "separating sum", "nearly aliased"])
-def test_a_large_pilot_is_newtons_estimate_exactly_where_that_exists(monkeypatch, kind, is_cox):
+def test_quasi_newton_finds_newtons_estimate_exactly_where_that_exists(kind, is_cox):
     X, y = simulate(kind if kind in KINDS else "plain", 5000, 24)
     rows, time = np.arange(5000), days(y)
     if kind == "separated level":
@@ -228,12 +240,10 @@ def test_a_large_pilot_is_newtons_estimate_exactly_where_that_exists(monkeypatch
         X[:, 0] = X[:, 1] + 1e-3 * X[:, 0]
     family = CoxFamily(y, np.ones(5000), time=time) if is_cox else LogisticFamily(y, np.ones(5000))
     basis = Basis.build(source_of(X, 5000), family, np.arange(24), {})
-    monkeypatch.setattr("skrisk._solvers.pilot._FIRTH_WORK", 0)
-    pilot = fit_pilot(basis, np.ones(len(basis.sizes), bool), 5000, needs_mle=True, precise=True)
-    newton = maximize(X, family)
-    assert pilot.kind == ("ridge" if newton.separated else "mle")
+    top, newton = quasi_newton(basis, np.arange(len(basis.sizes)), error=1e-10), maximize(X, family)
+    assert (top is None) == newton.separated
     if not newton.separated:
-        found = basis.to_input(pilot.theta[None])[1][0]
+        found = basis.to_input(top.coef[None])[1][0]
         np.testing.assert_allclose(found, newton.model[1:], rtol=1e-6, atol=1e-8)
 
 

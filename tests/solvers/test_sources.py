@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrisk._solvers.kernels.squares import Square, weighted_square
-from skrisk._solvers.rows.sources import Bend, Codes, DenseSource, Product, source_of
+from skrisk._solvers.rows.sources import Codes, DenseSource, Product, SplinePart, source_of
 from skrisk._solvers.rows.unwritten import block_moments
 from skrisk._solvers.threads import serial_blas
 
@@ -54,8 +54,8 @@ def test_separate_columns_give_their_terms_written_or_not(n_rows, offset, dtype,
     rng = np.random.default_rng(0)
     x, codes = (rng.normal(size=n_rows) + offset).astype(np.float32), rng.integers(4, size=n_rows)
     knots, wide = np.array([-1.5, -0.4, 0.4, 1.6]) + offset, rng.normal(size=n_rows) + offset
-    bends = [Bend(x, np.array([knot, *knots[2:], 3.1])) for knot in knots[:2]]
-    source = DenseSource([x, *bends, codes, Codes(codes, 4), wide, Product(wide, codes)], n_rows)
+    curves = [SplinePart(x, np.array([knot, *knots[2:], 3.1])) for knot in knots[:2]]
+    source = DenseSource([x, *curves, codes, Codes(codes, 4), wide, Product(wide, codes)], n_rows)
     cubes = np.maximum(x[:, None] - knots, 0) ** 3
     shares = (knots[3] - knots[:2]) / (knots[3] - knots[2])
     curved = (cubes[:, :2] - cubes[:, 2:3] * shares + cubes[:, 3:] * (shares - 1)) / 3.1**2

@@ -7,9 +7,10 @@ from skrisk._inference.estimates import Estimates
 from skrisk._inference.fit import Fit
 from skrisk._inference.performance.weighted import Measure, WeightedOutcome
 from skrisk._solvers.families import LogisticFamily
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky
 from skrisk._typing import Bools, Floats
 
-_QUICK_STEPS = 6
+_QUICK_STEPS = 5
 
 
 def brier(actual: WeightedOutcome, risk: Floats) -> Measure:
@@ -35,7 +36,7 @@ def calibration_shift(actual: WeightedOutcome, risk: Floats) -> Estimates:
     """The intercept with the slope fixed at 1."""
     offset, y = _log_odds(risk, actual.counts), actual.is_case.astype(float)
     fit = Fit.of_arrays(
-        np.empty((len(y), 0)), LogisticFamily(y, actual.counts), firth=False, offset=offset
+        np.empty((len(y), 0)), LogisticFamily(y, actual.counts, offset=offset), firth=False
     )
     shift = fit.coef if fit.converged else np.full(1, np.nan)
     return _estimates(actual, shift, np.ones((len(y), 1)), offset)
@@ -63,23 +64,26 @@ def fitted_line(is_case: Bools, risk: Floats, counts: Floats) -> tuple[Floats, s
 
 
 def _quick_line(is_case: Bools, x: Floats, counts: Floats) -> Floats | None:
-    """Bare Newton steps from (0, 1), which most risks are near; None if they do not settle.
+    """A few Newton steps from (0, 1), which most risks are near; None if they do not settle.
 
-    In a bootstrap, the general solver's safeguards would cost a third of a lasso's refit.
+    In a bootstrap, a ``Fit``'s safeguards would cost a third of a lasso's refit.
     """
     basis = np.array([counts, counts * x, counts * x * x])
-    observed, line = basis[:2] @ is_case, np.array([0.0, 1.0])
-    for _ in range(_QUICK_STEPS):
+    observed = basis[:2] @ is_case
+
+    def at(line: Floats) -> Point:
         fitted = expit(line[0] + line[1] * x)
         a, b, c = basis @ (fitted * (1 - fitted))
-        if not (determinant := a * c - b * b) > 1e-8 * a * c:
-            break
-        step = np.array([[c, -b], [-b, a]]) @ (observed - basis[:2] @ fitted) / determinant
-        line += step
+        gradient = observed - basis[:2] @ fitted if a * c - b * b > 1e-8 * a * c else line * np.nan
+        # Without values, which would double the cost, steps are judged by their slopes.
+        return Point(line, 0.0, gradient, cholesky(np.array([[a, b], [b, c]])))
+
+    def tol(_: Point, step: Floats) -> float:
         # Convergence is quadratic, so the error left is about the square of this step.
-        if np.abs(step).max() < 1e-5:
-            return line
-    return None
+        return np.inf if np.abs(step).max() < 1e-5 else 0
+
+    top, converged = ascend(at, at(np.arange(2.0)), tol=tol, max_iter=_QUICK_STEPS, last_step=True)
+    return top.coef if converged else None
 
 
 def _estimates(

@@ -19,9 +19,15 @@ from skrisk._solvers.families.base import (
     add_up,
     applied,
 )
-from skrisk._solvers.families.cox_losses import CoxLosses, settle
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
 from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.losses import (
+    CASES,
+    cox_residuals,
+    least_total,
+    tally_risks,
+    to_hazards,
+)
 from skrisk._solvers.kernels.squares import Square, weighted_square
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Bools, Floats, Ints, Matrix
@@ -57,23 +63,32 @@ class CoxEvaluation(Evaluation):
         return _means_at(self.sets, self.table(blocks), self.totals, slice(None))
 
     def information(self, blocks: RowBlocks) -> Floats:
-        """The sum of the risk sets' covariances."""
-        table, (square,) = self._pass(blocks, self.curvature)
-        return np.asarray(square - _squared_means(self.sets, table, self.totals, self.sets.weight))
+        return self.weighted_information(blocks, None)[0]
 
-    def informations(self, blocks: RowBlocks, *per_step: Floats) -> list[Floats]:
-        """That sum with each risk set's covariance times each of ``per_step``, in one pass."""
-        sets, weights = self.sets, [self.sets.weight * factors for factors in per_step]
-        expected = (self.risks * sets.exposure(own / self.totals) for own in weights)
+    def weighted_information(self, blocks: RowBlocks, *per_step: Floats | None) -> list[Floats]:
+        """The sum of the risk sets' covariances, times each of ``per_step``, in one pass."""
+        sets, totals = self.sets, self.totals
+        expected = (
+            self.curvature if x is None else self.risks * sets.exposure(self.hazard * x)
+            for x in per_step
+        )
         table, squares = self._pass(blocks, *expected)
-        pairs = zip(squares, weights, strict=True)
-        return [square - _squared_means(sets, table, self.totals, own) for square, own in pairs]
+        return [
+            square - _squared_means(sets, table, totals, sets.weight * (1 if x is None else x))
+            for square, x in zip(squares, per_step, strict=True)
+        ]
 
     def curved(self, columns: Floats) -> tuple[Any, ...]:
         """The rule for minus the Hessian in the linear predictors times rows of ``columns``."""
         sets, means = self.sets, self.means(lambda: [(slice(None), columns)])
-        drift = sets.cumulated([(slice(None), self.hazard[:, None] * means)], columns.shape[1])
-        return partial(_curved, drift), self.curvature, self.risks, sets.exit_cell, sets.entry_cell
+        running = sets.cumulated([(slice(None), self.hazard[:, None] * means)], columns.shape[1])
+        return (
+            partial(_curved, running),
+            self.curvature,
+            self.risks,
+            sets.exit_cell,
+            sets.entry_cell,
+        )
 
     def scores(
         self, blocks: RowBlocks, per_step: Floats | None = None
@@ -88,19 +103,19 @@ class CoxEvaluation(Evaluation):
         # An event is compared with the mean over its slot's steps.
         centres = np.zeros((len(sets.time) + 1, table.shape[1]))
 
-        def drifts() -> Iterator[tuple[slice, Floats]]:
+        def increments() -> Iterator[tuple[slice, Floats]]:
             for steps in _parts(len(self.totals)):
                 means = _means_at(sets, table, self.totals, steps)
                 np.add.at(centres, sets.slot[steps] + 1, means * parts[steps, None])
                 yield steps, hazard[steps, None] * means
 
-        drift = sets.cumulated(drifts(), table.shape[1])
+        running = sets.cumulated(increments(), table.shape[1])
         slots, is_event = np.divmod(sets.exit_cell, 2)
         cases = is_event * (self.residuals + self.curvature)
         own = cases * np.bincount(sets.slot + 1, parts, len(centres))[slots]
         own -= self.risks * sets.exposure(hazard)
         return (
-            partial(_scores, drift, centres),
+            partial(_scores, running, centres),
             own,
             self.risks,
             cases,
@@ -139,22 +154,22 @@ def _table_and_squares(n_cells: int, stream: Stream) -> Floats:
 
 @compiled
 def _curved(
-    drift: Floats, columns: Floats, expected: Floats, risks: Floats, exits: Ints, entries: Ints
+    running: Floats, columns: Floats, expected: Floats, risks: Floats, exits: Ints, entries: Ints
 ) -> Floats:
     out = np.empty(columns.shape)
     for row in range(len(out)):
         own, risk, leaves, enters = expected[row], risks[row], exits[row], entries[row]
         for j in range(len(out[row])):
-            out[row, j] = own * columns[row, j] - risk * (drift[leaves, j] - drift[enters, j])
+            out[row, j] = own * columns[row, j] - risk * (running[leaves, j] - running[enters, j])
     return out
 
 
 def _scores(
-    drift: Floats, centres: Floats, block: Matrix,
+    running: Floats, centres: Floats, block: Matrix,
     own: Floats, risks: Floats, cases: Floats, exits: Ints, entries: Ints,
 ) -> Floats:  # fmt: skip
     scores = own[:, None] * (block.toarray() if sparse.issparse(block) else block)
-    scores += risks[:, None] * (drift[exits] - drift[entries])
+    scores += risks[:, None] * (running[exits] - running[entries])
     return np.asarray(scores - cases[:, None] * centres[exits // 2])
 
 
@@ -191,8 +206,8 @@ class CoxFamily(Family):
 
     @cached_property
     def sets(self) -> RiskSets:
-        people = self.weights if self.are_counts else np.ones(len(self.y))
-        tied = people if self.ties == "efron" else None
+        repeats = self.weights if self.are_counts else np.ones(len(self.y))
+        tied = repeats if self.ties == "efron" else None
         return RiskSets(self.time, self.y * self.weights, tied, self.entry, self.strata)
 
     @cached_property
@@ -235,7 +250,7 @@ class CoxFamily(Family):
             return super().row_losses()
         weights = np.require(self.weights, float, ["C", "W"])
         exits = self.sets.exit_cell * (weights > 0)
-        return CoxLosses(self._unit, weights, exits, self.sets.entry_cell * (exits > 0))
+        return _CoxLosses(self._unit, weights, exits, self.sets.entry_cell * (exits > 0))
 
     @cached_property
     def _unit(self) -> float:
@@ -246,9 +261,44 @@ class CoxFamily(Family):
         return self.sets.n_cells
 
     def settle(self, table: Floats, precision: DTypeLike) -> Floats:
-        return settle(self.sets, self._unit, table, precision)
+        """Turn sums of risks into cumulative hazards. A model beyond ``exp``'s range gets NaN."""
+        sets, cases = self.sets, self.sets.n_cases * self._unit
+        losses, least = -table[CASES] - cases.sum() * np.log(self._unit), table[0] + np.inf
+        to_hazards(sets.close(table), sets.step_edges, cases, losses, least)
+        sets.run_on(table)
+        is_lost = ~(least > least_total(precision))
+        losses[is_lost], table[:, is_lost] = np.nan, np.nan
+        return np.asarray(losses)
 
     def shared_curvature(self, table: Floats) -> Floats:
         sets = self.sets
         totals = np.maximum(sets.at_steps(sets.close(table)[:, :1])[:, 0], _LEAST_TOTAL)
         return _squared_means(sets, table, totals, sets.weight * self._unit)
+
+
+@dataclass(frozen=True, eq=False)
+class _CoxLosses(RowLosses):
+    """The cells are those of ``RiskSets``, and 0 for a row that is never at risk."""
+
+    exits: Ints
+    entries: Ints
+
+    def tally(self, values: Floats, intercepts: Floats, table: Floats) -> None:
+        tally_risks(values, intercepts, self.weights, self.unit, self.exits, self.entries, table)
+
+    def to_residuals(
+        self, values: Floats, intercepts: Floats, table: Floats, losses: Floats
+    ) -> None:
+        cox_residuals(values, intercepts, self.weights, self.unit, self.exits, self.entries, table)
+
+    def _risks(self, eta: Floats) -> Floats:
+        return np.asarray(
+            self.weights * self.unit * np.exp(np.where(self.exits, eta, -np.inf), dtype=float)
+        )
+
+    def curvature(self, eta: Floats, table: Floats) -> Floats:
+        hazards = table[self.exits, 0] - table[self.entries, 0]
+        return np.asarray(self._risks(eta) * np.maximum(hazards, 0))
+
+    def tally_terms(self, block: Matrix, eta: Floats, table: Floats) -> None:
+        add_rows(table, self.exits, self.entries, block, self._risks(eta))

@@ -7,16 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from skrisk._solvers.families.base import Evaluation, Family, RowLosses
-from skrisk._solvers.kernels.jit import compiled
-from skrisk._solvers.kernels.vectors import length, load, store, where_positive, zeros
+from skrisk._solvers.kernels.losses import EXTREME_LOG_ODDS, logistic_residuals
 from skrisk._typing import Bools, Floats
 
 # A floor on the curvature lets a step return from log odds so wrong that the variance vanishes.
 _LEAST_VARIANCE = 1e-14
-# Smaller odds are nothing to float64, and their products would go subnormal in float32.
-_EXTREME_LOG_ODDS = 40.0
-# So many rows' losses add up accurately in float32.
-_RUN = 64
 
 
 @dataclass(frozen=True)
@@ -88,35 +83,8 @@ class _LogisticLosses(RowLosses):
     def to_residuals(
         self, values: Floats, intercepts: Floats, table: Floats, losses: Floats
     ) -> None:
-        _to_residuals(values, intercepts, self.y, self.weights, self.unit, losses)
+        logistic_residuals(values, intercepts, self.y, self.weights, self.unit, losses)
 
     def curvature(self, eta: Floats, table: Floats) -> Floats:
-        odds = np.exp(-np.minimum(np.abs(eta), _EXTREME_LOG_ODDS))
+        odds = np.exp(-np.minimum(np.abs(eta), EXTREME_LOG_ODDS))
         return np.asarray(self.weights * self.unit * (odds / (1 + odds) ** 2))
-
-
-@compiled
-def _to_residuals(
-    values: Floats, intercepts: Floats, y: Floats, weights: Floats, unit: float, losses: Floats
-) -> None:
-    """The intercept is added last, as it would cost every partial sum a digit."""
-    zero, width = zeros(values, 1), values.shape[1]
-    all_odds = np.empty((_RUN, length(zero)), values.dtype)
-    signs, shares = np.empty(_RUN, values.dtype), np.empty(_RUN, values.dtype)
-    for first in range(0, len(values), _RUN):
-        cases, counts = y[first : first + _RUN], weights[first:]
-        for k in range(len(cases)):
-            signs[k], shares[k] = 1 - 2 * cases[k], counts[k] * unit
-        for lane in range(0, width, length(zero)):
-            intercept, loss, start = load(intercepts, lane, zero), zero, first * width + lane
-            # In two short loops the processor overlaps rows, which doubles the speed.
-            for k in range(len(cases)):
-                size = abs(load(values, start + k * width, zero) + intercept)
-                store(all_odds, k * length(zero), math.exp(zero - min(size, _EXTREME_LOG_ODDS)))
-            for k in range(len(cases)):
-                wrongness = (load(values, start + k * width, zero) + intercept) * signs[k]
-                odds = load(all_odds, k * length(zero), zero)
-                loss += (math.log1p(odds) + max(wrongness, 0)) * shares[k]
-                miss = where_positive(wrongness, 1, odds) / (odds + 1)
-                store(values, start + k * width, miss * (signs[k] * shares[k]))
-            store(losses, lane, load(losses, lane, zero) + loss)

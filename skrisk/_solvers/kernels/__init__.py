@@ -1,1 +1,3 @@
-"""Compiled loops, and the vector extension that they are written in."""
+"""Compiled loops. Only they use the vector extension; their callers lay out arrays in lanes."""
+
+from skrisk._solvers.kernels.vectors import aligned_zeros, in_lanes, lanes_of, prefetch

@@ -1,7 +1,7 @@
 """Compiled loops over terms whose columns lie anywhere in memory, in whatever dtype they have.
 
 A row of ``places`` has a term's address, its stride in bytes, its kind and, for an indicator, the
-code that it marks, for a product the other column's address, or for a bend that of its knots.
+code that it marks, for a product the other column's address, or for a spline that of its knots.
 Addresses let one compiled loop serve every frame. A stretch of a column is read once, and each of
 its terms is worked out in registers, in the precision of the rows that the loop takes or gives.
 
@@ -32,7 +32,7 @@ DTYPES = tuple(map(np.dtype, ("f4", "i1", "u1", "i2", "i4", "i8", "f8")))
 #: The kind of a term that is the product of two float64 columns.
 PRODUCT = len(DTYPES)
 #: Added to a column's kind, it makes the term one of that column's spline.
-BEND = PRODUCT + 1
+SPLINE = PRODUCT + 1
 # The first so many dtypes lose nothing in float32.
 _N_NARROW = 4
 # A stretch of a column, and what it is multiplied with, share the first cache.
@@ -93,21 +93,21 @@ def _visit(layout: Layout, j: int, start: int, column: Floats, size: int, held: 
     places, first_row, terms, centres, scales = layout
     term, later, first = terms[j], terms[min(j + _AHEAD, len(terms) - 1)], first_row + start
     address, stride, detail = places[term, 0], places[term, 1], places[term, 3]
-    kind, is_bend = places[term, 2] % BEND, places[term, 2] >= BEND
-    level = 0 if is_bend or kind == PRODUCT else detail
+    kind, is_spline = places[term, 2] % SPLINE, places[term, 2] >= SPLINE
+    level = 0 if is_spline or kind == PRODUCT else detail
     centre, scale, knots = centres[j], scales[j], pointer(detail, np.float64)
-    zero, step = (knots[0], 1 / knots[3]) if is_bend else (0.0, 1.0) if level else (centre, scale)
+    zero, step = (knots[0], 1 / knots[3]) if is_spline else (0.0, 1.0) if level else (centre, scale)
     wanted = address, stride, kind, detail * (kind == PRODUCT), level > 0
     if j == 0 or wanted != held[0]:
         cells, other, unit = address + first * stride, detail + first * 8, step if step else 1.0
         held = wanted, _read(cells, stride, kind, other, zero, unit, column, size)
     ahead, (base, unit) = (places[later, 0] + first * places[later, 1], places[later, 1]), held[1]
-    line, bend = ((zero - base) * unit, step / unit), (0.0, 0.0, 0.0)
-    if is_bend:
+    line, cubic = ((zero - base) * unit, step / unit), (0.0, 0.0, 0.0)
+    if is_spline:
         own, inner, last, span = knots[0], knots[1], knots[2], knots[3]
-        bend = (inner - own) / span, (last - own) / span, (last - own) / (last - inner)
-    ends = scale * knots[3] if is_bend else (1 - centre) * scale, -centre * scale
-    return held, (ahead, level, line, bend, ends)
+        cubic = (inner - own) / span, (last - own) / span, (last - own) / (last - inner)
+    ends = scale * knots[3] if is_spline else (1 - centre) * scale, -centre * scale
+    return held, (ahead, level, line, cubic, ends)
 
 
 #: What a column holds before the first visit.

@@ -125,7 +125,9 @@ class _Emitter:
 
     def address(self, array: Any, kind: Any, position: Any) -> Any:
         data = self.context.make_array(kind)(self.context, self.builder, array).data
-        return self.builder.bitcast(self.builder.gep(data, [position]), self.kind.llvm.as_pointer())
+        place = self.builder.gep(data, [position], source_etype=self.kind.llvm.element)
+        # numba knows whether this version of llvmlite still has typed pointers.
+        return self.builder.bitcast(place, self.context.get_value_type(types.CPointer(self.kind)))
 
 
 def _lanewise(function: Any, emit: Callable[..., Any], n_arguments: int) -> Callable[..., Any]:
@@ -222,9 +224,8 @@ def load(typing: Any, array: Any, position: Any, like: Any) -> Any:
     kind = _Vector(array.dtype.bitwidth, like.count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(
-            _Emitter(context, builder, kind).address(values[0], array, values[1]), align=4
-        )
+        address = _Emitter(context, builder, kind).address(values[0], array, values[1])
+        return builder.load(address, align=4, typ=kind.llvm)
 
     return kind(array, types.intp, like), emit
 

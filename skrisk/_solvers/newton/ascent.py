@@ -15,22 +15,25 @@ _MAX_BACKTRACKS = 60
 # A decrement this small that has stopped falling is the rounding error of the gradient.
 _NEGLIGIBLE_DECREMENT = 1e-10
 _PATIENCE = 10
-# A climb that runs into overflow this often is after a maximum beyond floating point.
+# A search that runs into overflow this often is after a maximum beyond floating point.
 _MOST_OVERFLOWS = 30
 
 
 @dataclass(frozen=True)
 class Point:
-    """A function at ``coef``; ``root`` is a Cholesky factor of about minus its Hessian."""
+    """A function at ``coef``; ``cholesky`` is the lower factor of about minus its Hessian."""
 
     coef: Floats
     value: float
     gradient: Floats
-    root: Floats
+    cholesky: Floats
 
     @cached_property
     def covariance(self) -> Floats:
-        return inverse(self.root)
+        return inverse(self.cholesky)
+
+    def newton_step(self, gradient: Floats) -> Floats:
+        return solve(self.cholesky, gradient)
 
 
 Objective: TypeAlias = Callable[[Floats], Point]
@@ -42,31 +45,31 @@ StepLimit: TypeAlias = Callable[[Floats, Floats], float]
 
 def cholesky(matrix: Floats) -> Floats:
     """The lower Cholesky factor, after the least ridge that rounding makes necessary."""
-    root, failed = lapack.dpotrf(matrix, lower=True)
+    lower, failed = lapack.dpotrf(matrix, lower=True)
     for ridge in (1e-13, 1e-10, 1e-7, 1e-4, 1.0):
         if not failed:
             break
-        root, failed = lapack.dpotrf(
+        lower, failed = lapack.dpotrf(
             matrix + np.diag(ridge * np.abs(matrix.diagonal()) + 1e-150), lower=True
         )
-    # Rounding has left nothing but the scale, which still gives a direction to climb in.
-    return np.diag(np.sqrt(np.abs(matrix.diagonal()) + 1e-150)) if failed else np.asarray(root)
+    # Rounding has left nothing but the scale, which still gives a direction to move in.
+    return np.diag(np.sqrt(np.abs(matrix.diagonal()) + 1e-150)) if failed else np.asarray(lower)
 
 
-def solve(root: Floats, right: Floats) -> Floats:
-    """Solve ``root @ root.T @ x = right``. A ``root`` of one dimension is a diagonal."""
-    if root.ndim == 1:
-        return right / root**2
-    return np.asarray(lapack.dpotrs(root, right, lower=True)[0])
+def solve(lower: Floats, right: Floats) -> Floats:
+    """Solve ``lower @ lower.T @ x = right``. A ``lower`` of one dimension is a diagonal."""
+    if lower.ndim == 1:
+        return right / lower**2
+    return np.asarray(lapack.dpotrs(lower, right, lower=True)[0])
 
 
-def inverse_root(root: Floats) -> Floats:
-    return np.asarray(lapack.dtrtri(root, lower=True)[0])
+def inverse_cholesky(lower: Floats) -> Floats:
+    return np.asarray(lapack.dtrtri(lower, lower=True)[0])
 
 
-def inverse(root: Floats) -> Floats:
-    """The inverse of ``root @ root.T``."""
-    half = lapack.dpotri(root, lower=True)[0]
+def inverse(lower: Floats) -> Floats:
+    """The inverse of ``lower @ lower.T``."""
+    half = lapack.dpotri(lower, lower=True)[0]
     # Mirrored in strips, which spares a large matrix a second copy.
     for start in range(0, len(half), 256):
         strip = slice(start, start + 256)
@@ -102,7 +105,7 @@ def ascend_together(
 def _search(
     point: Point,
     *,
-    tol: float,
+    tol: float | Callable[[Point, Floats], float],
     max_iter: int,
     memory: int = 0,
     limit: StepLimit | None = None,
@@ -110,8 +113,9 @@ def _search(
 ) -> _Search:
     """Take steps, with backtracking, until the Newton decrement is at most ``tol``.
 
-    Where ``Point.root`` is only approximate, ``memory`` past steps correct it as in L-BFGS. With
-    ``last_step``, the step that is too small to matter is added to ``coef``, but not evaluated.
+    That may depend on the point and its step. Where ``Point.cholesky`` is only approximate,
+    ``memory`` past steps correct it as in L-BFGS. With ``last_step``, the step that is too small
+    to matter is taken too, but not evaluated.
     """
     history: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
     lowest, overflows = (np.inf, 0), 0
@@ -120,14 +124,17 @@ def _search(
         decrement = float(step @ point.gradient)
         lowest = min(lowest, (decrement, iteration))
         has_stalled = iteration - lowest[1] >= _PATIENCE
-        if 0 <= decrement <= (max(tol, _NEGLIGIBLE_DECREMENT) if has_stalled else tol):
-            return replace(point, coef=point.coef + step) if last_step else point, True
+        enough = tol(point, step) if callable(tol) else tol
+        if 0 <= decrement <= (max(enough, _NEGLIGIBLE_DECREMENT) if has_stalled else enough):
+            if last_step:
+                point = replace(point, coef=point.coef + step, value=point.value + decrement / 2)
+            return point, True
         if not np.isfinite(decrement) or iteration == max_iter or overflows > _MOST_OVERFLOWS:
             break
         if limit is not None:
             step = step * limit(point.coef, step)
         for _ in range(_MAX_BACKTRACKS):
-            if not tol / 100 < (promised := float(step @ point.gradient)) < np.inf:
+            if not enough / 100 < (promised := float(step @ point.gradient)) < np.inf:
                 return point, False
             trial = yield point.coef + step
             overflows += not np.isfinite(gain := trial.value - point.value)
@@ -153,7 +160,7 @@ def _direction(point: Point, history: deque[tuple[Floats, Floats]]) -> Floats:
     for moved, change in reversed(history):
         shares.append(moved @ gradient / (moved @ change))
         gradient = gradient - shares[-1] * change
-    step = solve(point.root, gradient)
+    step = point.newton_step(gradient)
     for moved, change in history:
         step = step + (shares.pop() - change @ step / (moved @ change)) * moved
     return step

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, reduce
 from itertools import starmap
 from operator import iadd
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +15,15 @@ from scipy.linalg import lapack
 from skrisk._solvers.families import SharedBlocks, Stream
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
-from skrisk._solvers.newton.ascent import inverse, inverse_root
+from skrisk._solvers.newton.ascent import inverse, inverse_cholesky
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, SparseSource, source_of
 from skrisk._solvers.rows.unwritten import UNWRITTEN_ROWS, block_moments
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._typing import Bools, Floats, Ints, Matrix
+
+_Result = TypeVar("_Result")
 
 # A block fits the processor's cache, yet has enough rows for BLAS to reach its speed.
 _BLOCK_CELLS = 1 << 16
@@ -191,12 +193,12 @@ class CentredTerms:
         with self.sharing():
             return self.add_up(weighted_square, weights)
 
-    def squares(self, root: Floats) -> Floats:
-        """Each row's ``z' inv(root @ root.T) z``."""
+    def squares(self, lower: Floats) -> Floats:
+        """Each row's ``z' inv(lower @ lower.T) z``."""
         if self.is_sparse:
             rows = self._kept[0]
-            return _sparse_squares(rows.data, rows.indices, rows.indptr, inverse(root))
-        whitener = inverse_root(root).T
+            return _sparse_squares(rows.data, rows.indices, rows.indptr, inverse(lower))
+        whitener = inverse_cholesky(lower).T
 
         def of_block(block: Matrix) -> Floats:
             whitened = block @ whitener
@@ -236,13 +238,21 @@ class CentredTerms:
         terms.moments, terms._kept = self.moments[:, keep], [x[:, keep] for x in self._kept]
         return terms
 
-    def rough(self) -> Self:
+    def in_low_precision(self) -> Self:
         """The same terms, whose sums over the rows may be right to only six digits."""
         if not fit_float32(self.moments[1]):
             return self
         terms = copy.copy(self)
         terms._sum_dtype = np.float32
         return terms
+
+    def in_enough_precision(
+        self, work: Callable[[Self], tuple[_Result, bool]], *, tries_low: bool
+    ) -> _Result:
+        """What ``work`` finds: in low precision, if it then says that enough digits are left."""
+        if tries_low and (found := work(self.in_low_precision()))[1]:
+            return found[0]
+        return work(self)[0]
 
     def independent(self, square: Floats) -> Bools:
         """The columns that are neither constant nor determined by earlier ones.
@@ -325,13 +335,13 @@ def estimable(X: Any, weights: Floats, columns: Ints) -> Bools:
 def independent_columns(correlation: Floats) -> Bools:
     """Which columns of a Gram matrix with a diagonal of at most one add to the earlier ones."""
     size = len(correlation)
-    # A row of the inverse root is long where earlier columns explain its column. The ridge keeps
+    # A row of the inverse factor is long where earlier columns explain its column. The ridge keeps
     # such a column from breaking the factor, and the later ones from depending on it.
     ridged = np.array(correlation.T, order="F")
     ridged[np.diag_indices(size)] += _ALIAS_TOL / 20
-    root, failed = lapack.dpotrf(ridged, lower=True, overwrite_a=True)
+    lower, failed = lapack.dpotrf(ridged, lower=True, overwrite_a=True)
     if not failed:
-        whitener = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+        whitener = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
         is_new = np.einsum("ij,ij->i", whitener, whitener) < 1 / _ALIAS_TOL
         if is_new.all() or size > _MOST_IN_TURN:
             return np.asarray(is_new)

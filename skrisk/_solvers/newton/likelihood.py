@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
-from skrisk._solvers.families import Evaluation, Family
-from skrisk._solvers.kernels.squares import weighted_square
-from skrisk._solvers.newton.ascent import Objective, Point, StepLimit, ascend, cholesky
+from skrisk._solvers.families import CoxEvaluation, Evaluation, Family, LogisticFamily
+from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky, inverse, inverse_cholesky
 from skrisk._solvers.newton.centred import CentredTerms
-from skrisk._solvers.newton.higher_derivatives import firth_penalty
 from skrisk._typing import Floats, Matrix
 
 # Log odds that change by this much in one step change the information a hundredfold.
 _LONGEST_MOVE = 5.0
+# A move of the linear predictors at which rounding and truncation both cost about eight digits.
+_MOVE = 5e-4
+#: The curvature of Firth's likelihood is approximate, and so many past steps correct it.
+FIRTH_MEMORY = 10
 
 
 @dataclass(frozen=True)
@@ -71,41 +76,43 @@ class Likelihood:
             information[0, 0] = self.terms.total
         return self.gradient(at.residuals), information
 
-    def plain(self, coef: Floats, root: Floats | None = None) -> Point:
-        """The log-likelihood; a given ``root`` stands in for that of the information."""
+    def plain(self, coef: Floats, lower: Floats | None = None) -> Point:
+        """The log-likelihood; a given ``lower`` stands in for that of the information."""
         if self.terms.is_partitioned and self.family.has_intercept:
             # Independent rows are evaluated where they lie, so nothing per row has to travel.
-            sums = self.terms.add_up(partial(_evaluated, coef, root is None), self.family)
+            sums = self.terms.add_up(partial(_evaluated, coef, lower is None), self.family)
             if not np.isfinite(sums[0, 0]):
                 return _nowhere(coef)
-            return Point(coef, sums[0, 0], sums[1], cholesky(sums[2:]) if root is None else root)
+            return Point(coef, sums[0, 0], sums[1], cholesky(sums[2:]) if lower is None else lower)
         at = self.at(coef)
         if not np.isfinite(at.loglik):
             return _nowhere(coef)
-        if root is not None:
-            return Point(coef, at.loglik, self.gradient(at.residuals), root)
+        if lower is not None:
+            return Point(coef, at.loglik, self.gradient(at.residuals), lower)
         gradient, information = self.derivatives(at)
         return Point(coef, at.loglik, gradient, cholesky(information))
 
     def firth(self, coef: Floats) -> Point:
-        """Add half the log determinant of the information; ``root`` is only approximate."""
+        """Add half the log determinant of the information; ``cholesky`` is only approximate."""
         eta = self.eta(coef)
         at = self.family.at(eta)
         if not np.isfinite(at.loglik):
             return _nowhere(coef)
         gradient, information = self.derivatives(at)
-        root = cholesky(information)
-        added = firth_penalty(self.terms, self.family, eta, at, root)
+        lower = cholesky(information)
+        added = _firth_penalty(self.terms, self.family, eta, at, lower)
         if not added.curvature.any():
             return Point(
-                coef, at.loglik + added.loglik, gradient + self.gradient(added.residuals), root
+                coef, at.loglik + added.loglik, gradient + self.gradient(added.residuals), lower
             )
         pull, curvature = self.derivatives(added)
         information += curvature
         return Point(coef, at.loglik + added.loglik, gradient + pull, cholesky(information))
 
-    def objective(self, *, firth: bool) -> Objective:
-        return self.firth if firth else self.plain
+    def ascend(self, point: Point, tol: float, *, firth: bool = False) -> tuple[Point, bool]:
+        """Maximise by safe steps, however many that takes."""
+        objective, memory = (self.firth, FIRTH_MEMORY) if firth else (self.plain, 0)
+        return ascend(objective, point, tol=tol, max_iter=500, memory=memory, limit=self.safe_share)
 
     def safe_share(self, coef: Floats, step: Floats) -> float:
         """How much of ``step`` moves no row's linear predictor by much more than its size.
@@ -133,16 +140,62 @@ def _evaluated(coef: Floats, needs_information: bool, block: Floats, family: Fam
     return np.vstack([np.full(len(coef), at.loglik), at.residuals @ block, *information])
 
 
-def climb(
-    objective: Objective,
-    start: Point,
-    tol: float,
-    limit: StepLimit,
-    *,
-    firth: bool,
-    max_iter: int = 500,
-) -> tuple[Point, bool]:
-    """Maximise a likelihood; the curvature of Firth's is approximate and needs correcting."""
-    return ascend(
-        objective, start, tol=tol, max_iter=max_iter, memory=10 if firth else 0, limit=limit
+def curved(family: Family, eta: Floats, at: Evaluation, columns: Floats) -> tuple[Any, ...]:
+    """Minus the Hessian in the linear predictors, times ``columns`` (n_rows, k).
+
+    It comes as a function of some rows of ``columns``, and then what else that takes per row.
+    """
+    if type(at) is Evaluation:
+        return scaled_rows, at.curvature
+    if isinstance(at, CoxEvaluation):
+        return at.curved(columns)
+    sides = (_either_side(family, eta, column) for column in columns.T)
+    whole = np.array([(back - forth) / (2 * step) for step, back, forth in sides]).T
+    return (lambda _, own: own), whole
+
+
+def _firth_penalty(
+    terms: CentredTerms, family: Family, eta: Floats, at: Evaluation, lower: Floats
+) -> Evaluation:
+    """Half the log determinant of the information, whose Cholesky factor is ``lower``.
+
+    Its curvature is only that of a logistic model's added half cases and controls, or else zero.
+    The logistic and Cox families have formulas. Any other is differenced, which is slower.
+    """
+    penalty = float(np.log(np.abs(lower.diagonal())).sum())
+    if isinstance(family, LogisticFamily):
+        leverage, risk = (
+            at.curvature * terms.squares(lower),
+            expit(eta if family.offset is None else eta + family.offset),
+        )
+        return Evaluation(penalty, leverage * (0.5 - risk), leverage * risk * (1 - risk))
+    if isinstance(at, CoxEvaluation):
+        return Evaluation(penalty, _cox_pull(terms, at, lower), np.zeros(len(eta)))
+    if type(at) is Evaluation:
+        step = _MOVE * family.scale
+        slopes = (family.at(eta + step).curvature - family.at(eta - step).curvature) / (2 * step)
+        return Evaluation(penalty, terms.squares(lower) * slopes / 2, np.zeros(len(eta)))
+    pull = np.zeros(len(eta))
+    for direction in inverse_cholesky(lower)[int(not family.has_intercept) :]:
+        step, back, forth = _either_side(family, eta, terms.times(direction))
+        pull -= (back + forth - 2 * at.residuals) / (2 * step**2)
+    return Evaluation(penalty, pull, np.zeros(len(eta)))
+
+
+def _either_side(family: Family, eta: Floats, column: Floats) -> tuple[float, Floats, Floats]:
+    step = _MOVE / float(np.abs(column).max() or 1)
+    return step, family.at(eta - step * column).residuals, family.at(eta + step * column).residuals
+
+
+def _cox_pull(terms: CentredTerms, at: CoxEvaluation, lower: Floats) -> Floats:
+    """A row raises the determinant by how far it lies from its risk sets' means, above average."""
+    sets, hazard, squares = at.sets, at.hazard, terms.squares(lower)
+    means = at.means(terms.blocks)
+    turned = means @ inverse(lower)
+    usual = sets.totals(at.risks * squares) / at.totals - 2 * np.einsum("ij,ij->i", means, turned)
+    running = sets.cumulated([(slice(None), hazard[:, None] * turned)], terms.size)
+    across = (block * sets.at_rows(running, rows) for rows, block in terms.short_blocks())
+    inner = np.concatenate([products.sum(axis=1) for products in across])
+    return np.asarray(
+        (at.curvature * squares - at.risks * (2 * inner + sets.exposure(hazard * usual))) / 2
     )

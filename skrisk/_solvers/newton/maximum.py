@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from skrisk._solvers.families import Family
-from skrisk._solvers.newton.ascent import Point, ascend, cholesky, solve
+from skrisk._solvers.newton.ascent import Point, ascend, cholesky
 from skrisk._solvers.newton.centred import CentredTerms
-from skrisk._solvers.newton.likelihood import Likelihood, climb
+from skrisk._solvers.newton.likelihood import Likelihood
 from skrisk._solvers.newton.separation import is_separated
 from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import LAST_STEP_ERROR, WarmStart, resume
@@ -27,7 +27,7 @@ _STEPS_BEFORE_SUSPICION = 12
 _MANY_TERMS, _MANY_CELLS = 100, 1 << 20
 # A move of the linear predictors that cuts a row's information to a hundred-millionth.
 _FAR = 18.0
-# A likelihood that only levels off is climbed to this decrement, where rounding sets in.
+# A likelihood that only levels off is followed to this decrement, where rounding sets in.
 _LEVEL_DECREMENT = 1e-11
 # A variance this many times that of the model without terms shows that no information is left.
 _LOST_INFORMATION = 1e10
@@ -88,18 +88,17 @@ class Maximum:
         terms = self.likelihood.terms
         if not (self.converged and _is_wide(terms)) or self.aliased.any():
             return WarmStart(self.model)
-        factor = self.point.root / _units(self.likelihood)
+        factor = self.point.cholesky / _units(self.likelihood)
         if self.likelihood.family.has_intercept:
             factor[1:, 0] -= _off_centre(terms) * factor[0, 0]
         return WarmStart(self.model, factor)
 
     @property
-    def terms_for_tests(self) -> CentredTerms:
-        """Rough ones where squares take seconds, and a score test would keep four digits."""
+    def has_slow_tests(self) -> bool:
+        """Whether squares take seconds, and a score test in low precision may keep four digits."""
         terms = self.likelihood.terms
         is_slow = terms.n_rows * terms.size**2 > _SLOW_SQUARE
-        is_clear = is_slow and _inflation(self.likelihood, self.point).max() < _FLOAT32_VARIANCE
-        return terms.rough() if is_clear else terms
+        return is_slow and _inflation(self.likelihood, self.point).max() < _FLOAT32_VARIANCE
 
 
 _Fitted = TypeVar("_Fitted", bound=Maximum)
@@ -140,7 +139,7 @@ def maximize(
             if found.separated and (found := penalized(found)).firth:
                 return found
         low_precision = low_precision and firth is not True
-        found = _resumed(likelihood, start, low_precision) or climb_from(
+        found = _resumed(likelihood, start, low_precision) or maximum_from(
             *_first_model(likelihood, start)
         )
         if family.has_dispersion and not found.is_low_precision:
@@ -156,7 +155,7 @@ def _with_own_dispersion(found: Maximum) -> Maximum:
     factor = max(likelihood.at(point.coef).pearson / max(found.residual_df, 1e-9), least)
     likelihood = replace(likelihood, family=replace(family, dispersion=family.dispersion * factor))
     point = Point(
-        point.coef, point.value / factor, point.gradient / factor, point.root / factor**0.5
+        point.coef, point.value / factor, point.gradient / factor, point.cholesky / factor**0.5
     )
     return replace(found, likelihood=likelihood, point=point)
 
@@ -168,7 +167,7 @@ def penalized(plain: _Fitted) -> _Fitted:
     with likelihood.terms.threads():
         start = likelihood.firth(plain.point.coef if plain.converged else _null_coef(likelihood))
         tol = likelihood.tol * _FIRTH_SLACK
-        point, converged = climb(likelihood.firth, start, tol, likelihood.safe_share, firth=True)
+        point, converged = likelihood.ascend(start, tol, firth=True)
         if plain.separated and not (converged or likelihood.family.has_intercept):
             # Where a term orders all events, even this estimate is beyond floating point.
             return plain
@@ -197,16 +196,16 @@ def _resumed(
     terms, family = likelihood.terms, likelihood.family
     if start is None or start.cholesky is None or not terms.column_sd.all():
         return None
-    coef, root = terms.coef_from_input(start.coef), start.cholesky.copy(order="F")
+    coef, lower = terms.coef_from_input(start.coef), start.cholesky.copy(order="F")
     coef[0] *= family.has_intercept
-    root[1:, 0] += family.has_intercept * _off_centre(terms) * root[0, 0]
-    root *= _units(likelihood)
-    climbed, tol = likelihood, likelihood.tol / 10
+    lower[1:, 0] += family.has_intercept * _off_centre(terms) * lower[0, 0]
+    lower *= _units(likelihood)
+    stepped, tol = likelihood, likelihood.tol / 10
     if low_precision:
-        climbed = replace(likelihood, terms=terms.rough())
+        stepped = replace(likelihood, terms=terms.in_low_precision())
         tol = LAST_STEP_ERROR**2 * likelihood.family.n_cases
-    objective = partial(climbed.plain, root=root)
-    top = resume(objective, coef, tol, lambda x: climbed.terms.largest_predictor(x) / family.scale)
+    objective = partial(stepped.plain, lower=lower)
+    top = resume(objective, coef, tol, lambda x: stepped.terms.largest_predictor(x) / family.scale)
     if top is None:
         return None
     if low_precision:
@@ -273,14 +272,14 @@ def _null_model(likelihood: Likelihood) -> tuple[Likelihood, Point]:
     ):
         # As under an offset, the rows differ in their curvature.
         return likelihood, likelihood.plain(coef)
-    root = cholesky(square if keep.all() else square[np.ix_(keep, keep)])
-    return likelihood, Point(coef, at.loglik, likelihood.gradient(at.residuals), root)
+    lower = cholesky(square if keep.all() else square[np.ix_(keep, keep)])
+    return likelihood, Point(coef, at.loglik, likelihood.gradient(at.residuals), lower)
 
 
-def climb_from(likelihood: Likelihood, point: Point) -> Maximum:
-    """Climb to the maximum of the plain likelihood, or until it is clear that there is none."""
+def maximum_from(likelihood: Likelihood, point: Point) -> Maximum:
+    """Go to the maximum of the plain likelihood, or until it is clear that there is none."""
     if _is_wide(likelihood.terms):
-        point = likelihood.plain(_climbed_cheaply(likelihood, point))
+        point = likelihood.plain(_by_gradients(likelihood, point))
     return _concluded(likelihood, point)
 
 
@@ -294,21 +293,21 @@ def _concluded(likelihood: Likelihood, point: Point) -> Maximum:
         terms, likelihood.family, [point.coef, step]
     )
     if separated is None:
-        # Independent rows keep enough digits to climb past an outlier, which levels off too.
+        # Independent rows keep enough digits to get past an outlier, which levels off too.
         level = tol if likelihood.family.has_intercept else _LEVEL_DECREMENT
-        point = climb(likelihood.plain, point, level, likelihood.safe_share, firth=False)[0]
+        point = likelihood.ascend(point, level)[0]
     if separated is not False and (diverges := _diverging(likelihood, point)).any():
         return Maximum(likelihood, point, False, diverges)
     if separated:
         return Maximum(likelihood, point, False, ~steady)
     if not converged:
-        point, converged = climb(likelihood.plain, point, tol, likelihood.safe_share, firth=False)
+        point, converged = likelihood.ascend(point, tol)
     return Maximum(likelihood, point, converged, steady)
 
 
-def _climbed_cheaply(likelihood: Likelihood, point: Point) -> Floats:
-    """Climb by gradients alone, for about as long as a few of Newton's steps would take."""
-    cheap, terms = partial(likelihood.plain, root=point.root), likelihood.terms
+def _by_gradients(likelihood: Likelihood, point: Point) -> Floats:
+    """Take quasi-Newton steps, for about as long as a few of Newton's steps would take."""
+    cheap, terms = partial(likelihood.plain, lower=point.cholesky), likelihood.terms
     steps = 100 if terms.is_sparse else 30
     move = ascend(cheap, point, tol=likelihood.tol, max_iter=steps, memory=30)[0].coef - point.coef
     reach = terms.largest_predictor(move) / likelihood.family.scale
@@ -318,7 +317,7 @@ def _climbed_cheaply(likelihood: Likelihood, point: Point) -> Floats:
 
 def _newton_step(point: Point) -> Floats:
     """Cut where no information is left, so that products with it stay finite."""
-    return np.clip(np.nan_to_num(solve(point.root, point.gradient), nan=1e100), -1e100, 1e100)
+    return np.clip(np.nan_to_num(point.newton_step(point.gradient), nan=1e100), -1e100, 1e100)
 
 
 def _inflation(likelihood: Likelihood, point: Point) -> Floats:

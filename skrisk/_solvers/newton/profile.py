@@ -1,11 +1,14 @@
 """Profile likelihood: intervals and ratio tests from fits with some coefficients held fixed."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from skrisk._solvers.newton.ascent import Point, cholesky, inverse_root
-from skrisk._solvers.newton.likelihood import Likelihood, climb
+from skrisk._solvers.newton.ascent import Point, ascend, ascend_together, cholesky, inverse_cholesky
+from skrisk._solvers.newton.likelihood import FIRTH_MEMORY, Likelihood
+from skrisk._solvers.newton.maximum import Maximum, maximum_from
 from skrisk._typing import Floats, Ints
 
 # A constrained maximum's Newton decrement, and the last step towards a limit in standard errors.
@@ -15,6 +18,12 @@ _SLOW_WORK = 1e8
 _MAX_ROOT_STEPS, _MAX_STEPS = 60, 200
 # The search is given up once more constrained fits than this have not converged.
 _MOST_FAILURES = 3
+# The linear predictors of the models that are fitted together take at most 128 MB.
+_BATCH_CELLS = 1 << 24
+# A statistic's error is a fraction of the last decrement, which is this share of the statistic.
+_DECREMENT = 3e-8
+# A model that needs more steps than this is better off with its own information.
+_SHARED_STEPS = 15
 
 
 class Profile:
@@ -26,12 +35,15 @@ class Profile:
 
     def __init__(self, likelihood: Likelihood, coef: Floats, *, firth: bool) -> None:
         terms = likelihood.terms
-        self._firth, self._objective = firth, likelihood.objective(firth=firth)
+        self._memory, self._objective = (
+            FIRTH_MEMORY * firth,
+            likelihood.firth if firth else likelihood.plain,
+        )
         self._safe_share, self._failures = likelihood.safe_share, 0
         self._top = self._objective(coef)
         is_slow = (terms.n_rows + terms.size) * terms.size**2 > _SLOW_WORK
         self._decrement, self._last_step = _QUICK if is_slow else _PRECISE
-        self._whitener = inverse_root(self._top.root).T
+        self._whitener = inverse_cholesky(self._top.cholesky).T
         self._to_input = terms.coef_to_input(np.eye(terms.size))
 
     @cached_property
@@ -56,7 +68,7 @@ class Profile:
         latest = start
 
         def within(point: Point, position: Floats) -> Point:
-            half = free.T @ point.root
+            half = free.T @ point.cholesky
             return Point(position, point.value, point.gradient @ free, cholesky(half @ half.T))
 
         def objective(position: Floats) -> Point:
@@ -68,8 +80,13 @@ class Profile:
             return self._safe_share(start.coef + free @ position, free @ step)
 
         first = within(start, np.zeros(free.shape[1]))
-        best, converged = climb(
-            objective, first, self._decrement, limit, firth=self._firth, max_iter=_MAX_STEPS
+        best, converged = ascend(
+            objective,
+            first,
+            tol=self._decrement,
+            max_iter=_MAX_STEPS,
+            memory=self._memory,
+            limit=limit,
         )
         self._failures += not converged
         return latest if converged else self._objective(start.coef + free @ best.coef)
@@ -113,3 +130,68 @@ class Profile:
             if not near < distance < far:
                 distance = (near + far) / 2
         return np.nan
+
+
+def deviances(maximum: Maximum, groups: Sequence[Ints]) -> Floats:
+    """Twice the fall of the likelihood without each group of unaliased positions in ``[1, X]``."""
+    terms = maximum.likelihood.terms
+    if not groups:
+        return np.empty(0)
+    with terms.threads():
+        if maximum.firth:
+            profile = Profile(maximum.likelihood, maximum.point.coef, firth=True)
+            return np.array([profile.deviance(group) for group in groups])
+        places = [np.searchsorted(terms.columns, group - 1) + 1 for group in groups]
+        found, step = np.full(len(groups), np.nan), max(8, _BATCH_CELLS // terms.n_rows)
+        is_batched = maximum.converged and not terms.is_partitioned
+        for start in range(0, len(groups) if is_batched else 0, step):
+            found[start : start + step] = _fitted_together(maximum, places[start : start + step])
+        for at in np.flatnonzero(np.isnan(found)):
+            found[at] = _refitted(maximum, places[at])
+    return np.asarray(np.maximum(found, 0))
+
+
+@dataclass(frozen=True)
+class _Held(Point):
+    """A model whose ``group`` stays at zero, and which steps by the whole model's information."""
+
+    whole: Floats
+    group: Ints
+    along: Floats
+
+    def newton_step(self, gradient: Floats) -> Floats:
+        step = self.whole @ gradient
+        return np.asarray(step - step[self.group] @ self.along)
+
+
+def _fitted_together(maximum: Maximum, groups: Sequence[Ints]) -> list[float]:
+    """One pass serves all models; NaN for one that converges slowly."""
+    likelihood, top, covariance = maximum.likelihood, maximum.point, maximum.point.covariance
+    held = [(at, np.linalg.solve(covariance[np.ix_(at, at)], covariance[at])) for at in groups]
+
+    def points(models: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
+        rows, values = np.ascontiguousarray(likelihood.eta(np.transpose(coefs)).T), []
+        for eta in rows:
+            values.append((at := likelihood.family.at(eta)).loglik)
+            eta[:] = at.residuals
+        found = zip(models, coefs, values, likelihood.gradient(rows.T).T, strict=True)
+        return [_Held(*point, top.cholesky, covariance, *held[at]) for at, *point in found]
+
+    def tol(point: Point, _: Floats) -> float:
+        return _DECREMENT * max(2 * (top.value - point.value), 1) if point.value > -np.inf else 0
+
+    starts = points(range(len(held)), [top.coef - top.coef[at] @ along for at, along in held])
+    ends = ascend_together(
+        points, starts, tol=tol, max_iter=_SHARED_STEPS, memory=3, last_step=True
+    )
+    return [2 * (top.value - end.value) if converged else np.nan for end, converged in ends]
+
+
+def _refitted(maximum: Maximum, group: Ints) -> float:
+    whole = maximum.likelihood
+    keep = ~np.isin(np.arange(whole.terms.size), group)
+    reduced = replace(whole, terms=whole.terms.subset(keep))
+    start = reduced.plain(maximum.point.coef[keep] * (not maximum.separated))
+    found = maximum_from(reduced, start)
+    is_top = found.converged or found.separated
+    return 2 * (maximum.point.value - found.point.value) if is_top else np.nan

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._solvers.kernels.vectors import in_lanes
-from skrisk._solvers.path.descent import measure
+from skrisk._solvers.kernels import in_lanes
+from skrisk._solvers.kernels.descent import measure
 from skrisk._typing import Floats, Ints
 
 

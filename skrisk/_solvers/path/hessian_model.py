@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from skrisk._solvers.kernels.vectors import aligned_zeros, lanes_of
-from skrisk._solvers.path.descent import descend_on_hessian, secant_corrections
+from skrisk._solvers.kernels import aligned_zeros, lanes_of
+from skrisk._solvers.kernels.descent import descend_on_hessian, secant_corrections
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.threads import in_order
@@ -125,18 +125,18 @@ class HessianModel:
         support = np.flatnonzero(((norms > 0) | (l1 == 0))[groups.of])
         of, values = groups.of[support], theta[support]
         lengths = np.where(norms > 0, norms, 1)[of]
-        bend, unit = l1[of] / lengths, values / lengths
+        shrink, unit = l1[of] / lengths, values / lengths
         system = self.hessian[np.ix_(support, support)] + np.diag(l2[of])
         if len(groups.sizes) < len(theta):
             across = np.eye(len(support)) - (of[:, None] == of) * np.outer(unit, unit)
-            system += across * (bend * (groups.sizes[of] > 1))
-        root, failed = lapack.dpotrf(system)
+            system += across * (shrink * (groups.sizes[of] > 1))
+        upper, failed = lapack.dpotrf(system)
         if failed:
             return
-        slope = gradient[support] + (bend + l2[of]) * values
+        slope = gradient[support] + (shrink + l2[of]) * values
         has_kink = (l1[of] > 0) & (groups.sizes[of] == 1)
         direction = np.zeros(len(theta))
-        direction[support] = _newton_within_signs(root, slope, values, has_kink) - values
+        direction[support] = _newton_within_signs(upper, slope, values, has_kink) - values
         lengths = np.append(0.5 ** np.arange(8), 0)
         steps = np.outer(lengths, direction)
         alphas, pushed = (
@@ -150,9 +150,9 @@ class HessianModel:
         gradient += lengths[best] * pushed
 
 
-def _newton_within_signs(root: Floats, slope: Floats, start: Floats, has_kink: Bools) -> Floats:
+def _newton_within_signs(upper: Floats, slope: Floats, start: Floats, has_kink: Bools) -> Floats:
     """Follow the Newton direction; pin each coordinate that reaches its kink, and go on without."""
-    point, direction = start.copy(), -lapack.dpotrs(root, slope)[0]
+    point, direction = start.copy(), -lapack.dpotrs(upper, slope)[0]
     pinned = np.zeros((0, len(start)))
     while (closing := np.flatnonzero(has_kink & (point * direction < 0))).size:
         reaches = -point[closing] / direction[closing]
@@ -161,7 +161,7 @@ def _newton_within_signs(root: Floats, slope: Floats, start: Floats, has_kink: B
             break
         point += reach * direction
         # This coordinate's column of the inverse, given those pinned before.
-        column = lapack.dpotrs(root, np.arange(len(start)) == first)[0] - pinned[:, first] @ pinned
+        column = lapack.dpotrs(upper, np.arange(len(start)) == first)[0] - pinned[:, first] @ pinned
         if not column[first] > 0:
             return point
         direction = (1 - reach) * (direction - column * (direction[first] / column[first]))

@@ -10,7 +10,7 @@ from skrisk._solvers.families import Stream
 from skrisk._solvers.path.basis import Basis
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.passes import Passes
-from skrisk._solvers.rows.sources import compact, filled
+from skrisk._solvers.rows.sources import as_compressed, compact
 from skrisk._typing import Floats, Ints, Matrix
 
 
@@ -131,4 +131,4 @@ def _compressed(blocks: Blocks) -> Matrix:
     cells = np.empty((width, n_rows), blocks.dtype)
     for block, rows in blocks.stream(range(n_rows)):
         cells[:, rows.start : rows.stop] = block.T
-    return filled(cells)
+    return as_compressed(cells)

@@ -7,9 +7,9 @@ from itertools import starmap
 import numpy as np
 
 from skrisk._solvers.families import Family, RowLosses, Stream
+from skrisk._solvers.kernels import aligned_zeros, in_lanes, lanes_of
 from skrisk._solvers.kernels.products import add_times, add_transposed
 from skrisk._solvers.kernels.squares import Square
-from skrisk._solvers.kernels.vectors import aligned_zeros, in_lanes, lanes_of
 from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Floats, Ints, Matrix
@@ -40,7 +40,7 @@ class _Lanes:
         used, dtype = np.flatnonzero(models[:, 1:].any(axis=0)) + 1, blocks.dtype
         count = -(-len(models) // lanes_of(dtype)) * lanes_of(dtype)
         lanes = in_lanes(models[:, np.append(0, used)], count, dtype)
-        # BLAS's long sums, which serve a single model, are too rough in float32.
+        # BLAS's long sums, which serve a single model, are too inexact in float32.
         is_single = len(models) == 1 and (dtype == np.float64 or blocks.are_columns)
         return cls(lanes[0], used, lanes[1:], is_single)
 

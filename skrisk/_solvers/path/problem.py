@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from skrisk._solvers.kernels.vectors import lanes_of
+from skrisk._solvers.kernels import lanes_of
 from skrisk._solvers.path.basis import Basis
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.loss import Loss
@@ -42,7 +42,7 @@ _LOW_ERROR = LOW_PRECISION / 10
 class _Start:
     """A model to go on from, with its loss and whole gradient if they are known, and in what.
 
-    A gradient without a ``dtype`` is too rough to start from, and only guides the working set.
+    A gradient without a ``dtype`` is too inexact to start from, and only guides the working set.
     """
 
     theta: Floats
@@ -175,10 +175,10 @@ class Problem:
         is_clear = margin < 0.1 * stretch.alphas[-1] * self.penalty.l1[outside].min()
         pays = len(stretch) > 1 or self.basis.source.is_by_column
         if dtype is float and is_clear and pays and self.basis.is_large:
-            rough = self._gradients(stretch.thetas, np.float32)
-            if np.isfinite(rough).all():
-                norms = self.basis.norms(rough[:, 1:]) + margin
-                return np.float32, rough, self._violated(stretch.alphas, aims, norms, outside)
+            rounded = self._gradients(stretch.thetas, np.float32)
+            if np.isfinite(rounded).all():
+                norms = self.basis.norms(rounded[:, 1:]) + margin
+                return np.float32, rounded, self._violated(stretch.alphas, aims, norms, outside)
         norms = self.basis.norms((gradients := self._gradients(stretch.thetas, dtype))[:, 1:])
         return dtype, gradients, self._violated(stretch.alphas, aims, norms, outside)
 

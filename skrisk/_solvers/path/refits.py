@@ -38,14 +38,14 @@ def refit(
 
     All start from one ``hessian``, which each corrects for itself.
     """
-    thetas, roots = thetas.copy(), [cholesky(hessian[np.ix_(own, own)]) for own in owns]
+    thetas, lowers = thetas.copy(), [cholesky(hessian[np.ix_(own, own)]) for own in owns]
 
     def points(models: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
         for at, coef in zip(models, coefs, strict=True):
             thetas[at, owns[at]] = coef
         found = zip(models, coefs, *loss.evaluate(thetas[list(models)]), strict=True)
         return [
-            Point(coef, -value, -slope[owns[at]], roots[at]) for at, coef, value, slope in found
+            Point(coef, -value, -slope[owns[at]], lowers[at]) for at, coef, value, slope in found
         ]
 
     def limit(_: Floats, step: Floats) -> float:

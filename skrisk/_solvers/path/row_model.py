@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skrisk._solvers.kernels import aligned_zeros, lanes_of
+from skrisk._solvers.kernels.descent import descend_on_rows
 from skrisk._solvers.kernels.products import add_columns, column_sums
-from skrisk._solvers.kernels.vectors import aligned_zeros, lanes_of
-from skrisk._solvers.path.descent import descend_on_rows
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.loss import Loss
-from skrisk._solvers.rows.sources import compact, filled
+from skrisk._solvers.rows.sources import as_compressed, compact
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Floats, Matrix
 
@@ -71,7 +71,7 @@ class RowModel:
         sums, curvature = np.zeros(len(cells)), np.ones_like(eta)
         sums[0] = variances.sum()
         squares = np.einsum("ij,ij->i", cells, cells)
-        return _arrays(filled(cells)), curvature, sums, squares, band.astype(float)
+        return _arrays(as_compressed(cells)), curvature, sums, squares, band.astype(float)
 
     @cached_property
     def _dense(self) -> Floats:

@@ -8,7 +8,7 @@ line search.
 
 import numpy as np
 
-from skrisk._solvers.kernels.vectors import lanes_of
+from skrisk._solvers.kernels import lanes_of
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.hessian_model import HessianModel
 from skrisk._solvers.path.loss import Loss

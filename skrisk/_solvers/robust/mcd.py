@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtr, chdtri
 
 from skrisk._solvers.kernels.squares import weighted_square
-from skrisk._solvers.newton.ascent import cholesky, inverse_root
+from skrisk._solvers.newton.ascent import cholesky, inverse_cholesky
 from skrisk._typing import Floats
 
 _SUPPORT = 0.75
@@ -54,14 +54,14 @@ def _shrinkage(size: int, share: float) -> float:
 
 
 def _moments(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The mean, and a root of the covariance that exists also if the rows lie in a plane."""
+    """The mean, and the covariance's Cholesky factor, even if the rows lie in a plane."""
     shares = weights / weights.sum()
     mean = shares @ X
     return mean, cholesky(weighted_square(X - mean, shares) + 1e-8 * np.eye(len(mean)))
 
 
 def _distances(X: Floats, moments: tuple[Floats, Floats]) -> Floats:
-    return np.asarray(np.square((X - moments[0]) @ inverse_root(moments[1]).T).sum(axis=1))
+    return np.asarray(np.square((X - moments[0]) @ inverse_cholesky(moments[1]).T).sum(axis=1))
 
 
 def _log_determinant(moments: tuple[Floats, Floats]) -> float:

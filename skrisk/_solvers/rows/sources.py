@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from skrisk._solvers.kernels.column_terms import BEND, DTYPES, PRODUCT, gather_by_column
+from skrisk._solvers.kernels.column_terms import DTYPES, PRODUCT, SPLINE, gather_by_column
 from skrisk._solvers.kernels.gather import gather_by_row, gather_columns, to_bytes
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.unwritten import ColumnBlock, RowBlock
@@ -39,7 +39,7 @@ class Product:
 
 
 @dataclass(frozen=True)
-class Bend:
+class SplinePart:
     """One term of a restricted cubic spline, which is never stored either.
 
     ``knots`` has the term's own knot, the spline's last two, and the span of all.
@@ -49,7 +49,7 @@ class Bend:
     knots: Floats
 
 
-Piece: TypeAlias = NDArray[Any] | Codes | Product | Bend
+Piece: TypeAlias = NDArray[Any] | Codes | Product | SplinePart
 
 
 class DenseSource:
@@ -65,7 +65,7 @@ class DenseSource:
         else:
             self._cells = [_readable_piece(piece, n_rows) for piece in cells]
             self._places = np.concatenate([np.empty((0, 4), int), *map(_places, self._cells)])
-            stored = (piece for piece in self._cells if not isinstance(piece, Product | Bend))
+            stored = (piece for piece in self._cells if not isinstance(piece, Product | SplinePart))
             self.nbytes = sum(_arrays(piece)[0].nbytes for piece in stored)
         self.shape = (n_rows, len(self._places))
         self.is_by_column = not (
@@ -166,7 +166,7 @@ def _readable(array: NDArray[Any]) -> NDArray[Any]:
 def _arrays(piece: Piece) -> tuple[NDArray[Any], ...]:
     if isinstance(piece, Product):
         return piece.left, piece.right
-    if isinstance(piece, Bend):
+    if isinstance(piece, SplinePart):
         return (piece.values,)
     return (piece.codes if isinstance(piece, Codes) else piece,)
 
@@ -174,8 +174,8 @@ def _arrays(piece: Piece) -> tuple[NDArray[Any], ...]:
 def _mapped(piece: Piece, function: Callable[[NDArray[Any]], NDArray[Any]]) -> Piece:
     if isinstance(piece, Product):
         return Product(*(np.ascontiguousarray(function(side), float) for side in _arrays(piece)))
-    if isinstance(piece, Bend):
-        return Bend(function(piece.values), piece.knots)
+    if isinstance(piece, SplinePart):
+        return SplinePart(function(piece.values), piece.knots)
     if isinstance(piece, Codes):
         return Codes(function(piece.codes), piece.n_levels)
     return function(piece)
@@ -194,8 +194,8 @@ def _places(piece: Piece) -> Ints:
     places[:] = values.ctypes.data, values.strides[0], DTYPES.index(values.dtype), 0
     if isinstance(piece, Product):
         places[0, 1:] = values.itemsize, PRODUCT, piece.right.ctypes.data
-    elif isinstance(piece, Bend):
-        places[0, 2:] += BEND, piece.knots.ctypes.data
+    elif isinstance(piece, SplinePart):
+        places[0, 2:] += SPLINE, piece.knots.ctypes.data
     elif isinstance(piece, Codes):
         places[:, 3] = np.arange(1, piece.n_levels)
     elif values.ndim == 2:
@@ -206,7 +206,7 @@ def _places(piece: Piece) -> Ints:
 def _width(piece: Piece) -> int:
     if isinstance(piece, Codes):
         return max(0, piece.n_levels - 1)
-    return 1 if isinstance(piece, Product | Bend) or piece.ndim == 1 else int(piece.shape[1])
+    return 1 if isinstance(piece, Product | SplinePart) or piece.ndim == 1 else int(piece.shape[1])
 
 
 class SparseSource:
@@ -256,7 +256,7 @@ class SparseSource:
         return compact(sparse.csc_matrix((cells, rows, edges), shape=(n_rows, len(terms) + 1)))
 
 
-def filled(columns: Floats) -> Matrix:
+def as_compressed(columns: Floats) -> Matrix:
     """Dense columns, one in each row of ``columns``, in the form of compressed ones."""
     width, n_rows = columns.shape
     places = np.tile(np.arange(n_rows, dtype=np.int32), width), np.arange(width + 1) * n_rows
@@ -286,7 +286,7 @@ def source_of(terms: Matrix | Sequence[Piece], n_rows: int) -> Source:
 
 
 def _compressed(piece: Piece) -> Matrix:
-    if isinstance(piece, Product | Bend):
+    if isinstance(piece, Product | SplinePart):
         piece = DenseSource([piece], len(_arrays(piece)[0]))[:]
     if not isinstance(piece, Codes):
         return sparse.csc_array(piece.reshape(len(piece), -1), dtype=float)

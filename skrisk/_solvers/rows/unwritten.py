@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from skrisk._solvers.kernels import aligned_zeros
 from skrisk._solvers.kernels.column_terms import (
     Layout,
     add_terms,
@@ -14,7 +15,6 @@ from skrisk._solvers.kernels.column_terms import (
     term_sums,
 )
 from skrisk._solvers.kernels.gather import row_moments, row_products
-from skrisk._solvers.kernels.vectors import aligned_zeros
 from skrisk._typing import Floats, Ints, Matrix
 
 #: Their height: it pays for the interpreter, yet the rows are reread from the cache.

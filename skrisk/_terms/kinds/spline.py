@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skrisk._solvers.rows.sources import Bend, DenseSource
+from skrisk._solvers.rows.sources import DenseSource, SplinePart
 from skrisk._terms.kinds.base import MainTerm, Values
 from skrisk._typing import Floats
 
@@ -42,7 +42,7 @@ class SplineTerm(MainTerm):
     def pieces(self, values: Values) -> list[Any]:
         x, knots = values[self.name], self.knots
         ends = knots[-2], knots[-1], knots[-1] - knots[0]
-        return [x, *(Bend(x, np.array([knot, *ends], float)) for knot in knots[:-2])]
+        return [x, *(SplinePart(x, np.array([knot, *ends], float)) for knot in knots[:-2])]
 
     def spread(self, coef: Floats, sd: Floats) -> float:
         assert self.covariance is not None

@@ -85,7 +85,7 @@ class AdaptiveLasso(PenalizedModel):
             start=training.start,
             low_precision=training.low_precision,
         )
-        penalty = plain.divided_by(np.abs(pilot.theta[1:]), self.gamma)
+        penalty = plain.divided_by(pilot.sizes, self.gamma)
         if method != "exact" and pilot.kind == "mle":
             approximation = LeastSquaresApproximation(basis, penalty, pilot.theta)
             formulation = Formulation(approximation, sample_size, pilot=pilot)

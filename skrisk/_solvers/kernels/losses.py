@@ -1,62 +1,64 @@
-"""The partial likelihood of many models at once: sums by event time, then residuals."""
+"""The logistic and Cox losses of many models at once, one in each lane."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skrisk._solvers.families.base import RowLosses
-from skrisk._solvers.families.risk_sets import RiskSets, add_rows
 from skrisk._solvers.kernels.jit import compiled
-from skrisk._solvers.kernels.vectors import EXPONENT_LIMITS, length, load, store, zeros
-from skrisk._typing import Floats, Ints, Matrix
+from skrisk._solvers.kernels.vectors import (
+    EXPONENT_LIMITS,
+    length,
+    load,
+    store,
+    where_positive,
+    zeros,
+)
+from skrisk._typing import Floats, Ints
 
-# The spare cell that holds the sum of the cases' linear predictors.
-_CASES = 1
-
-
-@dataclass(frozen=True, eq=False)
-class CoxLosses(RowLosses):
-    """The cells are those of ``RiskSets``, and 0 for a row that is never at risk."""
-
-    exits: Ints
-    entries: Ints
-
-    def tally(self, values: Floats, intercepts: Floats, table: Floats) -> None:
-        _tally(values, intercepts, self.weights, self.unit, self.exits, self.entries, table)
-
-    def to_residuals(
-        self, values: Floats, intercepts: Floats, table: Floats, losses: Floats
-    ) -> None:
-        _to_residuals(values, intercepts, self.weights, self.unit, self.exits, self.entries, table)
-
-    def _risks(self, eta: Floats) -> Floats:
-        return np.asarray(
-            self.weights * self.unit * np.exp(np.where(self.exits, eta, -np.inf), dtype=float)
-        )
-
-    def curvature(self, eta: Floats, table: Floats) -> Floats:
-        hazards = table[self.exits, 0] - table[self.entries, 0]
-        return np.asarray(self._risks(eta) * np.maximum(hazards, 0))
-
-    def tally_terms(self, block: Matrix, eta: Floats, table: Floats) -> None:
-        add_rows(table, self.exits, self.entries, block, self._risks(eta))
+#: Smaller odds are nothing to float64, and their products would go subnormal in float32.
+EXTREME_LOG_ODDS = 40.0
+#: The spare cell of a table of risk sets that holds the sum of the cases' linear predictors.
+CASES = 1
+# So many rows' losses add up accurately in float32.
+_RUN = 64
 
 
-def settle(sets: RiskSets, unit: float, table: Floats, precision: DTypeLike) -> Floats:
-    """Turn sums of risks into cumulative hazards. A model beyond the range of ``exp`` gets NaN."""
+def least_total(precision: DTypeLike) -> float:
+    """Below this, a risk set's total has lost digits to the range of ``exp``."""
     limits = np.finfo(precision)
-    losses, least = -table[_CASES] - sets.n_cases.sum() * unit * math.log(unit), table[0] + np.inf
-    _to_hazards(sets.close(table), sets.step_edges, sets.n_cases * unit, losses, least)
-    sets.run_on(table)
-    is_lost = ~(least * limits.eps > 2.0 ** -EXPONENT_LIMITS[limits.bits])
-    losses[is_lost], table[:, is_lost] = np.nan, np.nan
-    return np.asarray(losses)
+    return float(2.0 ** -EXPONENT_LIMITS[limits.bits] / float(limits.eps))
 
 
 @compiled
-def _tally(
+def logistic_residuals(
+    values: Floats, intercepts: Floats, y: Floats, weights: Floats, unit: float, losses: Floats
+) -> None:
+    """The intercept is added last, as it would cost every partial sum a digit."""
+    zero, width = zeros(values, 1), values.shape[1]
+    all_odds = np.empty((_RUN, length(zero)), values.dtype)
+    signs, shares = np.empty(_RUN, values.dtype), np.empty(_RUN, values.dtype)
+    for first in range(0, len(values), _RUN):
+        cases, counts = y[first : first + _RUN], weights[first:]
+        for k in range(len(cases)):
+            signs[k], shares[k] = 1 - 2 * cases[k], counts[k] * unit
+        for lane in range(0, width, length(zero)):
+            intercept, loss, start = load(intercepts, lane, zero), zero, first * width + lane
+            # In two short loops the processor overlaps rows, which doubles the speed.
+            for k in range(len(cases)):
+                size = abs(load(values, start + k * width, zero) + intercept)
+                store(all_odds, k * length(zero), math.exp(zero - min(size, EXTREME_LOG_ODDS)))
+            for k in range(len(cases)):
+                wrongness = (load(values, start + k * width, zero) + intercept) * signs[k]
+                odds = load(all_odds, k * length(zero), zero)
+                loss += (math.log1p(odds) + max(wrongness, 0)) * shares[k]
+                miss = where_positive(wrongness, 1, odds) / (odds + 1)
+                store(values, start + k * width, miss * (signs[k] * shares[k]))
+            store(losses, lane, load(losses, lane, zero) + loss)
+
+
+@compiled
+def tally_risks(
     values: Floats, intercepts: Floats, weights: Floats, unit: float,
     exits: Ints, entries: Ints, table: Floats,
 ) -> None:  # fmt: skip
@@ -70,12 +72,12 @@ def _tally(
             if enters:
                 store(table, enters + lane, load(table, enters + lane, zero) - risk)
             if exits[row] % 2:
-                place = _CASES * width + lane
+                place = CASES * width + lane
                 store(table, place, load(table, place, zero) + eta * share)
 
 
 @compiled
-def _to_hazards(
+def to_hazards(
     table: Floats, step_edges: Ints, cases: Floats, losses: Floats, least: Floats
 ) -> None:
     """Put each slot's hazard in its first cell, and its events' part of that in the second."""
@@ -103,7 +105,7 @@ def _to_hazards(
 
 
 @compiled
-def _to_residuals(
+def cox_residuals(
     values: Floats, intercepts: Floats, weights: Floats, unit: float,
     exits: Ints, entries: Ints, table: Floats,
 ) -> None:  # fmt: skip
