@@ -135,7 +135,7 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
     names, notes = layout.names, analysis.notes()
     extras: dict[str, Extra] = {}
     if "proportional_hazards" in analysis.measure.checks:
-        extras["drift"] = lambda fit, design, cohort: [fit.drift(time_transform)]
+        extras["drift"] = lambda fit, design, cohort: [fit.nonproportionality(time_transform)]
     whole = None if analysis.is_split else find_curves(analysis, names, extras)
     curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
     if curved:
