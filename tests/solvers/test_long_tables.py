@@ -37,6 +37,8 @@ def test_a_long_table_gives_the_model_of_a_short_one_with_counts(kind, y):
         "splines": {"number0": [-1, 0, 0.5, 1], "count": [101, 105, 122]},
         "interactions": [("count", "factor9")],
     }
+    # As in R, Efron's method takes a weighted row as one event.
+    options |= {"ties": "breslow"} if kind is Cox else {}
     long = kind(**options).fit(short.iloc[rows], y[rows])
     counted = kind(**options, weight_kind="counts").fit(short, y[:4000], np.bincount(rows))
     np.testing.assert_allclose(long.summary(), counted.summary(), rtol=1e-6)
