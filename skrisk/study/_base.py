@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._data import Table
 from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._options import FollowUpOptions, MissingOptions, Option
 from skrisk._terms import Splines
@@ -128,8 +127,7 @@ class Study(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         settings["random_state"] = int(seed)
         inputs |= {"people": people, "roles": people.roles, "settings": settings}
-        with Table(people.data).settling():
-            found = run(self._steps, inputs, verbose=bool(settings["verbose"]))
+        found = run(self._steps, inputs, verbose=bool(settings["verbose"]))
         results = self._results(**{x.name: found[x.name] for x in fields(self._results)})
         vars(self).update(results.attributes())
         self._report = Report(self._outline, results)

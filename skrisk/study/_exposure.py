@@ -7,10 +7,13 @@ from typing import Any
 import pandas as pd
 
 from skrisk import epi
-from skrisk._data import Numeric
+from skrisk._data import Factor
+from skrisk._data.cells import as_factor
 from skrisk._terms import FEW_VALUES, Bands, Distribution
+from skrisk.epi import on_cohorts
+from skrisk.exceptions import InputError
 from skrisk.study._participants import Participants
-from skrisk.study._steps import Log
+from skrisk.study._steps import Log, noting
 from skrisk.study._tables import Tables
 
 #: Where groups are needed, a continuous variable is cut at its quartiles.
@@ -41,20 +44,22 @@ def estimate_exposure(
     if (exposure := people.roles.exposure) is None:
         return found
     fullest = [[], *adjustments.values()][-1]
-    columns, shared = [exposure, *fullest], {"exposure": exposure, "adjust": fullest}
-    with log.attempt("exposure_table"):
-        every = [exposure, *(name for names in adjustments.values() for name in names)]
-        table = tables.call(epi.exposure_table, every, exposure=exposure, adjust=adjustments)
+    with log.attempt("exposure_table") as notes:
+        every = dict.fromkeys(name for names in adjustments.values() for name in names)
+        analysis = tables.analysis([*every, exposure])
+        table = noting(notes, *on_cohorts.tabulate_exposure(analysis, exposure, adjustments))
         found = replace(found, exposure_table=table)
     if people.has_many_values(exposure, FEW_VALUES):
-        with log.attempt("dose_response"):
-            found = replace(found, dose_response=tables.call(epi.dose_response, columns, **shared))
-    if people.roles.entry and people.roles.horizon is None:
-        log.skipped["standardized_risks"] = "With delayed entry, risks need horizon=."
-        return found
-    with log.attempt("standardized_risks"):
-        risks = tables.call(epi.standardized_risks, columns, horizon=people.roles.horizon, **shared)
-        return replace(found, standardized_risks=risks)
+        with log.attempt("dose_response") as notes:
+            analysis = tables.analysis([*fullest, exposure])
+            curve = noting(notes, *on_cohorts.fit_dose_response(analysis, exposure, fullest))
+            found = replace(found, dose_response=curve)
+    with log.attempt("standardized_risks") as notes:
+        if (horizon := people.roles.horizon) is None and people.roles.entry:
+            raise InputError("With delayed entry, risks need horizon=.")
+        analysis = tables.analysis([*fullest, exposure])
+        risks = on_cohorts.standardize_risks(analysis, exposure, fullest, horizon=horizon)
+        return replace(found, standardized_risks=noting(notes, *risks))
     return found
 
 
@@ -62,21 +67,23 @@ def follow_over_time(people: Participants, log: Log) -> RiskOverTime:
     """One minus Kaplan and Meier's curve is no risk where causes compete."""
     roles, curves, rates = people.roles, dict[str, Any](), {}
     kind = "cumulative_incidence" if roles.competing else "kaplan_meier"
-    groupings: list[str | None] = [x for x in (roles.exposure, roles.by) if x is not None]
-    for name in (groupings or [None]) if roles.time else []:
-        data, key = _banded(people, name), name or "all"
-        options = {"by": name, **people.outcome_options, **people.design}
-        with log.attempt(f"{kind}: {key}"):
-            curves[key] = getattr(epi, kind)(data, **options)
-        with log.attempt(f"rates: {key}"):
-            rates[key] = epi.rate_table(data, **options)
+    estimate: Any = (
+        on_cohorts.estimate_incidence if roles.competing else on_cohorts.estimate_survival
+    )
+    groupings = {x: (_groups(people, x),) for x in (roles.exposure, roles.by) if x and roles.time}
+    for name, by in (groupings or {"all": ()}).items() if roles.time else ():
+        cohort = replace(people.cohort.with_columns([]), groups={"by": by})
+        with log.attempt(f"{kind}: {name}") as notes:
+            curves[name] = noting(notes, *estimate(cohort))
+        with log.attempt(f"rates: {name}") as notes:
+            rates[name] = noting(notes, *on_cohorts.tabulate_rates(cohort))
     return RiskOverTime(rates=rates, **{kind: curves})
 
 
-def _banded(people: Participants, name: str | None) -> pd.DataFrame:
-    if name is None or not people.has_many_values(name, FEW_VALUES):
-        return people.data
-    data, column = people.data.copy(deep=False), Numeric(name, people.X[name].to_numpy(float))
+def _groups(people: Participants, name: str) -> Factor:
+    if isinstance(column := people.columns[name], Factor):
+        return column
+    if not people.has_many_values(name, FEW_VALUES):
+        return as_factor(column)
     bands = Bands.of_quantiles(Distribution.of(column, people.cohort.weights.people), N_BANDS)
-    data[name] = pd.Categorical.from_codes(bands.codes(data[name].to_numpy(float)), bands.labels)
-    return data
+    return Factor(name, bands.codes(column.values), tuple(bands.labels)).used()

@@ -12,8 +12,11 @@ from joblib import effective_n_jobs, parallel_config
 from sklearn.base import BaseEstimator
 
 from skrisk import linear_model
-from skrisk._pipelines import NamedColumns, fit_with
+from skrisk._cohort import Cohort
+from skrisk._estimator import CohortStep, FitReport
+from skrisk._pipelines import NamedColumns, fit_cohort, transform_cohort
 from skrisk._solvers.threads import LONG_ROWS, n_own_threads
+from skrisk._text import Notes
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.preprocessing import FrameImputer
 from skrisk.study._participants import Participants
@@ -22,7 +25,7 @@ from skrisk.study._participants import Participants
 _MOST_AT_ONCE, _MOST_CELLS = 4, 50_000_000
 
 
-class WithoutFlagged(BaseEstimator):
+class WithoutFlagged(CohortStep, BaseEstimator):
     """A sampler, which acts in fit alone, so that held-out and new rows are all scored."""
 
     def fit_resample(
@@ -31,6 +34,15 @@ class WithoutFlagged(BaseEstimator):
         keep = ~linear_model.RobustLogistic().fit(X, y, sample_weight).flagged_
         self.sample_indices_ = np.flatnonzero(keep)
         return X[keep], y[keep]
+
+    def _fit_cohort(self, cohort: Cohort, starts: Any, *, low_precision: bool = False) -> FitReport:
+        return FitReport()
+
+    def _transform_cohort(self, cohort: Cohort) -> Cohort:
+        return cohort
+
+    def _pass_on(self, cohort: Cohort) -> Cohort:
+        return cohort.take(~fit_cohort(linear_model.RobustLogistic(), cohort, Notes()).flagged_)
 
 
 class FollowUpPipeline(Pipeline):
@@ -50,7 +62,7 @@ class Models:
     Attributes
     ----------
     imputer : FrameImputer
-        It never sees the outcome, so it is fitted once, and ``X`` is what it gives.
+        It never sees the outcome, so it is fitted once, and ``cohort`` is what it gives.
     curves : list of str
         The continuous variables that unpenalised models take as splines.
     banned, straight : list of str
@@ -61,7 +73,7 @@ class Models:
 
     people: Participants
     imputer: FrameImputer
-    X: pd.DataFrame
+    cohort: Cohort
     curves: list[str]
     drop_flagged: bool
     n_resamples: int
@@ -72,13 +84,9 @@ class Models:
     @classmethod
     def of(cls, people: Participants, **options: Any) -> "Models":
         codes = {name: x for name, x in people.missing_codes.items() if name in people.features}
-        imputer = FrameImputer(missing_codes=codes or None, weight_kind=people.weight_kind)
-        imputer.fit(people.X, sample_weight=people.fitting["weights"])
-        imputed, given = imputer.transform(people.X), people.X
-        # A complete numeric column is shared with the study's table, in its own small type.
-        is_same = [x.dtype != "category" and not x.hasnans for _, x in given.items()]
-        X = {x: (given if same else imputed)[x] for x, same in zip(given, is_same, strict=True)}
-        return cls(people, imputer, pd.DataFrame(X, copy=False), **options)
+        cohort = people.cohort.renumbered()
+        imputer = fit_cohort(FrameImputer(missing_codes=codes or None), cohort, Notes())
+        return cls(people, imputer, transform_cohort(imputer, cohort), **options)
 
     def on(self, people: Participants) -> "Models":
         """The same choices for other rows or candidates."""
@@ -99,13 +107,13 @@ class Models:
         """The unpenalised model of every candidate."""
         model = getattr(linear_model, self.people.roles.words.model)
         splines = self._knots(self.curves) if curved else None
-        return model(splines=splines, weight_kind=self.people.weight_kind)
+        return model(splines=splines)
 
     def lasso(self) -> Any:
         people = self.people
         family = people.roles.words.model
         banned = {name: np.inf for name in self.banned if name in people.features}
-        options = {"penalty_factor": banned or None, "weight_kind": people.weight_kind}
+        options = {"penalty_factor": banned or None}
         splines = {x: at for x, at in people.knots.items() if x not in self.straight} or None
         if splines is None and people.splines is not None and not people.factors:
             return getattr(linear_model, f"AdaptiveLasso{family}")(**options)
@@ -114,14 +122,14 @@ class Models:
         )
 
     def training(self, model: Any) -> Any:
-        """``model`` as it is fitted to ``X`` in a resample."""
+        """``model`` as it is fitted to ``cohort`` in a resample."""
         if not self.drop_flagged:
             return model
         return Pipeline([("set_aside", WithoutFlagged()), ("model", model)])
 
-    def fitted(self, model: Any) -> Any:
+    def fitted(self, model: Any, notes: Notes) -> Any:
         """Fit ``model``, and put before it the steps that take raw rows."""
-        fit_with(self.training(model), self.X, self.people.y, **self.people.fitting)
+        fit_cohort(self.training(model), self.cohort, notes)
         return self.for_raw_rows(model)
 
     def for_raw_rows(self, model: Any) -> Any:
@@ -130,17 +138,17 @@ class Models:
         pipeline = FollowUpPipeline if hasattr(model, "predict_risk") else Pipeline
         return pipeline([*steps, ("model", model)])
 
-    def validate(self, function: Any, model: Any, **options: Any) -> Any:
-        """Call a function of ``skrisk.validation``."""
-        people = self.people
+    def validate(self, result: Any, model: Any, cohort: Any = None, **options: Any) -> Any:
+        """Compute one of the results of ``skrisk.validation``, by default on ``self.cohort``."""
         with self._threads():
-            return function(model, self.X, people.y, **people.resampling, **self.loop, **options)
+            return result.of(model, cohort or self.cohort, **self.loop, **options)
 
     def _threads(self) -> AbstractContextManager[Any]:
         """Unless the user has said how to spread the resamples, a few cores take one each."""
         n_threads = n_own_threads()
         is_free = self.loop["n_jobs"] is None and effective_n_jobs(None) == 1
-        pays = len(self.X) >= LONG_ROWS and self.X.size <= _MOST_CELLS
+        n_rows = self.cohort.n_rows
+        pays = n_rows >= LONG_ROWS and n_rows * len(self.people.features) <= _MOST_CELLS
         if is_free and pays and n_threads <= _MOST_AT_ONCE:
             return parallel_config(backend="threading", n_jobs=n_threads)  # type: ignore[no-any-return]
         return nullcontext()

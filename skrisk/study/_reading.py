@@ -6,15 +6,12 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skrisk._checks import Candidates, Question, identifiers, leaks
 from skrisk._cohort import Cohort
-from skrisk._data import Factor, Table, native_column, read_numbers, row_labels
-from skrisk._data.assembly import as_categorical
+from skrisk._data import Table, row_labels
 from skrisk._options import FollowUpOptions, only
-from skrisk._outcomes import TimeToEvent
-from skrisk._sampling import read_clusters
+from skrisk._outcomes import Outcome
 from skrisk._terms import ModelTerms
 from skrisk._typing import TableLike
 from skrisk.exceptions import InputError
@@ -50,28 +47,30 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
     cohort.require_cases()
     outcome = cohort.outcome
     roles = Roles(
-        event=outcome.event_label,
+        event=getattr(outcome, "event_label", ""),
         measure=outcome.measure,
         words=outcome.words,
-        per=dict(cohort.per),
-        horizon=_horizon(cohort, options),
-        competing=outcome.causes[1:] if isinstance(outcome, TimeToEvent) else (),
+        horizon=_horizon(outcome, options),
+        competing=tuple(outcome.competing()),
         labels=_labels(table, options["labels"]),
         **names,  # type: ignore[arg-type]
     )
-    declared = table.declaring(
-        options["categorical_features"], options["reference"], options["missing_codes"]
-    )
-    people = Participants(
-        _frame(declared, cohort, roles, features),
-        cohort.with_columns([]),
-        row_labels(table, np.arange(table.n_rows))[cohort.rows],
+    splines = _splines(table, options["splines"], cohort)
+    n_weightless = 0 if roles.counts else table.n_rows - cohort.n_rows - cohort.left_out[0]
+    cohort = _one_row_each(cohort, roles.counts) if roles.counts else cohort
+    subgroups = next(iter(cohort.groups["by"]), None)
+    columns = {x.name: x for x in [*cohort.columns, *cohort.groups["by"]]}
+    candidates = replace(cohort.with_columns(columns[name] for name in features), groups={})
+    codes = table.declaring(None, None, options["missing_codes"]).missing_codes
+    return Participants(
+        candidates.renumbered().checked(),
         roles,
-        features,
-        {table.names[at]: sorted(codes) for at, codes in declared.missing_codes.items()},
-        _splines(table, options["splines"], cohort),
+        row_labels(table, np.arange(table.n_rows))[cohort.rows],
+        subgroups,
+        n_weightless,
+        {table.names[at]: sorted(own) for at, own in codes.items()},
+        splines,
     )
-    return people if roles.counts is None else _one_row_each(people)
 
 
 def _candidates(table: Table, names: Mapping[str, str | None], features: Any) -> list[str]:
@@ -89,9 +88,9 @@ def _candidates(table: Table, names: Mapping[str, str | None], features: Any) ->
     return list(dict.fromkeys(named if exposure is None else [*named, exposure]))
 
 
-def _horizon(cohort: Cohort, options: Mapping[str, Any]) -> float | None:
+def _horizon(outcome: Outcome, options: Mapping[str, Any]) -> float | None:
     """The user's, or a round time below the median follow-up, so that many outlast it."""
-    if not isinstance(outcome := cohort.outcome, TimeToEvent):
+    if (times := outcome.columns().get("time")) is None:
         if options["horizon"] is not None:
             raise InputError("horizon is a time of follow-up, so it needs time= too.")
         return None
@@ -100,8 +99,8 @@ def _horizon(cohort: Cohort, options: Mapping[str, Any]) -> float | None:
     if options["horizon"] is not None:
         return outcome.read_horizon(options["horizon"])
     # Where events come late, risks at the median would rest on next to none.
-    middle = max(np.median(outcome.time), np.quantile(outcome.time[outcome.is_case], 0.25))
-    if outcome.entry is not None or not middle:
+    middle = max(np.median(times), np.quantile(times[outcome.events > 0], 0.25))
+    if options["entry"] is not None or not middle:
         return None
     step = 10 ** np.floor(np.log10(middle / 2))
     return float(f"{step * (np.ceil(middle / step) - 1):.12g}")
@@ -125,49 +124,13 @@ def _splines(table: Table, splines: Any, cohort: Cohort) -> dict[str, Any] | Non
     return named
 
 
-def _frame(table: Table, cohort: Cohort, roles: Roles, features: list[str]) -> pd.DataFrame:
-    """Every supplied row, without the label of any cluster."""
-    cells: dict[str | None, Any] = {}
-    for name in filter(None, [*features, roles.by]):
-        position = table.position(name, "features")
-        column = table.factor(position) if name == roles.by else table.column(position)
-        stored = None if position in table.missing_codes else table.stored_column(position)
-        if isinstance(column, Factor):
-            cells[name] = as_categorical(column)
-        else:
-            cells[name] = (
-                stored if stored is not None and stored.dtype.kind in "iu" else column.values
-            )
-    outcome = cohort.outcome
-    codes, states = np.full(table.n_rows, -1), ["0", "1"]
-    codes[cohort.rows] = outcome.cause if isinstance(outcome, TimeToEvent) else outcome.is_case
-    if isinstance(outcome, TimeToEvent):
-        states = [f"not {' or '.join(outcome.causes)}", *outcome.causes]
-        for role, times in (roles.time, outcome.time), (roles.entry, outcome.entry):
-            cells[role] = np.full(table.n_rows, np.nan)
-            cells[role][cohort.rows] = times
-    cells[roles.outcome] = pd.Categorical.from_codes(codes, states)
-    if role := roles.weights or roles.counts:
-        cells[role] = read_numbers(native_column(table, table.position(role, "weights")), role)
-    for name in filter(None, [roles.cluster, roles.survey_strata]):
-        if name not in cells:
-            cells[name] = read_clusters(
-                native_column(table, table.position(name, "cluster")), table.n_rows
-            )
-    cells.pop(None, None)
-    return pd.DataFrame(cells, copy=False)
-
-
-def _one_row_each(people: Participants) -> Participants:
-    """Resamples and imputations treat people one by one, so counts are written out."""
-    counts = people.data[people.roles.counts].to_numpy()
-    if counts.sum() > MAX_PEOPLE:
+def _one_row_each(cohort: Cohort, name: str) -> Cohort:
+    """Resamples and imputations treat people one by one, so frequency weights are written out."""
+    if (counts := cohort.weights.people).sum() > MAX_PEOPLE:
         raise InputError(
-            f"The counts in {people.roles.counts!r} add up to {counts.sum():,.0f} people; the "
-            f"study's limit is {MAX_PEOPLE:,}. Use the tables of skrisk.epi, or if these are a "
-            "survey's weights, give them as weights=."
+            f"The counts in {name!r} add up to {counts.sum():,.0f} people; the study's limit is "
+            f"{MAX_PEOPLE:,}. Use the tables of skrisk.epi, or if these are a survey's weights, "
+            "give them as weights=."
         )
-    rows = np.repeat(np.arange(len(counts)), counts.astype(int))
-    data = people.data.drop(columns=people.roles.counts).take(rows).reset_index(drop=True)
-    cohort = Cohort.from_roles(data, **people.outcome_options, **people.design)
-    return replace(people, data=data, cohort=cohort, labels=pd.Index(rows[cohort.rows]))
+    cohort = cohort.take(np.repeat(np.arange(cohort.n_rows), counts.round().astype(int)))
+    return replace(cohort, sampling=cohort.sampling.with_weights(np.ones(cohort.n_rows)))

@@ -24,7 +24,6 @@ class Roles:
     exposure: str | None
     by: str | None
     time: str | None
-    per: dict[str, float]
     entry: str | None = None
     weights: str | None = None
     counts: str | None = None

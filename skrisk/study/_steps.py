@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from inspect import signature
-from typing import Any
+from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
 from numpy.linalg import LinAlgError
@@ -14,6 +14,8 @@ from tqdm import tqdm
 from skrisk._solvers.threads import serial_blas
 from skrisk._text import Notes
 from skrisk.exceptions import InputError
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,25 @@ class Log:
 
     @contextmanager
     def attempt(self, name: str) -> Iterator[Notes]:
-        """Yield an analysis's notes. If the data cannot support it, the step goes on without it."""
+        """Yield an analysis's notes, and keep those that deserve a warning.
+
+        If the data cannot support the analysis, the step goes on without it.
+        """
         notes = Notes()
         if self.verbose and ":" not in name:
             tqdm.write(f"{name.replace('_', ' ').capitalize()}...", sys.stderr)
         try:
-            with notes.catching():
-                yield notes
+            yield notes
         except (InputError, LinAlgError) as error:
             self.skipped[name] = str(error)
         finally:
-            self.note(name, *notes)
+            self.note(name, *(text for text, warning in notes.categories.items() if warning))
+
+
+def noting(notes: Notes, result: _Result, own: Notes) -> _Result:
+    """The result of a function on cohorts, whose ``own`` notes join ``notes``."""
+    notes.extend(own)
+    return result
 
 
 @dataclass(frozen=True)
@@ -51,13 +61,13 @@ class Step:
     ----------
     gives : str
         The name of its result or, with spaces between, those of the tuple that it returns.
-    resamples : bool
-        Whether it spreads its own work through joblib, and so runs alone in the caller's process.
+    runs_alone : bool
+        Whether it stays in the caller's process, as one must that spreads its own resamples.
     """
 
     gives: str
     function: Callable[..., Any]
-    resamples: bool = False
+    runs_alone: bool = False
 
     @property
     def needs(self) -> list[str]:
@@ -88,7 +98,8 @@ def _stages(steps: Sequence[Step]) -> Iterator[list[Step]]:
     """The runs of neighbouring steps that need nothing of each other."""
     stage: list[Step] = []
     for step in steps:
-        if any(x.resamples or step.resamples or {*x.gives.split()} & {*step.needs} for x in stage):
+        awaited = {name for x in stage for name in x.gives.split()}.intersection(step.needs)
+        if stage and (awaited or step.runs_alone or stage[0].runs_alone):
             yield stage
             stage = []
         stage.append(step)

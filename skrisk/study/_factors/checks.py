@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from sklearn import clone
 
 from skrisk import linear_model, validation
-from skrisk._pipelines import fit_with
+from skrisk._cohort import Cohort
+from skrisk._pipelines import fit_cohort
 from skrisk.study._factors.results import Checks
 from skrisk.study._participants import Participants
 from skrisk.study._pipelines import Models
@@ -36,25 +36,27 @@ def _check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Check
     people, found = models.people, Checks()
     if not (robust_model := getattr(linear_model, f"Robust{people.roles.words.model}", None)):
         return found
-    complete, X = people.where(people.is_complete), models.X[people.is_complete]
-    robust = robust_model(weight_kind=people.weight_kind)
-    with log.attempt("robust"):
-        complete.require_cases(1)
-        found = Checks(fit_with(clone(robust), X, complete.y, **complete.fitting))
+
+    def complete_rows() -> Cohort:
+        people.having(people.applicable()).require_cases(1)
+        return models.cohort.take(people.is_complete)
+
+    with log.attempt("robust") as notes:
+        found = Checks(fit_cohort(robust_model(), complete_rows(), notes))
     if drop_flagged:
-        with log.attempt("set_aside"):
+        with log.attempt("set_aside") as notes:
             people.require_cases(1)
-            counts = fit_with(robust, models.X, people.y, **people.fitting).flag_counts_
+            counts = fit_cohort(robust_model(), models.cohort, notes).flag_counts_
             found = replace(found, set_aside=counts)
-    with log.attempt("diagnostics"):
-        complete.require_cases(1)
-        model = fit_with(models.plain(curved=False), X, complete.y, **complete.fitting)
+    with log.attempt("diagnostics") as notes:
+        model = fit_cohort(models.plain(curved=False), complete_rows(), notes)
+        labels = people.labels[people.cohort.rows[people.is_complete]]
         fits = {"maximum likelihood": model, "robust": found.robust}
         summaries: dict[str, pd.DataFrame] = {k: x.summary() for k, x in fits.items() if x}
         return replace(
             found,
             logistic=model,
-            diagnostics=model.diagnostics(),
+            diagnostics=model.diagnostics().set_axis(labels),
             vif=model.vif(),
             linearity=model.linearity_test(),
             summaries=summaries,
@@ -69,16 +71,17 @@ def validate(models: Models, log: Log) -> Validation:
         models.people.require_cases(1)
         both = {"full": models.training(models.plain())} | both
     for name, model in both.items():
-        with log.attempt(f"validation: {name} model"):
+        with log.attempt(f"validation: {name} model") as notes:
             validated[name] = models.validate(
-                validation.bootstrap_validate,
+                validation.BootstrapValidation,
                 model,
                 n_resamples=models.n_resamples,
                 horizon=horizon,
+                notes=notes,
             )
     found = Validation(validated)
-    with log.attempt("comparison"):
-        compared = models.validate(validation.compare_models, both, horizon=horizon)
+    with log.attempt("comparison") as notes:
+        compared = models.validate(validation.ModelComparison, both, horizon=horizon, notes=notes)
         found = Validation(validated, compared)
         if "auc" in models.people.cohort.outcome.performance(horizon):
             held_out = compared.calibration("reduced"), compared.net_benefit("reduced")

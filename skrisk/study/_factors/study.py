@@ -126,13 +126,13 @@ class RiskFactorStudy(Study):
         Step("over_time", follow_over_time),
         Step("models checks", prepare_models),
         Step("selection models", select),
-        Step("selection", check_selection, resamples=True),
+        Step("selection", check_selection, runs_alone=True),
         Step("adjustments", choose_adjustments),
         Step("exposure", estimate_exposure),
         Step("stratified", stratify),
-        Step("undersample", fit_undersample, resamples=True),
-        Step("subgroups", compare_subgroups),
-        Step("validation", validate, resamples=True),
+        Step("undersample", fit_undersample, runs_alone=True),
+        Step("subgroups", compare_subgroups, runs_alone=True),
+        Step("validation", validate, runs_alone=True),
     )
     _results = FactorResults
     _outline = OUTLINE

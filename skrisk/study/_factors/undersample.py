@@ -1,19 +1,26 @@
 """The published protocol: a model of a representative undersample, overall and by subgroup."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from skrisk import metrics, validation
-from skrisk._pipelines import fit_with
+from skrisk._pipelines import fit_cohort
+from skrisk._sampling import Sampling, Weights
 from skrisk._terms import INTERCEPT
-from skrisk.exceptions import InputError
+from skrisk._text import Notes
+from skrisk._typing import Floats, Ints
+from skrisk.exceptions import InputError, MissingCodeWarning, OutOfRangeWarning
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier
 from skrisk.study._factors.results import CASES_PER_TERM, Selection, Subgroups, Undersample
 from skrisk.study._pipelines import Models
-from skrisk.study._steps import Log
+from skrisk.study._steps import Log, noting
 from skrisk.study._tables import Tables
 
 _LEAST_CASES = 10
@@ -27,7 +34,7 @@ def _chosen(selection: Selection, models: Models) -> list[str]:
 def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersample:
     people, found, chosen = models.people, Undersample(), _chosen(selection, models)
     supports_all = people.supports(CASES_PER_TERM)
-    with log.attempt("undersample"):
+    with log.attempt("undersample") as notes, _on_frames(notes):
         if not (supports_all or chosen):
             raise InputError(
                 "No variable was selected, and there are too few cases or controls for a "
@@ -35,8 +42,8 @@ def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersamp
             )
         ranked = models if supports_all else models.on(people.using(chosen))
         ranked.people.require_cases(1, _LEAST_CASES)
-        fitted, sampler, model = _fit(ranked)
-        whole = fit_with(ranked.plain(), ranked.X, people.y, **people.fitting)
+        fitted, sampler, model = _fit(ranked, notes)
+        whole = fit_cohort(ranked.plain(), ranked.cohort, notes)
         fits = {"whole cohort": whole.summary(), "undersample": model.summary()}
         ratios = pd.concat(fits, axis=1).drop(INTERCEPT, errors="ignore")
         found = Undersample(
@@ -49,38 +56,57 @@ def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersamp
         )
     if not people.roles.measure.survives_undersampling:
         return found
-    with log.attempt("classification"):
+    with log.attempt("classification") as notes, _on_frames(notes):
         # Variables chosen on all rows would flatter held-out figures, so the lasso is refitted.
         model = models.plain() if supports_all else models.lasso()
-        return replace(found, classification=_classify(models, model))
+        return replace(found, classification=_classify(models, model, notes))
     return found
 
 
-def _fit(models: Models) -> tuple[Any, Any, Any]:
+@contextmanager
+def _on_frames(notes: Notes) -> Iterator[None]:
+    """Samplers follow imbalanced-learn, so they take frames and can only warn.
+
+    The table has been checked, so nothing is said of its values again.
+    """
+    with notes.catching():
+        for category in MissingCodeWarning, OutOfRangeWarning:
+            warnings.simplefilter("ignore", category)
+        yield
+
+
+def _fit(models: Models, notes: Notes) -> tuple[Any, Any, Any]:
     """The pipeline for raw rows, its sampler, and the model of the sample."""
-    people, seed = models.people, models.loop["random_state"]
-    if people.roles.measure.survives_undersampling:
-        fitted = models.fitted(ResampledClassifier(models.plain(), random_state=seed))
+    cohort, seed = models.cohort, models.loop["random_state"]
+    if cohort.outcome.measure.survives_undersampling:
+        fitted = models.fitted(ResampledClassifier(models.plain(), random_state=seed), notes)
         return fitted, fitted["model"].sampler_, fitted["model"].estimator_
     # All events stay, and the others are weighted up, so that hazards are those of the cohort.
-    sampler, (weights, cluster) = (
-        RepresentativeUnderSampler(random_state=seed),
-        people.fitting.values(),
-    )
-    X, y = sampler.fit_resample(models.X, people.y, sample_weight=weights, cluster=cluster)
-    model = models.plain().set_params(weight_kind="sampling")
-    fit_with(model, X, y, weights=sampler.sample_weight_, cluster=sampler.cluster_)
+    sampler = RepresentativeUnderSampler(random_state=seed)
+    design = {"sample_weight": _weights(models), "cluster": cohort.sampling.clusters}
+    sampler.fit_resample(cohort.table.source, cohort.outcome.labels, **design)
+    sampling = Sampling.of(Weights(sampler.sample_weight_, False), _numbered(sampler.cluster_))
+    sample = replace(cohort.take(sampler.sample_indices_), sampling=sampling)
+    model = fit_cohort(models.plain(), sample, notes)
     return models.for_raw_rows(model), sampler, model
 
 
+def _numbered(clusters: Ints | None) -> Ints | None:
+    return None if clusters is None else np.unique(clusters, return_inverse=True)[1]
+
+
+def _weights(models: Models) -> Floats | None:
+    return models.cohort.weights.values if models.people.roles.weights else None
+
+
 def _importance(fitted: Any, models: Models, **options: Any) -> Importance:
-    weights = models.people.fitting["weights"]
-    return pdp_importance(fitted["model"], models.X, sample_weight=weights, **options)
+    X = models.cohort.table.source
+    return pdp_importance(fitted["model"], X, sample_weight=_weights(models), **options)
 
 
-def _classify(models: Models, model: Any) -> pd.DataFrame:
+def _classify(models: Models, model: Any, notes: Notes) -> pd.DataFrame:
     both = {"whole": models.training(model), "sample": models.training(ResampledClassifier(model))}
-    held_out = models.validate(validation.compare_models, both)
+    held_out = models.validate(validation.ModelComparison, both, notes=notes)
     design = {"sample_weight": held_out.sample_weight, "cluster": held_out.groups}
     cuts: dict[str, tuple[str, dict[str, Any]]] = {
         "whole cohort, cut at 0.5": ("whole", {"threshold": 0.5}),
@@ -98,28 +124,27 @@ def compare_subgroups(
     models: Models, tables: Tables, selection: Selection, undersample: Undersample, log: Log
 ) -> Subgroups:
     people = models.people
-    if (by := people.roles.by) is None:
+    if (by := people.roles.by) is None or people.subgroups is None:
         return Subgroups()
     chosen = [name for name in _chosen(selection, models) if name != by]
     ranking = [] if undersample.importance is None else undersample.importance.importances.index
     others = [name for name in ranking if name != by and name not in chosen]
     shortlist = people.using(chosen + others[: max(0, _SHORTLIST - len(chosen))])
-    levels = people.data[by].array[people.cohort.rows]
-    is_case = pd.Series(people.cohort.outcome.events.astype(int))
-    sizes = is_case.groupby(levels, observed=True).agg(n="size", cases="sum")
-    sizes.index = pd.Index(list(sizes.index), name=by)
+    groups = people.subgroups.take(people.cohort.rows).used()
+    counts = {"n": groups.counts(), "cases": groups.counts(people.cohort.outcome.events)}
+    sizes = pd.DataFrame(counts, pd.Index(groups.levels, name=by)).astype(int)
     if not shortlist.features:
         log.skipped["subgroups"] = "No variable was selected or ranked."
         return Subgroups(sizes)
     fits, ranked, ratios = {}, {}, None
     for level in sizes.index:
-        with log.attempt(f"subgroups: {level}"):
-            members = shortlist.where(levels == level)
+        with log.attempt(f"subgroups: {level}") as notes, _on_frames(notes):
+            members = shortlist.having([groups.recoded([level])])
             members.require_cases(CASES_PER_TERM, _LEAST_CASES)
-            fits[level] = _fit(own := models.on(members))[0]
+            fits[level] = _fit(own := models.on(members), notes)[0]
             ranked[level] = _importance(fits[level], own, scale="logit")
     if chosen:
-        with log.attempt(f"subgroup_{people.roles.measure.name}s"):
+        with log.attempt(f"subgroup_{people.roles.measure.name}s") as notes:
             people.using(chosen).require_cases(1)
-            ratios = tables.ratios(chosen, by=by)
+            ratios = noting(notes, *tables.ratios(chosen, by=[by]))
     return Subgroups(sizes, fits, ranked, ratios)

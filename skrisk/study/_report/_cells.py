@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from skrisk._terms import ModelTerms, SplineTerm
+from skrisk._terms import ModelTerms
 from skrisk._text import format_interval, format_p
 from skrisk.epi import disclosable, term_labels
 from skrisk.study._report._document import Row, Table
@@ -103,7 +103,7 @@ def side_by_side(
     if (main := results.main_table) is None:
         return
     words, cells = Words(results), {}
-    curves = [term.name for term in design.terms if isinstance(term, SplineTerm)]
+    curves = list(design.splines)
     main = main[main.index.isin(design.coef_names) & ~main.index.isin(curves)]
     for name, summary in fits.items():
         own = summary[[words.measure, "lower", "upper"]].reindex(main.index)

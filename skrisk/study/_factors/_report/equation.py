@@ -1,11 +1,10 @@
 """The selected model's equation, in full, so that a reader can compute its risks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 
-from skrisk._terms import SplineTerm
 from skrisk.study._factors.results import FactorResults
 from skrisk.study._report._cells import flat
 from skrisk.study._report._document import Block
@@ -26,7 +25,7 @@ def equation(results: FactorResults, words: Words) -> Iterator[Block]:
         "describe associations. The score is the sum of each coefficient times its term, in the "
         "table's own units; a level is 1 if it applies and 0 otherwise.",
         _from_score_to_risk(results, words),
-        *_splines(design.terms, terms.index, words),
+        *_splines(design.splines.values(), terms.index, words),
         "The saved model also holds the rules that impute missing values.",
     ]
     yield flat("equation", "Equation of the reduced model", cells, "Term", *notes, numbers=terms)
@@ -43,8 +42,8 @@ def _from_score_to_risk(results: FactorResults, words: Words) -> str:
     return f"Risk{words.by_horizon} = 1 - exp(-{total} exp(score {-baseline.centres[0]:+z.6f}))."
 
 
-def _splines(terms: list[Any], kept: pd.Index, words: Words) -> Iterator[str]:
-    curves = [x for x in terms if isinstance(x, SplineTerm) and kept.isin(x.coef_names[1:]).any()]
+def _splines(splines: Iterable[Any], kept: pd.Index, words: Words) -> Iterator[str]:
+    curves = [x for x in splines if kept.isin(x.coef_names[1:]).any()]
     if curves:
         yield (
             "For knots k(1) to k(m), and c(j) = max(x - k(j), 0)³, bend j is [c(j) - c(m-1) "
