@@ -16,7 +16,6 @@ from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._options import FollowUpOptions, MissingOptions, Option
 from skrisk._terms import Splines
 from skrisk._typing import ColumnKey, Seed, TableLike
-from skrisk.study._participants import Participants
 from skrisk.study._reading import read_participants
 from skrisk.study._report import Outline, Report
 from skrisk.study._results import StudyResults, without_small_groups
@@ -88,7 +87,7 @@ class Study(BaseEstimator):
     _results: ClassVar[type[StudyResults]]
     _outline: ClassVar[Outline]
     #: The attributes with something of each row. They are None in a pickled study.
-    _holds_rows: ClassVar[Sequence[str]]
+    _holds_rows: ClassVar[Sequence[str]] = ()
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **dict.fromkeys(["time", "entry", "weights", "counts", "cluster", "survey_strata"], COLUMN),
         "missing": [StrOptions({"impute", "drop"})],
@@ -114,20 +113,22 @@ class Study(BaseEstimator):
         -------
         self
         """
-        return self._run(read_participants(data, self._checked_options()))
+        return self._run(data)
 
-    def _checked_options(self) -> dict[str, Any]:
-        self._validate_params()
-        return dict(self.get_params(deep=False))
+    def _read(self, data: TableLike, options: Mapping[str, Any]) -> dict[str, Any]:
+        """What the steps can ask for by name, ``roles`` included. Bad input is refused here."""
+        people = read_participants(data, options)
+        return {"people": people, "roles": people.roles}
 
-    def _run(self, people: Participants, **inputs: Any) -> Self:
+    def _run(self, data: TableLike, **inputs: Any) -> Self:
         """The steps can ask for any further ``inputs`` too."""
+        self._validate_params()
         settings = self.get_params(deep=False)
         if not isinstance(seed := settings["random_state"], Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         settings["random_state"] = int(seed)
-        inputs |= {"people": people, "roles": people.roles, "settings": settings}
-        found = run(self._steps, inputs, verbose=bool(settings["verbose"]))
+        inputs |= self._read(data, settings) | {"settings": settings}
+        found = run(self._steps, inputs, settings["n_jobs"], verbose=bool(settings["verbose"]))
         results = self._results(**{x.name: found[x.name] for x in fields(self._results)})
         vars(self).update(results.attributes())
         self._report = Report(self._outline, results)

@@ -41,7 +41,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         checks=[no_risk_factors],
         features=None if options.get("features") is None else features,
         groups={"by": names["by"]},
-        **{name: options[name] for name in ("outcome", "time", "per")},
+        **{name: options.get(name) for name in ("outcome", "time", "per")},
         **only(FollowUpOptions, options),
     )
     cohort.require_cases()
@@ -91,12 +91,12 @@ def _candidates(table: Table, names: Mapping[str, str | None], features: Any) ->
 def _horizon(outcome: Outcome, options: Mapping[str, Any]) -> float | None:
     """The user's, or a round time below the median follow-up, so that many outlast it."""
     if (times := outcome.columns().get("time")) is None:
-        if options["horizon"] is not None:
+        if options.get("horizon") is not None:
             raise InputError("horizon is a time of follow-up, so it needs time= too.")
         return None
     if options.get("drop_flagged"):
         raise InputError("drop_flagged needs a robust logistic fit, so it cannot go with time=.")
-    if options["horizon"] is not None:
+    if options.get("horizon") is not None:
         return outcome.read_horizon(options["horizon"])
     # Where events come late, risks at the median would rest on next to none.
     middle = max(np.median(times), np.quantile(times[outcome.events > 0], 0.25))

@@ -21,9 +21,9 @@ class Roles:
     event: str
     measure: EffectMeasure
     words: Wording
-    exposure: str | None
-    by: str | None
-    time: str | None
+    exposure: str | None = None
+    by: str | None = None
+    time: str | None = None
     entry: str | None = None
     weights: str | None = None
     counts: str | None = None

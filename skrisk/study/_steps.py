@@ -80,13 +80,15 @@ class Step:
         return dict(zip(names, result if len(names) > 1 else [result], strict=True)), log
 
 
-def run(steps: Sequence[Step], known: Mapping[str, Any], *, verbose: bool) -> dict[str, Any]:
+def run(
+    steps: Sequence[Step], known: Mapping[str, Any], n_jobs: int | None, *, verbose: bool
+) -> dict[str, Any]:
     """Add each step's results to what is ``known``, and the steps' notes as ``log``."""
     found, whole = dict(known), Log()
     for stage in _stages(steps):
         calls = [delayed(step)({x: found[x] for x in step.needs}, verbose) for step in stage]
-        done = Parallel()(calls) if len(calls) > 1 else [x(*given) for x, given, _ in calls]
-        for results, log in done:
+        # Threads share the cohort. The user's ``parallel_config`` can choose processes or Dask.
+        for results, log in Parallel(n_jobs if len(calls) > 1 else 1, prefer="threads")(calls):
             found |= results
             whole.skipped.update(log.skipped)
             for name, texts in log.notes.items():
