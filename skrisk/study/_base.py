@@ -18,7 +18,7 @@ from skrisk._terms import Splines
 from skrisk._typing import ColumnKey, Seed, TableLike
 from skrisk.study._reading import read_participants
 from skrisk.study._report import Outline, Report
-from skrisk.study._results import StudyResults, without_small_groups
+from skrisk.study._results import StudyResults, shareable
 from skrisk.study._steps import Step, run
 
 COLUMN = [str, Integral, None]
@@ -194,6 +194,6 @@ class Study(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            name: None if name in self._holds_rows else without_small_groups(value)
+            name: None if name in self._holds_rows else shareable(value)
             for name, value in super().__getstate__().items()
         }

@@ -1,6 +1,6 @@
 """What any study found. The report reads these, and never the study or its table."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Protocol
 
 import pandas as pd
@@ -99,8 +99,10 @@ class HasValidation(Protocol):
     def validation(self) -> Validation: ...
 
 
-def without_small_groups(value: Any) -> Any:
-    """A table, or a dict of tables, as it may be shared. Anything else is returned as it is."""
+def shareable(value: Any) -> Any:
+    """A table, a validation, or a dict of them, as it may be shared. Anything else is unchanged."""
+    if isinstance(value, BootstrapValidation):
+        return replace(value, predictions=value.predictions[:0].copy())
     if isinstance(value, dict):
-        return {key: without_small_groups(x) for key, x in value.items()}
+        return {key: shareable(x) for key, x in value.items()}
     return disclosable(value) if isinstance(value, pd.DataFrame) else value

@@ -15,7 +15,7 @@ from skrisk.exceptions import InputError
 from skrisk.study._report._document import Block, Document, Figure, Section, Table
 from skrisk.study._report._outline import Outline
 from skrisk.study._report._terminal import as_text
-from skrisk.study._results import StudyResults, without_small_groups
+from skrisk.study._results import StudyResults, shareable
 
 __all__ = ["Outline", "Report", "export_folder", "report_file"]
 
@@ -71,7 +71,7 @@ def _as_shown(block: Block) -> Block:
     if isinstance(block, Figure):
         return replace(block, panels=[images(panel, *FORMATS) for panel in block.panels])
     if isinstance(block, Table):
-        return replace(block, numbers=without_small_groups(block.numbers))
+        return replace(block, numbers=shareable(block.numbers))
     return block
 
 
