@@ -34,7 +34,9 @@ class Trace(Chain):
     @classmethod
     def on(cls, fitted: Any, table: Table, rows: Ints | None = None) -> "Trace":
         """Trace an estimator that was fitted on these ``rows`` of ``table``, or on all."""
-        probe = table.take_rows((np.arange(table.n_rows) if rows is None else rows)[:_PROBE_ROWS])
+        rows = np.arange(table.n_rows) if rows is None else rows
+        # Neighbouring rows often lack the same column, and an imputer would warn of that.
+        probe = table.take_rows(rows[:: max(len(rows) // _PROBE_ROWS, 1)][:_PROBE_ROWS])
         return cls._from_probe(fitted, probe)
 
     @classmethod
