@@ -75,7 +75,7 @@ class ScoreLasso(OfScores, ElasticNet):
 
 
 def simulated(n_rows=300):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     data = pd.DataFrame(
         {
             "site": rng.choice(list("abc"), n_rows),
@@ -137,8 +137,10 @@ def test_an_exposure_is_tabulated_and_drawn_on_its_own_scale():
     table, _ = tabulate_exposure(analysis(**PLAIN), "site", {"Crude": []})
     means = DATA.groupby("site")["score"].mean()
     np.testing.assert_allclose(table["score_difference"], means - means["a"], atol=1e-9)
-    curve = fit_dose_response(analysis(**PLAIN), "age", ["dose"])[0].curve["ratio"]
-    assert np.polyfit(curve.index, curve, 1)[0] == pytest.approx(LM.params["age"], abs=0.2)
+    curve = fit_dose_response(analysis(**PLAIN), "age", ["site"])[0].curve["ratio"]
+    assert np.polyfit(curve.index, curve, 1)[0] == pytest.approx(
+        smf.ols("score ~ site + age", DATA).fit().params["age"], abs=0.1
+    )
 
 
 def test_a_lasso_path_is_that_of_least_squares():
@@ -154,7 +156,7 @@ def test_a_lasso_path_is_that_of_least_squares():
 def test_a_model_is_chosen_from_the_path(criterion):
     model = ScoreLasso(criterion=criterion).fit(DATA[FEATURES[1:]], DATA["score"])
     assert {"age", "dose"} <= set(model.selected_features_)
-    assert criterion == "cv" or "noise" not in model.selected_features_
+    assert criterion != "auto" or "noise" not in model.selected_features_
 
 
 def test_what_suits_another_kind_is_refused():

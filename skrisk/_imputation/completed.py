@@ -14,7 +14,6 @@ from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric, label_of
 from skrisk._imputation.chains import Chains, imputation_notes
 from skrisk._imputation.skipped import Skipped
-from skrisk._outcomes import TimeToEvent
 from skrisk._text import Notes
 from skrisk._typing import Ints
 from skrisk.exceptions import InputError
@@ -255,12 +254,7 @@ def _fixed_parts(cohort: Cohort) -> dict[str, Any]:
     """What no imputation changes, by the words that an error has for it."""
     outcome = cohort.outcome
     parts: dict[str, Any] = {f"their rows with a known {outcome.name!r}": cohort.rows}
-    if isinstance(outcome, TimeToEvent):
-        parts[f"the outcome {outcome.name!r}"] = outcome.cause
-        parts[f"the time {outcome.time_name!r}"] = outcome.time
-        parts["the entry time"] = outcome.entry
-    else:
-        parts[f"the outcome {outcome.name!r}"] = outcome.y
+    parts |= {f"the {role} of {outcome.name!r}": x for role, x in outcome.columns().items()}
     parts["their columns"] = cohort.table.names
     parts["the weights or counts"] = cohort.weights.values
     parts |= {"the cluster": cohort.sampling.clusters, "the survey_strata": cohort.sampling.strata}

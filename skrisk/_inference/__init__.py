@@ -11,7 +11,6 @@ from skrisk._inference.estimates import (
     quadratic_test,
     wald_interval,
 )
-from skrisk._inference.family import family_of
 from skrisk._inference.fit import Fit
 from skrisk._inference.pooling import Pooled, pool, pooled
 from skrisk._inference.predictor import Predictor, require_followed

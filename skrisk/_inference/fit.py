@@ -315,12 +315,6 @@ class Fit(Maximum):
             )
         return replace(found, coef=np.where(self.has_estimate, found.coef, np.nan))
 
-    def proportionality_tests(
-        self, groups: Iterable[Positions], transform: str = "km"
-    ) -> list[ChiSquare]:
-        """Per group of columns, the score test that their hazard ratios do not change with time."""
-        return list(map(self.nonproportionality(transform).test, groups))
-
     def separating_terms(self, design: ModelTerms) -> list[str]:
         return [design.terms[at].name for at in np.unique(design.term_of_coef[self.separating])]
 

@@ -1,6 +1,7 @@
 """Keyword options that several functions share, each declared and documented once."""
 
 from skrisk._options.arrays import (
+    ESTIMATES,
     MODEL_PARAMETERS,
     PREDICTIONS,
     CaseOptions,

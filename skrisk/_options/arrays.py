@@ -17,6 +17,24 @@ PREDICTIONS = """
         The predicted probability of the event.
     """
 
+#: What the unpenalised models tell of their fit.
+ESTIMATES = """
+    Attributes
+    ----------
+    term_names_ : ndarray of shape (n_terms,)
+    feature_importances_ : ndarray of shape (n_features,)
+        The standard deviation of each column's main effect on the linear predictor.
+    covariance_ : ndarray
+        In the order of ``summary``, and NaN for terms without an estimate. It is the robust
+        (sandwich) estimate with sampling weights or clusters.
+    firth_, separated_, converged_ : bool
+        Whether the estimates are Firth's, maximum likelihood has none, and the search finished.
+    separating_features_ : list of str
+        The columns that predict some rows perfectly.
+    aliased_terms_ : list of str
+        Terms that are constant or determined by earlier ones.
+    """
+
 #: scikit-learn has an estimator declare its parameters itself, so only their texts are shared.
 MODEL_PARAMETERS = """
     Parameters

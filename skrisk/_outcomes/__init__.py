@@ -7,7 +7,6 @@ from skrisk._outcomes.binary import (
     class_labels,
     event_indicator,
     event_position,
-    is_follow_up,
     predicted_class,
 )
 from skrisk._outcomes.kinds import declared_kind, kind_of, refuse_misplaced

@@ -16,7 +16,7 @@ from skrisk._terms.kinds import FactorTerm, MainTerm
 
 
 def stored_values(table: Table, position: int, term: MainTerm) -> NDArray[Any] | None:
-    """What ``term`` would encode, if the column holds just that and has no gap."""
+    """What ``term`` would encode, if the column holds just that and no missing value."""
     if not _is_plain(table, position):
         return None
     if isinstance(term, FactorTerm):

@@ -1,4 +1,4 @@
-"""Cut a number into bands, at its quantiles or at given values."""
+"""Cut a continuous variable into bands, at its quantiles or at given values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from skrisk._sampling.weights import quantiles
 from skrisk._typing import Floats, VectorLike
 from skrisk.exceptions import InputError
 
-#: A number with no more values than this is a set of levels.
+#: A variable with no more values than this is a set of levels.
 FEW_VALUES = 5
 MOST_BANDS = 100
 
 
 def read_values(values: VectorLike, name: str) -> Floats:
-    """One or more values of a number, given as the option ``name``."""
+    """One or more values of a continuous variable, given as the option ``name``."""
     column = read_vector(np.atleast_1d(values), name, "numeric")
     if not (isinstance(column, Numeric) and column.values.size) or column.missing.any():
         raise InputError(f"{name} must hold at least one number, and none that is missing.")
@@ -29,7 +29,7 @@ def read_values(values: VectorLike, name: str) -> Floats:
 
 @dataclass(frozen=True)
 class Distribution:
-    """The observed values of a number, and how many people each stands for in the sample."""
+    """The observed values of a continuous variable, with their frequency weights."""
 
     name: str
     values: Floats

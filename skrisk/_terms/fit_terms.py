@@ -94,7 +94,7 @@ def _stored_values(design: ModelTerms, table: Table) -> Values:
     try:
         return values | design.read(table, others, as_stored=True)
     except InputError:
-        # The message is to name every column that has gaps.
+        # The message is to name every column with missing values.
         return design.read(table)
 
 

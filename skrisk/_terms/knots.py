@@ -39,7 +39,7 @@ def read_splines(
         name = table.names[position]
         if position not in numbers or table.is_sparse:
             raise InputError(
-                f"splines names {name!r}, but a curve needs a dense column of numbers, not a "
+                f"splines names {name!r}, but a spline needs a continuous variable, not a "
                 "factor, strata or sparse input. Remove it from splines; for a factor, use "
                 "exposure_table in place of dose_response."
             )

@@ -192,7 +192,7 @@ class ModelTerms:
     def read(
         self, table: Table, only: Container[int] | None = None, *, as_stored: bool = False
     ) -> dict[str, NDArray[Any]]:
-        """Read all columns, or ``only`` some, as numbers or training-level codes. Refuses gaps.
+        """Read all columns, or ``only`` some, as numbers or training-level codes; none missing.
 
         Numbers are floats and codes are wide, unless they may be left ``as_stored``.
         """
@@ -299,7 +299,8 @@ class ModelTerms:
             for at in checked:
                 if self.names[at] in values:
                     ends[at] = extremes(values[self.names[at]])
-        warn_of_outside(self.names, ends, ranges)
+        if not table.checked:
+            warn_of_outside(self.names, ends, ranges)
         return total
 
     def _in_blocks(self, table: Table, coef: Floats) -> tuple[Floats, Floats]:

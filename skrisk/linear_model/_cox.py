@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from skrisk._options import MODEL_PARAMETERS, documented
+from skrisk._options import ESTIMATES, MODEL_PARAMETERS, documented
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 from skrisk.linear_model import _diagnostics
@@ -13,7 +13,7 @@ from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._maximum_likelihood import MaximumLikelihoodModel
 
 
-@documented(MODEL_PARAMETERS)
+@documented(ESTIMATES, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class Cox(MaximumLikelihoodModel, CoxModel):
     """Cox regression by maximum partial likelihood, with absolute risks, tests and diagnostics.
@@ -31,18 +31,10 @@ class Cox(MaximumLikelihoodModel, CoxModel):
     ----------
     coef_ : ndarray of shape (n_terms,)
         Log hazard ratios, in the input's units; 0 for aliased terms.
-    term_names_ : ndarray of shape (n_terms,)
-    feature_importances_ : ndarray of shape (n_features,)
-        The standard deviation of each column's main effect on the log hazard.
-    covariance_ : ndarray of shape (n_terms, n_terms)
-        The inverse information, or the sandwich estimate with sampling weights or clusters.
     loglik_, null_loglik_ : float
         The unpenalised log partial likelihood of the fit and of no terms.
     aic_, bic_ : float
         The n of BIC is the number of events.
-    firth_, separated_, converged_ : bool
-        Whether the estimates are Firth's, the likelihood is monotone, and the search finished.
-    separating_features_, aliased_terms_ : list of str
 
     References
     ----------
@@ -63,33 +55,15 @@ class Cox(MaximumLikelihoodModel, CoxModel):
     (8, 2)
     """
 
-    def summary(self, *, interval: str | None = None, cause: int = 1) -> pd.DataFrame:
-        """Tabulate coefficients and hazard ratios with 95% intervals.
-
-        Parameters
-        ----------
-        interval : {"wald", "profile"}, optional
-            As for ``Logistic``.
-        cause : int, default=1
-            1 for the event, or the number of a competing cause in ``y["cause"]``.
-
-        Returns
-        -------
-        DataFrame
-            By term: ``coef``, ``se``, ``hazard_ratio``, its limits ``lower`` and ``upper``, and
-            ``p``. Terms without an estimate are NaN.
-        """
-        return self._summary(cause=self._cause(cause), interval=interval)
-
     def proportional_hazards_test(
         self, *, time_transform: str = "km", by: str = "variable", robust: bool | None = None
     ) -> pd.DataFrame:
-        """Test whether hazard ratios drift with time, by the exact score test of R's ``cox.zph``.
+        """Test for non-proportional hazards, by the exact score test of R's ``cox.zph``.
 
         Parameters
         ----------
         time_transform : {"km", "rank", "identity", "log"}, default="km"
-            The scale of time along which a drift is sought.
+            The scale of time along which hazard ratios may change.
         by : {"variable", "term"}, default="variable"
         robust : bool, optional
             Whether the variance allows for sampling weights and clusters, which R's does not. By
@@ -102,17 +76,15 @@ class Cox(MaximumLikelihoodModel, CoxModel):
         """
         if by not in (choices := ("variable", "term")):
             raise InputError(f"by must be one of {listing(choices)}, not {by!r}.")
-        drift, design = (
-            self._rows().fits[0].nonproportionality(time_transform, robust=robust),
-            self.design_,
-        )
+        fit, design = self._rows().fits[0], self.design_
+        scores = fit.nonproportionality(time_transform, robust=robust)
         if by == "term":
             groups = {name: slice(at, at + 1) for at, name in enumerate(design.coef_names)}
         else:
             groups = {
                 x.name: at for x, at in zip(design.terms, design.slices, strict=True) if x.width
             }
-        tests = map(drift.test, [*groups.values(), slice(None)])
+        tests = map(scores.test, [*groups.values(), slice(None)])
         rows = [(test.chisq, test.df, test.p) for test in tests]
         return pd.DataFrame(rows, pd.Index([*groups, "(All)"], name=by), ["chisq", "df", "p"])
 
@@ -145,7 +117,7 @@ class Cox(MaximumLikelihoodModel, CoxModel):
         -------
         DataFrame
             By term and up to 100 event times: the log hazard ratio ``coef``, and its pointwise 95%
-            limits ``lower`` and ``upper``.
+            confidence interval ``lower`` to ``upper``.
         """
         times, curves = _diagnostics.smoothed_schoenfeld(self._rows().fits[0], time_transform)
         index = pd.MultiIndex.from_product([self._term_index(), times], names=["term", "time"])

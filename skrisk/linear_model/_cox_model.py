@@ -184,11 +184,13 @@ class CoxModel(LinearModel):
         strata = None if cohort.strata is None else cohort.strata.codes
         return concordance(cohort.outcome, eta, cohort.weights.values, strata=strata).value
 
-    def summary(self, *, cause: int = 1) -> pd.DataFrame:
+    def summary(self, *, interval: str | None = None, cause: int = 1) -> pd.DataFrame:
         """Tabulate coefficients and hazard ratios by term.
 
         Parameters
         ----------
+        interval : {"wald", "profile"}, optional
+            As for ``Logistic``.
         cause : int, default=1
             1 for the event, or the number of a competing cause in ``y["cause"]``.
 
@@ -196,9 +198,9 @@ class CoxModel(LinearModel):
         -------
         DataFrame
             By term: ``coef`` and ``hazard_ratio`` and, unless the model is penalised, ``se``, the
-            95% limits ``lower`` and ``upper``, and ``p``.
+            95% confidence interval ``lower`` to ``upper``, and ``p``.
         """
-        return self._summary(cause=self._cause(cause))
+        return self._summary(cause=self._cause(cause), interval=interval)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,4 +1,4 @@
-"""Checks of a fit: influential rows, collinearity, and the straightness of effects."""
+"""Checks of a fit: influential rows, collinearity, and non-linearity."""
 
 from typing import cast
 
@@ -63,24 +63,23 @@ def variance_inflation(fit: Fit, groups: list[slice]) -> list[tuple[int, float]]
 
 
 def linearity_tests(fit: Fit, design: ModelTerms) -> dict[str, ChiSquare]:
-    """Test the bend of each spline, and that of a spline in place of each line."""
+    """Test the non-linearity of each spline, and that of a spline in place of each line."""
     terms, pairs = fit.likelihood.terms, list(zip(design.terms, design.slices, strict=True))
     splines = {x.name: slice(at.start + 1, at.stop) for x, at in pairs if x.is_nonlinear}
     lines = {x.name: at.start for x, at in pairs if x.is_continuous and not x.is_nonlinear}
     lines = {name: column for name, column in lines.items() if not fit.aliased[column]}
-    bends = (
-        _bend(fit, terms.times(1.0 * (np.append(-1, terms.columns) == x))) for x in lines.values()
-    )
+    values = (terms.times(1.0 * (np.append(-1, terms.columns) == x)) for x in lines.values())
+    extras = (_nonlinear_columns(fit, x) for x in values)
     if terms.is_large:
-        added = [estimates.test() for estimates in fit.one_step(bends)]
+        added = [estimates.test() for estimates in fit.one_step(extras)]
     else:
         matrix = terms.times(np.eye(terms.size)[:, 1:])
-        added = [_test_of_adding(fit, matrix, bend) if bend.size else ChiSquare() for bend in bends]
+        added = [_test_of_adding(fit, matrix, x) if x.size else ChiSquare() for x in extras]
     tests = dict(zip([*lines, *splines], [*added, *fit.tests(splines.values())], strict=True))
     return {name: tests[name] for name in design.names if name in tests}
 
 
-def _bend(fit: Fit, values: Floats) -> Floats:
+def _nonlinear_columns(fit: Fit, values: Floats) -> Floats:
     """A default spline's columns after its line; none if the values are too few."""
     counts = None if fit.sampling.is_complex else fit.sampling.weights.people
     knots = quantile_knots(values, _N_KNOTS, counts)

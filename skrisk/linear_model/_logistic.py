@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from skrisk._options import MODEL_PARAMETERS, documented
+from skrisk._options import ESTIMATES, MODEL_PARAMETERS, documented
 from skrisk.linear_model import _diagnostics
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._maximum_likelihood import MaximumLikelihoodModel
 
 
-@documented(MODEL_PARAMETERS)
+@documented(ESTIMATES, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class Logistic(MaximumLikelihoodModel, LogisticModel):
     """Logistic regression by maximum likelihood, with intervals, tests and diagnostics.
@@ -31,23 +31,10 @@ class Logistic(MaximumLikelihoodModel, LogisticModel):
         Log odds ratios of ``classes_[1]``, in the input's units; 0 for aliased terms.
     intercept_ : ndarray of shape (1,)
     classes_ : ndarray of shape (2,)
-    term_names_ : ndarray of shape (n_terms,)
-    feature_importances_ : ndarray of shape (n_features,)
-        The standard deviation of each column's main effect on the log odds.
-    covariance_ : ndarray of shape (1 + n_terms, 1 + n_terms)
-        Intercept first: the inverse Fisher information, or the sandwich estimate with sampling
-        weights or clusters. NaN for terms without an estimate.
     loglik_, null_loglik_ : float
         The unpenalised log-likelihood of the fit and of the intercept alone.
     aic_, bic_ : float
         The n of BIC is the sum of frequency weights, or the effective sample size.
-    firth_ : bool
-        Whether the estimates are Firth's.
-    separated_, converged_ : bool
-    separating_features_ : list of str
-        The columns that predict some rows perfectly.
-    aliased_terms_ : list of str
-        Terms that are constant or determined by earlier ones.
 
     References
     ----------
@@ -66,27 +53,6 @@ class Logistic(MaximumLikelihoodModel, LogisticModel):
     (Intercept) -1.386  0.250       0.250  0.153  0.408  0.000
     smoker[yes]  0.981  0.323       2.667  1.417  5.020  0.002
     """
-
-    def summary(self, *, interval: str | None = None, event: object = None) -> pd.DataFrame:
-        """Tabulate coefficients and odds ratios with 95% intervals.
-
-        Parameters
-        ----------
-        interval : {"wald", "profile"}, optional
-            The method of both the interval and the p-value. The default is "profile" for a
-            Firth fit, as far as that takes only seconds, and "wald" otherwise. Sampling weights
-            and clusters allow only "wald".
-        event : label, optional
-            The class whose odds are reported. It defaults to 1, True or "yes"; any other
-            coding has to name it.
-
-        Returns
-        -------
-        DataFrame
-            By term, ``(Intercept)`` first: ``coef``, ``se``, ``odds_ratio``, its limits
-            ``lower`` and ``upper``, and ``p``. Terms without an estimate are NaN.
-        """
-        return self._summary(sign=self._event_sign(event), interval=interval)
 
     def diagnostics(self, *, event: object = None) -> pd.DataFrame:
         """Measure how badly each training row is fitted and how far it moves the fit.

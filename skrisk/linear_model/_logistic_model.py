@@ -114,11 +114,15 @@ class LogisticModel(Classifier, LinearModel):
         found = self.predictor_.probability_intervals(table, self._event_sign(event))
         return pd.DataFrame(found.T, row_labels(table, np.arange(table.n_rows)), INTERVAL_COLUMNS)
 
-    def summary(self, *, event: object = None) -> pd.DataFrame:
+    def summary(self, *, interval: str | None = None, event: object = None) -> pd.DataFrame:
         """Tabulate coefficients and odds ratios by term.
 
         Parameters
         ----------
+        interval : {"wald", "profile"}, optional
+            The method of both the confidence interval and the p-value. The default is "profile"
+            for a Firth fit, as far as that takes only seconds, and "wald" otherwise. Sampling
+            weights and clusters allow only "wald".
         event : label, optional
             The class whose odds are reported. It defaults to 1, True or "yes"; any other
             coding has to name it.
@@ -127,9 +131,10 @@ class LogisticModel(Classifier, LinearModel):
         -------
         DataFrame
             By term, ``(Intercept)`` first: ``coef`` and ``odds_ratio`` and, unless the model is
-            penalised, ``se``, the 95% limits ``lower`` and ``upper``, and ``p``.
+            penalised, ``se``, the 95% confidence interval ``lower`` to ``upper``, and ``p``.
+            Terms without an estimate are NaN.
         """
-        return self._summary(sign=self._event_sign(event))
+        return self._summary(sign=self._event_sign(event), interval=interval)
 
     def _event_sign(self, event: object) -> int:
         """1 if the coefficients describe the odds of ``event``, -1 if of the other class."""

@@ -110,14 +110,14 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         return table.assign(se_inflation=table["vif"] ** (0.5 / table["df"]))
 
     def linearity_test(self) -> pd.DataFrame:
-        """Test each numeric variable's straight line against a restricted cubic spline.
+        """Test each continuous variable's linear term against a restricted cubic spline.
 
         Returns
         -------
         DataFrame
-            By numeric variable with enough values: ``chisq``, ``df`` and ``p``. The test is a
+            By variable with enough values: ``chisq``, ``df`` and ``p``. The test is a
             likelihood ratio, or Wald's with sampling weights or clusters; for a model matrix of
-            over four million cells it is the score test. A spline's own bend is tested likewise.
+            over four million cells it is the score test. So is a spline's non-linearity tested.
         """
         fit, design = self._rows().fits[0], self.design_
         tests = _diagnostics.linearity_tests(fit, design)

@@ -13,7 +13,7 @@ from skrisk._data import Numeric
 from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import FitReport
 from skrisk._inference import Fit
-from skrisk._options import MODEL_PARAMETERS, documented
+from skrisk._options import ESTIMATES, MODEL_PARAMETERS, documented
 from skrisk._solvers.robust.bianco_yohai import fit_bianco_yohai
 from skrisk._solvers.robust.mcd import distance_cutoff, median_and_spread, robust_distances
 from skrisk._solvers.warm_start import WarmStarts
@@ -31,7 +31,7 @@ class _RowsNeededError(InputError, AttributeError):
     """Tools that list an estimator's attributes pass over only an ``AttributeError``."""
 
 
-@documented(MODEL_PARAMETERS)
+@documented(ESTIMATES, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class RobustLogistic(UnpenalizedModel, LogisticModel):
     """Bianco and Yohai's robust logistic regression, with sandwich standard errors.
@@ -55,10 +55,6 @@ class RobustLogistic(UnpenalizedModel, LogisticModel):
     coef_ : ndarray of shape (1, n_terms)
     intercept_ : ndarray of shape (1,)
     classes_ : ndarray of shape (2,)
-    term_names_ : ndarray of shape (n_terms,)
-    feature_importances_ : ndarray of shape (n_features,)
-    covariance_ : ndarray of shape (1 + n_terms, 1 + n_terms)
-        Intercept first; NaN for aliased terms.
     objective_ : float
         The minimum; NaN under separation.
     flags_ : DataFrame
@@ -73,8 +69,6 @@ class RobustLogistic(UnpenalizedModel, LogisticModel):
     leverage_features_ : list of str
         The columns of the robust distance: numeric, with ten or more values, none of which
         fills half the rows.
-    firth_, separated_, converged_ : bool
-    separating_features_, aliased_terms_ : list of str
 
     References
     ----------

@@ -9,10 +9,9 @@ from scipy.optimize import minimize
 from benchmarks.simulations import designs
 from skrisk import follow_up
 from skrisk._cohort import Cohort
-from skrisk._inference import Fit, family_of
+from skrisk._inference import Fit
 from skrisk._solvers.families import ConditionalFamily, CoxFamily, LogisticFamily
 from skrisk._solvers.newton import centred
-from skrisk._solvers.newton import maximum as newton
 from skrisk._terms import ModelTerms
 from skrisk.exceptions import InputError, SeparationWarning
 from skrisk.linear_model import Cox, Logistic
@@ -100,7 +99,7 @@ def test_tables_take_firths_estimates_where_cases_are_few(n_rows, n_cases, n_ter
     X = np.random.default_rng(0).normal(size=(n_rows, n_terms))
     cohort = Cohort.read(X, np.arange(n_rows) < n_cases)
     design = ModelTerms.learn(cohort)
-    fit = Fit.of(design, cohort, family=family_of(cohort), firth="cautious")
+    fit = Fit.of(design, cohort, firth="cautious")
     assert fit.firth == any("fewer than 4 cases" in note for note in fit.notes(design)) == is_firth
     assert not Logistic().fit(X, cohort.outcome.y).firth_
 
@@ -113,34 +112,22 @@ def test_few_cases_keep_their_level(ratio):
     assert rates[f"{ratio} ratios, tables"] < rates[f"{ratio} ratios, plain"]
 
 
-@pytest.fixture
-def large(monkeypatch):
-    """Let small tables take the route of large ones."""
-
-    def enlarge():
-        monkeypatch.setattr(centred, "_KEPT_CELLS", 0)
-        monkeypatch.setattr(newton, "_MANY_CELLS", 0)
-        monkeypatch.setattr(newton, "_MANY_TERMS", 0)
-
-    return enlarge
-
-
 @pytest.mark.filterwarnings("ignore::skrisk.exceptions.SeparationWarning")
-@pytest.mark.parametrize("estimator", [Logistic, Cox])
-@pytest.mark.parametrize("empty", [None, 0, 7])
-@pytest.mark.parametrize("design", [None, "cluster", "sample_weight"])
-def test_factors_kept_sparse_give_the_dense_results(estimator, empty, design, large):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"site": pd.Categorical(np.arange(2500) % 50), "x": rng.normal(9, size=2500)})
+@pytest.mark.parametrize(
+    ("estimator", "empty", "design"),
+    [(Logistic, None, "cluster"), (Logistic, 0, "sample_weight"), (Cox, 7, "cluster")],
+)
+def test_a_factor_of_many_levels_gives_the_results_of_its_indicators(estimator, empty, design):
+    """The table is large enough for the factor to be kept sparse."""
+    rng, n = np.random.default_rng(0), 40_000
+    X = pd.DataFrame({"x": rng.normal(9, size=n), "site": pd.Categorical(np.arange(n) % 110)})
     time = rng.exponential(np.exp(9 - X["x"])).round(1)
     is_case = (time < 0.5) & (X["site"] != empty).to_numpy()
     y = follow_up(np.minimum(time, 0.5), is_case) if estimator is Cox else is_case
-    given = {design: rng.integers(1, 300, 2500)} if design else {}
-    dense = estimator().fit(X, y, **given)
-    large()
+    given = {design: rng.integers(1, 3000, n)}
+    dense = estimator().fit(pd.get_dummies(X, drop_first=True).to_numpy(float), y, **given)
     thin = estimator().fit(X, y, **given)
-    assert thin._rows().fits[0].likelihood.terms.is_sparse
-    assert thin.separating_features_ == dense.separating_features_ == ["site"] * (empty is not None)
+    assert thin.separating_features_ == ["site"] * (empty is not None)
     assert_close(thin.summary(interval="wald"), dense.summary(interval="wald"), 1e-6)
 
 

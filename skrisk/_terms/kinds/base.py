@@ -1,4 +1,4 @@
-"""What every kind of term provides."""
+"""What every kind of term provides, and the two simplest kinds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -127,6 +127,35 @@ class MainTerm(Term):
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
         return cls(data["column"])
+
+
+class NumberTerm(MainTerm):
+    kind = "number"
+    width = 1
+
+    @property
+    def coef_names(self) -> list[str]:
+        return [self.name]
+
+    def expand(self, values: Values) -> Floats:
+        return np.asarray(values[self.name], dtype=float)[:, None]
+
+    def pieces(self, values: Values) -> list[Floats]:
+        return [values[self.name]]
+
+    def effect(self, values: Values, coef: Floats) -> Floats:
+        return np.asarray(np.multiply(values[self.name], coef[0], dtype=float))
+
+
+class OmittedTerm(MainTerm):
+    """A column with another role, such as the strata of a Cox model. It is never read."""
+
+    kind = "omitted"
+    is_stratum = True
+
+    @property
+    def coef_names(self) -> list[str]:
+        return []
 
 
 def term_from_data(data: Mapping[str, Any]) -> Term:

@@ -16,7 +16,7 @@ _SPREAD_ROWS = 5_000
 
 @dataclass(frozen=True, eq=False)
 class SplineTerm(MainTerm):
-    """The column itself (its line), then ``len(knots) - 2`` columns (its bend), as in R's rms."""
+    """The column itself, then ``len(knots) - 2`` non-linear columns, as in R's rms."""
 
     kind = "spline"
     knots: Floats

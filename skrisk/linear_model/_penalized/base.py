@@ -43,7 +43,7 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
     def _grouping(self) -> tuple[Grouping, Floats]:
         """The groups, and the multiplier of each one's penalty."""
         grouping = Grouping.by_coef(self.design_)
-        return grouping, grouping.factors(self.penalty_factor, forces_bends=True)
+        return grouping, grouping.factors(self.penalty_factor, forces_splines=True)
 
     def _fit_terms(self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool) -> FitReport:
         self._check_options()

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._options import MODEL_PARAMETERS, documented
-from skrisk._solvers.families import LogisticFamily
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._solvers.pilot import Pilot, fit_pilot
 from skrisk._terms import Interactions
@@ -46,9 +45,9 @@ class GroupLasso(PenalizedModel):
         ``1 + (K - 1) * N / N_pilot``; grpreg's, which rise from 0 to ``K``; or ``K``.
         "auto" always charges ``K``, which then stands in for the first of these.
     splines : "auto", list or dict, optional
-        Numbers that may bend: all that have enough distinct values, those listed, or those with
-        their knots, as in ``Logistic``. Each has two groups, its line and its bend, so that it is
-        dropped, straight or curved. Under "auto" a ``penalty_factor`` of 0 forces only the line.
+        The continuous variables that may be splines: all that have enough distinct values, those
+        listed, or those with their knots, as in ``Logistic``. The linear and the non-linear part
+        are two groups. Under "auto" a ``penalty_factor`` of 0 forces only the linear one.
     interactions : list of pairs of columns, or "all", optional
         Each pair is a group of its own, made orthogonal to its two main effects. Where it is
         kept, both columns count as selected.
@@ -88,7 +87,7 @@ class GroupLasso(PenalizedModel):
         labels = pd.Series(read_groups(self.groups, self.design_.names), dtype=object)
         grouping = Grouping.by_term(self.design_, pd.factorize(labels)[0])
         is_auto = isinstance(self.splines, str) and self.splines == "auto"
-        return grouping, grouping.factors(self.penalty_factor, forces_bends=not is_auto)
+        return grouping, grouping.factors(self.penalty_factor, forces_splines=not is_auto)
 
     def _formulate(
         self,
@@ -145,7 +144,7 @@ class GroupLasso(PenalizedModel):
 
     @property
     def shapes_(self) -> pd.Series:
-        """By column of numbers, the shape of its effect: "none", "line" or "curve"."""
+        """By continuous variable, the shape of its effect: "none", "line" or "curve"."""
         check_is_fitted(self)
         design, coef, shapes = self.design_, self.predictor_.coef[0], {}
         for position, term in enumerate(design.main):
@@ -198,13 +197,5 @@ def _yuan_lin(basis: Basis, pilot: Pilot, groups: Bools, norms: Floats, alphas: 
 def _breheny_huang(
     basis: Basis, penalty: Penalty, groups: Bools, norms: Floats, alphas: Floats
 ) -> Floats:
-    # grpreg takes the curvature as 1/4 in logistic regression and as 1 in Cox's.
-    slack = (
-        4
-        if isinstance(basis.family, LogisticFamily)
-        else 1
-        if basis.family.n_cells
-        else 1 / basis.variance
-    )
-    unshrunk = norms + slack * np.outer(alphas, penalty.l1[groups])
+    unshrunk = norms + np.outer(alphas, penalty.l1[groups]) / basis.family.curvature_bound
     return np.asarray(basis.sizes[groups] * norms / np.where(norms > 0, unshrunk, 1))

@@ -26,14 +26,14 @@ class Grouping:
     ----------
     parents : dict
         By label, the coefficients whose columns that group is made orthogonal to.
-    bends : array of int
-        The coefficients that bend a number's line.
+    nonlinear : array of int
+        The coefficients of splines, but for their linear terms.
     """
 
     design: ModelTerms
     labels: Ints
     parents: Mapping[int, Ints] = field(default_factory=dict)
-    bends: Ints = field(default_factory=lambda: np.arange(0))
+    nonlinear: Ints = field(default_factory=lambda: np.arange(0))
 
     @classmethod
     def by_coef(cls, design: ModelTerms) -> "Grouping":
@@ -41,7 +41,7 @@ class Grouping:
 
     @classmethod
     def by_term(cls, design: ModelTerms, column_labels: Ints) -> "Grouping":
-        """An interaction is labelled by its place among the terms; bends come after them."""
+        """An interaction is labelled by its place among the terms; non-linear parts follow."""
         n_columns, n_terms, slices = len(design.main), len(design.terms), design.slices
         labels = np.append(column_labels, np.arange(n_columns, n_terms))[design.term_of_coef]
         coefs = np.arange(design.n_coefs)
@@ -51,12 +51,12 @@ class Grouping:
         }
         for position, term in enumerate(design.main):
             if term.is_nonlinear:
-                line, bend = np.split(coefs[slices[position]], [1])
-                labels[bend], parents[n_terms + position] = n_terms + position, line
+                line, rest = np.split(coefs[slices[position]], [1])
+                labels[rest], parents[n_terms + position] = n_terms + position, line
         return cls(design, labels, parents, np.flatnonzero(labels >= n_terms))
 
-    def factors(self, penalty_factor: PenaltyFactor, *, forces_bends: bool) -> Floats:
-        """One multiplier per label. Unless it ``forces_bends``, a 0 frees only a line."""
+    def factors(self, penalty_factor: PenaltyFactor, *, forces_splines: bool) -> Floats:
+        """One multiplier per label. Unless it ``forces_splines``, a 0 frees only a linear term."""
         design, labels = self.design, self.labels
         given, by_coef = np.full((2, design.n_coefs), np.nan)
         for key, value in _items(penalty_factor, len(design.names)):
@@ -69,9 +69,9 @@ class Grouping:
                 by_coef[design.coef_names.index(key)] = value
             else:
                 given[design.slices[column_position(design.names, key, "penalty_factor")]] = value
-        if not forces_bends:
-            given[self.bends[given[self.bends] == 0]] = np.nan
-        given[self.bends[np.isin(labels[self.bends], labels[~np.isnan(by_coef)])]] = np.nan
+        if not forces_splines:
+            given[self.nonlinear[given[self.nonlinear] == 0]] = np.nan
+        given[self.nonlinear[np.isin(labels[self.nonlinear], labels[~np.isnan(by_coef)])]] = np.nan
         given = np.where(np.isnan(by_coef), given, by_coef)
         named, factors = ~np.isnan(given), np.ones(labels.max(initial=0) + 1)
         factors[labels[named]] = given[named]
