@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from skrisk._outcomes import TIME_TOLERANCE
-from skrisk._solvers.kernels.group_sums import group_totals
-from skrisk._solvers.kernels.incidence import product_limit
+from skrisk._solvers.kernels.incidence import product_limit, product_limit_slopes
 from skrisk._typing import Floats, Ints
 
 # Relative hazards are cut at this logarithm, far past certainty, so that products stay finite.
@@ -72,24 +71,21 @@ class Hazards:
         assert self.stretches is not None
         assert self.means is not None
         increments, variances = self.increments[:, window], self.variances[:, window]
-        stretches, n_stretches = self.stretches[window], self.means.shape[1]
+        stretches = self.stretches[window]
         if len(increments) == 1:
             # One cause's risk depends only on the sum of its increments.
-            increments, variances = (
-                group_totals(x.T, stretches, n_stretches).T for x in (increments, variances)
-            )
-            stretches = np.arange(n_stretches)
-            survival = np.exp(-relative[0] * increments.sum())
-            slopes = [np.outer(survival, np.ones(n_stretches))]
+            slope = relative[0] * np.exp(-relative[0] * increments.sum())
+            pulls = np.outer(np.bincount(stretches, increments[0]), slope)[None]
+            total = slope**2 * variances.sum()
         else:
-            slopes = _incidence_slopes(relative, increments, cause)
-        total = np.zeros(len(terms))
-        for other, slope in enumerate(slopes):
-            slope = slope * relative[other, :, None]
-            pulls = group_totals((slope * increments[other]).T, stretches, n_stretches).T
-            gradient = pulls.sum(axis=1, keepdims=True) * terms - pulls @ self.means[other]
-            total += slope**2 @ variances[other] + variance_along(gradient, covariances[other])
-        return total
+            given = np.ascontiguousarray(relative), np.ascontiguousarray(increments), cause
+            risks = product_limit(*given, np.array([len(stretches)])).ravel()
+            steps = stretches, np.ascontiguousarray(variances)
+            pulls, _, total = product_limit_slopes(*given, risks, 0 * risks, *steps, 0)
+        for own, means, covariance in zip(pulls, self.means, covariances, strict=True):
+            gradient = own.sum(axis=0)[:, None] * terms - own.T @ means[: len(own)]
+            total += variance_along(gradient, covariance)
+        return np.asarray(total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +109,3 @@ def variance_along(gradients: Floats, covariance: Floats) -> Floats:
     """Each row's ``g' V g``; NaN if it involves a coefficient of unknown variance."""
     variance = np.einsum("ij,ij->i", gradients @ np.nan_to_num(covariance), gradients)
     return np.where(gradients[:, np.isnan(covariance.diagonal())].any(axis=1), np.nan, variance)
-
-
-def _incidence_slopes(relative: Floats, increments: Floats, cause: int) -> list[Floats]:
-    """Per cause, the incidence's derivative in each row's hazard at each time."""
-    total = relative.T @ increments
-    staying = np.maximum(1 - total, 0)
-    free = np.cumprod(np.column_stack([np.ones(len(total)), staying]), axis=1)[:, :-1]
-    gained = free * np.outer(relative[cause], increments[cause]) / np.maximum(total, 1)
-    later = gained.sum(axis=1, keepdims=True) - np.cumsum(gained, axis=1)
-    return [free * (other == cause) - later for other in range(len(increments))]

@@ -15,10 +15,9 @@ from skrisk.epi._output.labels import term_labels
 from skrisk.epi._output.write import write_tables
 from skrisk.epi._regression.ratios import hazard_ratio_table, odds_ratio_table
 from skrisk.epi._scores.points import PointsTable, points_table
-from skrisk.epi._stratified.analysis import stratified_analysis
+from skrisk.epi._stratified.analysis import StratifiedAnalysis, stratified_analysis
 from skrisk.epi._stratified.cells import OddsRatio
-from skrisk.epi._stratified.result import StratifiedAnalysis
-from skrisk.epi._survival.estimators import (
+from skrisk.epi._survival.curves import (
     CumulativeIncidence,
     KaplanMeier,
     cumulative_incidence,

@@ -12,7 +12,7 @@ from skrisk.epi._exposure.standardized import standardize_risks
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.ratios import tabulate_ratios
 from skrisk.epi._stratified.analysis import stratify
-from skrisk.epi._survival.estimators import estimate_incidence, estimate_survival
+from skrisk.epi._survival.curves import estimate_incidence, estimate_survival
 
 __all__ = [
     "Analysis",

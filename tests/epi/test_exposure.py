@@ -63,6 +63,16 @@ def test_a_trend_needs_an_order_and_ignores_the_reference(lung):
     assert np.isnan(trend(codes.map({0: "red", 1: "green", 2: "blue"})))
 
 
+def test_the_trend_of_tumour_grade_is_the_same_against_any_grade(birthwt):
+    gbsg = load(cases("survival")["gbsg"])
+    gbsg["grade"] = gbsg["grade"].cat.codes + 1
+    options = {"time": "rfstime", "categorical_features": ["grade"]}
+    for first in (1, 2):
+        table = epi.exposure_table(gbsg, "status", "grade", reference={"grade": first}, **options)
+        assert table["trend_p"].iloc[0] == pytest.approx(8e-6, rel=0.07)
+    assert epi.exposure_table(birthwt.astype({"race": str}), "low", "race")["trend_p"].isna().all()
+
+
 def test_tied_quantiles_are_merged(birthwt):
     table = epi.exposure_table(birthwt.assign(dose=(birthwt["age"] - 25).clip(0)), "low", "dose")
     assert table.loc["Crude"].index.tolist() == ["dose[≤0]", "dose[>0 to 1]", "dose[>1]"]

@@ -71,8 +71,9 @@ def test_the_product_limit_has_the_slopes_of_finite_differences(largest):
         return product_limit(relative, increments, 0, np.array([6])).ravel()
 
     base = risks(relative, increments)
-    by_row, by_increment = product_limit_slopes(relative, increments, base, shares)
+    steps = np.arange(6) // 2, 0 * increments
+    by_row, by_increment, _ = product_limit_slopes(relative, increments, 0, base, shares, *steps, 1)
     moved = [risks(relative * (1 + step * x[:, None]), increments) for x in np.eye(2)]
-    assert_allclose(by_row, (moved - base) / step, atol=1e-6)
+    assert_allclose(by_row.sum(axis=1), (moved - base) / step, atol=1e-6)
     moved = [risks(relative, increments + step * x.reshape(2, 6)) for x in np.eye(12)]
     assert_allclose(by_increment.ravel(), (moved - base) @ shares / step, atol=1e-6)

@@ -47,32 +47,39 @@ def product_limit(relative: Floats, increments: Floats, cause: int, stops: Ints)
 
 @compiled
 def product_limit_slopes(
-    relative: Floats, increments: Floats, risks: Floats, shares: Floats
-) -> tuple[Floats, Floats]:
-    """The slopes of ``risks``, which are the first cause's incidences after all event times.
+    relative: Floats, increments: Floats, cause: int, risks: Floats, shares: Floats,
+    stretches: Ints, variances: Floats, exact: int,
+) -> tuple[Floats, Floats, Floats]:  # fmt: skip
+    """The slopes of ``risks``, which are the incidences of ``cause`` after all event times.
 
-    They are each row's in its own log hazards, and those of ``shares @ risks`` in the increments.
+    Returns each row's in its log hazards, by cause and ascending stretch of the times; those of
+    ``shares @ risks`` in the increments; and each row's variance from the increments' own. Unless
+    ``exact``, a factor ``1 - h`` has the slope of ``exp(-h)``, as in R's riskRegression.
     """
-    by_row, by_increment = np.zeros(relative.shape), np.zeros(increments.shape)
+    n_stretches = stretches[-1] + 1 if len(stretches) else 0
+    by_row, noise = np.zeros((len(relative), n_stretches, len(risks))), np.zeros(len(risks))
+    by_increment = np.zeros(increments.shape)
     for first in range(0, len(risks), _ROWS):
         rows = slice(first, first + _ROWS)
         own, final, weights = relative[:, rows].copy(), risks[rows], shares[rows]
-        state, loss = np.zeros((3, len(final))), np.empty(len(final))
+        state, loss, squares = np.zeros((3, len(final))), np.empty(len(final)), noise[rows]
         state[0] = 1
         for time in range(increments.shape[1]):
             gain = state[0].copy()
-            _advance(own, increments, time, 0, state)
+            _advance(own, increments, time, cause, state)
             for row in range(len(final)):
                 # A higher hazard now takes from the later risk or, once it passes 1, from this.
-                total, now = state[2, row], own[0, row] * increments[0, time]
+                total, now = exact * state[2, row], own[cause, row] * increments[cause, time]
                 gain[row] /= max(total, 1.0)
                 later = (final[row] - state[1, row]) / (1 - total)
                 loss[row] = later if total < 1 else gain[row] * now / total
-            for cause in range(len(own)):
-                increment, slopes, weighted = increments[cause, time], by_row[cause, rows], 0.0
+            for other in range(len(own)):
+                increment, variance = increments[other, time], variances[other, time]
+                slopes, weighted = by_row[other, stretches[time], rows], 0.0
                 for row in range(len(final)):
-                    slope = ((cause == 0) * gain[row] - loss[row]) * own[cause, row]
+                    slope = ((other == cause) * gain[row] - loss[row]) * own[other, row]
                     slopes[row] += slope * increment
+                    squares[row] += slope * slope * variance
                     weighted += weights[row] * slope
-                by_increment[cause, time] += weighted
-    return by_row, by_increment
+                by_increment[other, time] += weighted
+    return by_row, by_increment, noise

@@ -10,12 +10,7 @@ from scipy.special import betainc, betaincinv, gammaincinv
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference import Estimates, wald_interval
-from skrisk._inference.estimands import (
-    Estimand,
-    against_first,
-    differences,
-    logarithms,
-)
+from skrisk._inference.estimands import Estimand, against_first, differences, logarithms
 from skrisk._options import COLUMNS, FollowUpOptions, OutcomeOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._text import Noted, Notes, issued, listing
@@ -107,9 +102,8 @@ def compare_proportions(cohort: Cohort, correct: bool = True) -> Noted[pd.DataFr
 def _exact_differences(cells: Floats, correct: bool) -> tuple[Floats, list[tuple[str, float]]]:
     pairs = np.array([cells[[0, at]] for at in range(1, len(cells))])
     tests = [count_test(pair, correct=correct) for pair in pairs]
-    return agreeing(
-        proportion_limits(pairs, correct=correct), np.array([p for _, p in tests])
-    ), tests
+    p_values = np.array([p for _, p in tests])
+    return agreeing(proportion_limits(pairs, correct=correct), p_values), tests
 
 
 def _design_differences(shares: Estimates) -> tuple[Floats, list[tuple[str, float]]]:
@@ -182,12 +176,11 @@ def tabulate_rates(cohort: Cohort, per: float = 1) -> Noted[pd.DataFrame]:
     if not cohort.sampling.is_complex:
         figures = _exact_rates(cases, person_time)
     else:
-        rates = Estimand.ratios(
-            cohort.sampling, groups.codes, len(n), followed.y, exposure
-        ).estimates
-        figures = _design_rates(rates, cohort.sampling.domain_sizes(groups.codes, len(n))[1])
+        rates = Estimand.ratios(cohort.sampling, groups.codes, len(n), followed.y, exposure)
+        df = cohort.sampling.domain_sizes(groups.codes, len(n))[1]
+        figures = _design_rates(rates.estimates, df)
         if np.isnan(figures[1]).any():
-            notes.add("A group without cases, or within one cluster, has no design-based limits.")
+            notes.add("A group without cases, or within one cluster, has no design-based interval.")
     figures[:3] *= per
     figures[3:, 0] = 1 if cases[0] else np.nan, np.nan, np.nan, np.nan
     columns = {

@@ -13,9 +13,7 @@ from scipy.special import expit
 from skrisk._cohort import Cohort
 from skrisk._inference import Fit
 from skrisk._inference.baseline_fit import hazard_influence
-from skrisk._inference.estimands import (
-    Estimand,
-)
+from skrisk._inference.estimands import Estimand
 from skrisk._solvers.families import CoxEvaluation
 from skrisk._solvers.kernels.incidence import product_limit, product_limit_slopes
 from skrisk._terms import ModelTerms, Values
@@ -23,27 +21,23 @@ from skrisk._typing import Floats
 
 
 def logistic_risks(
-    fit: Fit, design: ModelTerms, cohort: Cohort, settings: Sequence[Values]
+    fit: Fit,
+    design: ModelTerms,
+    cohort: Cohort,
+    settings: Sequence[Values],
+    within: Floats | float = 1.0,
 ) -> Estimand:
-    """``settings`` are versions of the cohort's columns, as ``design.read`` gives them."""
+    """``settings`` are versions of ``design.read``'s columns; ``within`` picks each one's rows."""
     shares, coef = cohort.weights.shares, fit.coef.copy()
     if fit.firth:
         # Firth's penalty pulls risks towards one half; a refitted intercept undoes that.
         eta, prevalence = fit.linear_predictor, shares @ cohort.outcome.y
         coef[0] += brentq(lambda shift: shares @ expit(eta + shift) - prevalence, -50, 50)
-    risks, gradients = zip(*(predicted(coef, design, x, shares) for x in settings), strict=True)
-    return Estimand.mean(np.transpose(risks), cohort.sampling).allowing_for(
-        fit, np.array(gradients)
-    )
-
-
-def predicted(
-    coef: Floats, design: ModelTerms, values: Values, shares: Floats
-) -> tuple[Floats, Floats]:
-    """A logistic model's risks, and the slopes of ``shares @ risks`` in its coefficients."""
-    risks = expit(coef[0] + design.total_effect(values, coef[1:], len(shares)))
-    pulls = shares * risks * (1 - risks)
-    return risks, np.append(pulls.sum(), _totals(design, values, pulls))
+    etas = [coef[0] + design.total_effect(x, coef[1:], len(shares)) for x in settings]
+    risks, weights = expit(np.transpose(etas)), shares[:, None] * within
+    pulls = weights / weights.sum(axis=0) * risks * (1 - risks)
+    slopes = [[x.sum(), *_totals(design, own, x)] for own, x in zip(settings, pulls.T, strict=True)]
+    return Estimand.mean(risks, cohort.sampling, within).allowing_for(fit, np.array(slopes))
 
 
 def cox_risks(
@@ -110,7 +104,9 @@ def _risks(relative: Floats, increments: Floats, shares: Floats) -> tuple[Floats
     """With one cause a risk is ``1 - exp(-H)``, and with several the product limit."""
     if len(relative) > 1:
         risks = product_limit(relative, increments, 0, np.array([increments.shape[1]])).ravel()
-        return risks, *product_limit_slopes(relative, increments, risks, shares)
+        whole = np.zeros(increments.shape[1], int), np.zeros(increments.shape)
+        by_eta, by_step, _ = product_limit_slopes(relative, increments, 0, risks, shares, *whole, 1)
+        return risks, by_eta.sum(axis=1), by_step
     total = relative * increments.sum()
     survival = np.exp(-total)
     slope = (survival * relative) @ shares

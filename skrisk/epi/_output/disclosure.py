@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skrisk._typing import Bools
-from skrisk.epi._descriptive.describe import STATISTICS
+from skrisk.epi._descriptive.baseline import STATISTICS
 
 FEWEST_DESCRIBED = 5
 WITHHELD = "\N{EN DASH}"

@@ -80,7 +80,7 @@ def points_table(
 ) -> PointsTable:
     """Turn a model into whole points for each category, and a table from their total to the risk.
 
-    Numbers are cut into bands at round values. Each category gets its effect, counted from the
+    Continuous variables are cut at round values. Each category gets its effect, counted from the
     variable's lowest risk, in a common unit and rounded. Variables that interact share one item.
 
     Parameters
@@ -99,7 +99,7 @@ def points_table(
     max_points : int, default=10
         The most points for one item. More lose less, and are harder to add.
     cuts : dict, optional
-        Where a number's bands begin, as in ``{"age": [50, 65, 80]}``.
+        Where a continuous variable's bands begin, as in ``{"age": [50, 65, 80]}``.
     sample_weight : array-like, optional
         The weights of the rows of ``X``.
 
@@ -257,12 +257,8 @@ def _competing_predictors(
 
 
 def _cox_risks(flat: FlatModel, etas: Floats, horizon: float) -> dict[str, Floats]:
-    baseline, line, times, risks = (
-        flat.predictor.baseline,
-        flat.recalibration,
-        np.array([horizon]),
-        {},
-    )
+    baseline, line = flat.predictor.baseline, flat.recalibration
+    times, risks = np.array([horizon]), {}
     assert baseline is not None
     for label, hazards in baseline.strata.items():
         require_followed(hazards, times)

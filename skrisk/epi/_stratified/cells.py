@@ -1,32 +1,31 @@
 """Estimates from 2 x 2 tables, ``counts[stratum, exposed, case]``.
 
 Independent people get the classical methods. Totals that are themselves estimates, under a design
-or from imputations, get the delta method.
+or from imputations, get the delta method. Bands of a continuous variable get a model with its
+spline, as within a band the exposed may still be the older.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 from scipy.stats import nchypergeom_fisher
 
 from skrisk._cohort import Cohort
+from skrisk._data import Factor, Numeric
 from skrisk._inference import ChiSquare, Estimates, Fit, pooled, wald_interval
-from skrisk._inference.estimands import (
-    Estimand,
-    equality_test,
-    shares,
-)
+from skrisk._inference.estimands import Estimand, equality_test, shares
 from skrisk._solvers.families import LogisticFamily
+from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm
 from skrisk._typing import Bools, Floats, Ints
-from skrisk.epi._descriptive.compare import (
-    agreeing,
-    count_test,
-    rao_scott,
-)
+from skrisk.epi._descriptive.compare import agreeing, count_test, rao_scott
+from skrisk.epi._exposure.mean_risks import logistic_risks
 
 # The signs of the cells' logarithms in a log odds ratio.
 _SIGNS = np.array([[1.0, -1.0], [-1.0, 1.0]])
+_STEP = 1e-30
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class CountedCells:
 
 def _within_strata(counts: Floats) -> tuple[Floats, Floats, Floats]:
     """Of the strata with exposed and unexposed rows: their sizes, risks and shares of the rows."""
-    counts = counts[counts.sum(axis=2).all(axis=1)]
+    counts = counts[counts.real.sum(axis=2).all(axis=1)]
     sizes = counts.sum(axis=2)
     return sizes, counts[:, :, 1] / sizes, sizes.sum(axis=1) / sizes.sum()
 
@@ -191,17 +190,18 @@ class EstimatedCells:
     def risks_at(self, groups: Ints) -> Estimates:
         return _risks(self.totals.take((2 * groups[:, None] + [0, 1]).ravel()))
 
-    def _function(self, value: Floats | float, gradients: Floats) -> Estimates:
-        values = np.atleast_1d(value)
-        return self.totals.transformed(np.nan_to_num(gradients).reshape(len(values), -1), values)
-
-    def _log_ratios(self) -> Estimates:
-        cells = np.where(self.counts > 0, self.counts, np.nan)
-        gradients = np.eye(len(cells))[:, :, None, None] * np.nan_to_num(_SIGNS / cells)
-        return self._function(np.sum(_SIGNS * np.log(cells), axis=(1, 2)), gradients)
+    def _function(self, function: Callable[[Floats], Any]) -> Estimates:
+        """The delta method for a function of the counts, with exact slopes by a complex step."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            steps = np.eye(self.counts.size).reshape(-1, *self.counts.shape) * _STEP * 1j
+            slopes = np.array([function(self.counts + step).imag / _STEP for step in steps])
+            values = np.atleast_1d(function(self.counts))
+        is_known = np.isfinite(values)
+        slopes = np.where(is_known, slopes.reshape(len(steps), -1), 0)
+        return self.totals.transformed(slopes.T, np.where(is_known, values, np.nan))
 
     def by_stratum(self) -> list[OddsRatio]:
-        ratios = zip(odds_ratios(self._log_ratios(), self.df), self.counts, strict=True)
+        ratios = zip(odds_ratios(self._function(_log_ratios), self.df), self.counts, strict=True)
         return [ratio if table.all() else self._with_empty_cell(table) for ratio, table in ratios]
 
     def _with_empty_cell(self, table: Floats) -> OddsRatio:
@@ -209,29 +209,20 @@ class EstimatedCells:
         return OddsRatio() if self.has_design else odds_ratio(table)
 
     def crude(self) -> OddsRatio:
-        cells = self.counts.sum(axis=0)
-        if not cells.all():
+        if not (cells := self.counts.sum(axis=0)).all():
             return self._with_empty_cell(cells)
-        gradient = np.broadcast_to(_SIGNS / cells, self.counts.shape)
-        return odds_ratios(self._function(np.sum(_SIGNS * np.log(cells)), gradient))[0]
+        return odds_ratios(self._function(lambda x: _log_ratios(x.sum(axis=0))))[0]
 
     def mantel_haenszel(self) -> OddsRatio:
-        counts = self.counts
-        sizes = counts.sum(axis=(1, 2), keepdims=True)
-        partner = counts[:, ::-1, ::-1] / sizes
-        value, gradient = 0.0, np.zeros(counts.shape)
-        for sign in (1, -1):
-            slopes = partner * (sign == _SIGNS)
-            products = np.sum(counts * slopes, axis=(1, 2), keepdims=True) / 2
-            if not (total := products.sum()):
-                return OddsRatio()
-            value += sign * np.log(total)
-            gradient += sign * (slopes - products / sizes) / total
-        return odds_ratios(self._function(value, gradient * self.inflation[:, None, None]))[0]
+        def log_ratio(counts: Floats) -> Any:
+            counts = self.counts + (counts - self.counts) * self.inflation[:, None, None]
+            products = counts[:, 0] * counts[:, 1, ::-1] / counts.sum(axis=(1, 2))[:, None]
+            return np.log(products.sum(axis=0)) @ [1, -1]
+
+        return odds_ratios(self._function(log_ratio))[0]
 
     def homogeneity(self) -> tuple[ChiSquare, str]:
-        ratios = self._log_ratios()
-        return wald_homogeneity(ratios.take(self.df > 0))
+        return wald_homogeneity(self._function(_log_ratios).take(self.df > 0))
 
     def associations(self) -> list[tuple[str, float]]:
         positions = np.arange(self.counts.size).reshape(self.counts.shape)
@@ -242,14 +233,15 @@ class EstimatedCells:
         ]
 
     def standardized_risks(self) -> Estimates:
-        used, gradients = self.counts.sum(axis=2).all(axis=1), np.zeros((2, *self.counts.shape))
-        sizes, risks, mix = _within_strata(self.counts)
-        risk = mix @ risks
-        for exposed, own in enumerate(risks.T):
-            gradients[exposed, used] = ((own - risk[exposed]) / sizes.sum())[:, None, None]
-            within = (np.arange(2) - own[:, None]) * (mix / sizes[:, exposed])[:, None]
-            gradients[exposed, used, exposed] += within
-        return self._function(risk, gradients)
+        def risks(counts: Floats) -> Floats:
+            _, within, mix = _within_strata(counts)
+            return mix @ within
+
+        return self._function(risks)
+
+
+def _log_ratios(counts: Floats) -> Floats:
+    return np.asarray(np.sum(_SIGNS * np.log(counts), axis=(-2, -1)))
 
 
 def wald_homogeneity(log_ratios: Estimates) -> tuple[ChiSquare, str]:
@@ -262,3 +254,97 @@ def odds_ratios(logs: Estimates, most_df: Floats | float = np.inf) -> list[OddsR
     with np.errstate(over="ignore"):
         rows = np.vstack([np.exp([logs.coef, lower, upper]), p]).T
     return [OddsRatio(*row) for row in rows.tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelledCells:
+    """What two logistic models say of the ``tallied`` cells.
+
+    Both have the bands and the spline. The exposure has one coefficient, ``common``, in the first,
+    and one ``by_band`` in the second, which also gives the standardised ``risks`` and each band's
+    unexposed and exposed ``band_risks``.
+    """
+
+    tallied: CountedCells | EstimatedCells
+    common: Estimates
+    by_band: Estimates
+    risks: Estimates
+    band_risks: Estimates
+    firth: tuple[bool, bool]
+
+    @classmethod
+    def of(
+        cls,
+        tallied: CountedCells | EstimatedCells,
+        cohorts: Sequence[Cohort],
+        bands: Factor,
+        curve: MainTerm,
+    ) -> "ModelledCells":
+        """Each cohort's columns are the exposure and the variable; ``bands`` has all their rows."""
+        codes = bands.codes.reshape(len(cohorts), -1)
+        fitted = [
+            _fit(x, replace(bands, codes=own), curve) for x, own in zip(cohorts, codes, strict=True)
+        ]
+        df = fitted[0][1][1].complete_df
+        common, by_band, risks, band_risks = (
+            pooled(each, df) for each in zip(*(x for x, _ in fitted), strict=True)
+        )
+        by_band = replace(
+            by_band, coef=np.where(is_informative(tallied.counts), by_band.coef, np.nan)
+        )
+        is_mixed = tallied.counts.all(axis=2).ravel()
+        band_risks = replace(band_risks, coef=np.where(is_mixed, band_risks.coef, np.nan))
+        firth = any(fits[0].firth for _, fits in fitted), any(fits[1].firth for _, fits in fitted)
+        return cls(tallied, common, by_band, risks, band_risks, firth)
+
+    @property
+    def counts(self) -> Floats:
+        return self.tallied.counts
+
+    def risks_at(self, groups: Ints) -> Estimates:
+        return self.band_risks.take(groups)
+
+    def by_stratum(self) -> list[OddsRatio]:
+        ratios = odds_ratios(self.by_band)
+        return [x if np.isnan(x.odds_ratio) else replace(x, firth=self.firth[1]) for x in ratios]
+
+    def crude(self) -> OddsRatio:
+        return self.tallied.crude()
+
+    def mantel_haenszel(self) -> OddsRatio:
+        return replace(odds_ratios(self.common)[0], firth=self.firth[0])
+
+    def homogeneity(self) -> tuple[ChiSquare, str]:
+        return wald_homogeneity(self.by_band)
+
+    def associations(self) -> list[tuple[str, float]]:
+        return self.tallied.associations()
+
+    def standardized_risks(self) -> Estimates:
+        return self.risks
+
+
+def _fit(cohort: Cohort, bands: Factor, curve: MainTerm) -> tuple[list[Estimates], tuple[Fit, Fit]]:
+    """One completed cohort's four sets of estimates, and its two fits."""
+    (exposure, number), n_bands = cohort.columns, len(bands.levels)
+    assert isinstance(exposure, Factor)
+    # The names are the model's own, so that none can clash with the user's.
+    bands, exposed = replace(bands, name="band"), 1.0 * exposure.codes
+    base = [FactorTerm.learn(bands), replace(curve, name="number")]
+    members = {f"exposed in {at}": 1.0 * (bands.codes == at) for at in range(n_bands)}
+    within = [Numeric(name, exposed * rows) for name, rows in members.items()]
+    columns = [bands, replace(number, name="number")]
+    shared = cohort.with_columns([*columns, Numeric("exposed", exposed)])
+    common = Fit.of(ModelTerms((*base, NumberTerm("exposed"))), shared)
+    cohort = cohort.with_columns([*columns, *within])
+    design = ModelTerms((*base, *map(NumberTerm, members)))
+    fit, values = Fit.of(design, cohort), design.read(cohort.table)
+    settings = [values | {name: x * rows for name, rows in members.items()} for x in (0, 1)]
+    in_band = np.repeat(np.transpose(list(members.values())), 2, axis=1)
+    found = [
+        common.slopes.take([-1]),
+        fit.slopes.take(slice(-n_bands, None)),
+        logistic_risks(fit, design, cohort, settings).estimates,
+        logistic_risks(fit, design, cohort, settings * n_bands, in_band).estimates,
+    ]
+    return found, (common, fit)
