@@ -13,17 +13,15 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
-from skrisk._data import Table
 from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
 from skrisk._estimator import Classifier, all_or_nothing, read_features
 from skrisk._outcomes import Binary, event_position
-from skrisk._pipelines import Chain, fit_with, own_params, parts, seeded
+from skrisk._pipelines import Chain, Refitter, fit_with, own_params, parts, seeded
 from skrisk._text import Notes, listing, warn
 from skrisk._typing import Bools, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.sampling._bands import within_bands
 from skrisk.sampling._correction import Correction
-from skrisk.sampling._recalibration import is_exact, is_off, recalibrated
+from skrisk.sampling._recalibration import is_exact, is_off, recalibrated, within_bands
 from skrisk.sampling._under_sampler import RepresentativeUnderSampler
 
 
@@ -34,12 +32,6 @@ class _Sample:
     X: TableLike
     y: NDArray[Any]
     rows: Ints | None
-    weights: Floats | None
-    clusters: Ints | None
-
-    def take(self, kept: Ints) -> "_Sample":
-        others = (None if x is None else x[kept] for x in (self.rows, self.weights, self.clusters))
-        return _Sample(Table(self.X).take_rows(kept), self.y[kept], *cast(Any, others))
 
 
 class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
@@ -169,14 +161,12 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
             weight_kind=self._weight_kind() if sample_weight is not None else None,
             cluster=cluster,
         )
-        self.classes_, is_weighted = (
-            cohort.outcome.require(Binary, "A classifier").classes,
-            sample_weight is not None,
-        )
+        self.classes_ = cohort.outcome.require(Binary, "A classifier").classes
+        is_weighted = sample_weight is not None
         self._set_threshold(float(cohort.weights.shares @ cohort.outcome.y))
         self.sampler_, sample = self._drawn(cohort, is_weighted)
         self.n_kept_ = len(sample.y)
-        self.estimator_ = self._fitted(sample)
+        self.estimator_ = self._fitted(sample, cohort, is_weighted)
         self.correction_ = self._correction(cohort, sample, is_weighted)
         self._flag_nobody_if_empty(cohort)
         return self
@@ -206,8 +196,8 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def stratum_offsets_(self) -> Floats:
-        offsets = self.correction_.stratum_offsets
-        return np.array([self.offset_]) if offsets is None else offsets
+        is_matched = self.correction_.strata is not None
+        return self.correction_.stratum_offsets if is_matched else np.array([self.offset_])
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those of the default sampler can be set too, as ``sampler__match``."""
@@ -273,18 +263,16 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
                 f"The sample has no row of class {listing(absent)}. Check the sampler's "
                 "sampling_strategy and match."
             )
-        kept_weights = weights[rows] if is_weighted else None
-        clusters = cohort.units[rows] if cohort.is_clustered else None
-        return sampler, _Sample(X, np.asarray(y), rows, kept_weights, clusters)
+        return sampler, _Sample(X, np.asarray(y), rows)
 
-    def _fitted(self, sample: _Sample) -> Any:
+    def _fitted(self, sample: _Sample, cohort: Cohort, is_weighted: bool) -> Any:
+        weights = cohort.weights.values[sample.rows] if is_weighted else None
+        clusters = cohort.units[sample.rows] if cohort.is_clustered else None
         estimator = seeded(self.estimator, self.random_state)
-        return fit_with(
-            estimator, sample.X, sample.y, weights=sample.weights, cluster=sample.clusters
-        )
+        return fit_with(estimator, sample.X, sample.y, weights=weights, cluster=clusters)
 
     def _correction(self, cohort: Cohort, sample: _Sample, is_weighted: bool) -> Correction:
-        weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
+        weights = cohort.weights.values[sample.rows] if is_weighted else np.ones(len(sample.y))
         strata, is_second = getattr(self.sampler_, "strata_", None), sample.y == self.classes_[1]
         shift = Correction.of_fractions(cohort, strata, sample.rows, is_second, weights)
         is_trusted = is_exact(self.sampler_, self.estimator_, cohort)
@@ -299,10 +287,16 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
     def _recalibrated(
         self, shift: Correction, cohort: Cohort, sample: _Sample, is_weighted: bool
     ) -> Correction:
+        # A fold's columns must be of the same kinds as the cohort's.
+        cohort = Refitter.of(self.estimator, cohort).cohort
+
         def fit_without(is_out: Bools) -> Any:
             if sample.rows is None:
-                return self._fitted(self._drawn(cohort.take(~is_out), is_weighted)[1])
-            return self._fitted(sample.take(np.flatnonzero(~is_out[sample.rows])))
+                part = self._drawn(cohort.take(~is_out), is_weighted)[1]
+            else:
+                rows = sample.rows[~is_out[sample.rows]]
+                part = _Sample(cohort.table.take_rows(rows), sample.y[~is_out[sample.rows]], rows)
+            return self._fitted(part, cohort, is_weighted)
 
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         return recalibrated(shift, fit_without, cohort, rng)

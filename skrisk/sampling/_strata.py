@@ -1,7 +1,8 @@
-"""The strata of a matched design, found the same way at fit and at predict."""
+"""The strata of a matched design, and how many rows of each class to keep in them."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any, ClassVar, Self, TypeAlias
@@ -11,7 +12,9 @@ import pandas as pd
 
 from skrisk._data import Column, Factor, Numeric, Table
 from skrisk._terms import FactorTerm
+from skrisk._text import warn
 from skrisk._typing import Bools, Floats, Ints
+from skrisk.exceptions import SamplingWarning
 
 _MOST_BINS = 10
 _CASES_PER_STRATUM = 5
@@ -58,7 +61,7 @@ _Rule: TypeAlias = _ByLevel | _ByBin
 class Strata:
     """The combinations of levels and bins that the training rows have.
 
-    ``rules`` holds, by column position, a factor's levels or a number's cut points. A row's code
+    ``rules`` holds, by column position, a factor's levels or a variable's cut points. A row's code
     is 0 if it is missing, and otherwise counts the levels or bins from 1; a new level comes last.
     """
 
@@ -68,7 +71,7 @@ class Strata:
 
     @classmethod
     def fine_to_coarse(cls, columns: dict[int, Column], is_case: Bools) -> Iterator["Strata"]:
-        """Yield ways to stratify, with ever fewer cuts in the tails of binned numbers."""
+        """Yield ways to stratify, with ever fewer cuts in the tails of binned variables."""
         rules: dict[int, _Rule] = {}
         many_valued: dict[int, Numeric] = {}
         for position, column in columns.items():
@@ -93,7 +96,7 @@ class Strata:
         return cls([x.name for x in columns], rules, distinct.to_frame().to_numpy(copy=True))
 
     def finer(self, at: int, table: Table) -> Self:
-        """Cut the number that is matched in place ``at`` also at the quantiles of all rows."""
+        """Cut the variable matched in place ``at`` also at the quantiles of all rows."""
         columns, (position, rule) = self.read(table), [*self.rules.items()][at]
         column = columns[at]
         assert isinstance(column, Numeric)
@@ -172,3 +175,52 @@ def _cuts(column: Numeric, is_case: Bools, shares: Floats) -> Floats:
     cases_below = np.searchsorted(np.sort(ranks), after, side="right")
     after = after[(np.diff(cases_below, prepend=0) > 0) & (cases_below < len(cases))]
     return np.asarray(distinct[after] / 2 + distinct[after + 1] / 2)
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """Each row's class and stratum, the class that is matched, and the rows asked by class.
+
+    A class keeps at least ``fewest`` rows in each stratum where it has any.
+    """
+
+    codes: Ints
+    strata: Ints
+    cases: int
+    asked: dict[int, int]
+    fewest: int = 0
+
+    @cached_property
+    def available(self) -> Ints:
+        """Rows by class and stratum."""
+        shape = (self.codes.max() + 1, self.strata.max() + 1)
+        cells = self.codes * shape[1] + self.strata
+        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+    @cached_property
+    def wanted(self) -> Ints:
+        """Each asked total, shared among strata as the cases are, by largest remainders."""
+        wanted, cases = self.available.copy(), self.available[self.cases]
+        for code, total in self.asked.items():
+            wanted[code], remainders = np.divmod(total * cases, cases.sum())
+            wanted[code, np.argsort(-remainders, kind="stable")[: total - wanted[code].sum()]] += 1
+        return wanted
+
+    @cached_property
+    def quotas(self) -> Ints:
+        return np.minimum(np.maximum(self.wanted, self.fewest), self.available)
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(np.all(self.wanted <= self.available))
+
+    def warn_of_shortage(self, labels: list[object]) -> None:
+        for label, quotas, wanted in zip(labels, self.quotas, self.wanted, strict=True):
+            if n_short := np.count_nonzero(quotas < wanted):
+                warn(
+                    f"Class {label!r} has fewer rows than the match needs in {n_short:,} of "
+                    f"{np.count_nonzero(wanted):,} strata. All its rows there were taken, which "
+                    f"gives {quotas.sum():,} in place of {wanted.sum():,}. For a full match, match "
+                    "on fewer columns or ask for fewer controls.",
+                    SamplingWarning,
+                )

@@ -14,19 +14,32 @@ from sklearn.utils import _safe_indexing, check_random_state
 from skrisk._data import Column, Numeric, Table, require_aligned
 from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import all_or_nothing, read_features
+from skrisk._options import documented
 from skrisk._outcomes import kind_of
 from skrisk._sampling import read_clusters, read_weights
 from skrisk._solvers.threads import serial_blas
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.sampling._allocation import Allocation
 from skrisk.sampling._candidates import Plan
 from skrisk.sampling._search import BALANCE_COLUMNS, most_representative
-from skrisk.sampling._strata import Strata
+from skrisk.sampling._strata import Allocation, Strata
 from skrisk.sampling._variables import ClassVariables, Scored
 
 _COLUMNS = ["array-like", str, None]
+_ROWS = """
+    Parameters
+    ----------
+    X : frame, array or sparse matrix of shape (n_rows, n_columns)
+        The variables.
+    y : array-like of shape (n_rows,)
+        The classes, as labels or one-hot columns, or what ``follow_up`` returns.
+    sample_weight : array-like of shape (n_rows,), optional
+        The weights, which are scored like a variable and go into ``sample_weight_``. Rows of
+        weight zero are never kept.
+    cluster : array-like of shape (n_rows,), optional
+        The person, family or centre of each row, for ``cluster_``. Rows are drawn singly.
+    """
 
 
 class RepresentativeUnderSampler(BaseUnderSampler):
@@ -34,8 +47,8 @@ class RepresentativeUnderSampler(BaseUnderSampler):
 
     For each class that it reduces, the sampler draws ``n_candidates`` random subsets and keeps
     the one with the largest sum of p-values against that class: two-sample Kolmogorov-Smirnov
-    (limiting distribution) for numbers, chi-square goodness of fit for factors. Missing values
-    are a level of a factor; a number that has them gets a chi-square test of their share too.
+    (limiting distribution) for continuous variables, chi-square goodness of fit for factors.
+    Missing values are a level of a factor; elsewhere their share gets a chi-square test too.
     IDs and dates are carried through unscored.
 
     With a follow-up outcome it keeps every event and reduces the other rows, which are class 0 to
@@ -132,6 +145,7 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         self.refine = refine
         self.random_state = random_state
 
+    @documented(_ROWS)
     @all_or_nothing
     def fit(
         self,
@@ -141,18 +155,6 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         cluster: VectorLike | None = None,
     ) -> Self:
         """Choose the rows without returning them.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_columns)
-            The variables.
-        y : array-like of shape (n_rows,)
-            The classes, as labels or one-hot columns, or what ``follow_up`` returns.
-        sample_weight : array-like of shape (n_rows,), optional
-            The weights, which are scored like a variable and go into ``sample_weight_``. Rows of
-            weight zero are never kept.
-        cluster : array-like of shape (n_rows,), optional
-            The person, family or centre of each row, for ``cluster_``. Rows are drawn singly.
 
         Returns
         -------
@@ -181,14 +183,13 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         allocation.warn_of_shortage(classes.tolist())
         with serial_blas():
             fractions, self._balance = self._sample(scored, classes, allocation)
-        self.sample_indices_, self.sampling_fraction_ = (
-            rows[fractions > 0],
-            fractions[fractions > 0],
-        )
+        self.sample_indices_ = rows[fractions > 0]
+        self.sampling_fraction_ = fractions[fractions > 0]
         self.sample_weight_ = weights[self.sample_indices_] / self.sampling_fraction_
         self.cluster_ = None if clusters is None else clusters[self.sample_indices_]
         return self
 
+    @documented(_ROWS)
     def fit_resample(
         self,
         X: TableLike,
@@ -198,33 +199,18 @@ class RepresentativeUnderSampler(BaseUnderSampler):
     ) -> tuple[TableLike, VectorLike]:
         """Choose the rows and return them.
 
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (n_rows, n_columns)
-            The variables.
-        y : array-like of shape (n_rows,)
-            The classes, as labels or one-hot columns, or what ``follow_up`` returns.
-        sample_weight : array-like of shape (n_rows,), optional
-            The weights, which are scored like a variable and go into ``sample_weight_``. Rows of
-            weight zero are never kept.
-        cluster : array-like of shape (n_rows,), optional
-            The person, family or centre of each row, for ``cluster_``. Rows are drawn singly.
-
         Returns
         -------
         X_resampled, y_resampled
             The rows at ``sample_indices_``, with the input's types, dtypes and index.
         """
         # The inherited method would convert X to an array and back.
-        return self._fit_resample(X, y, sample_weight=sample_weight, cluster=cluster)
-
-    def _fit_resample(
-        self, X: TableLike, y: VectorLike, **design: VectorLike
-    ) -> tuple[TableLike, VectorLike]:
-        rows = self.fit(X, y, **design).sample_indices_
+        rows = self.fit(X, y, sample_weight, cluster).sample_indices_
         is_list = isinstance(X, list)
         sample = _safe_indexing(X, rows) if is_list else Table(X, may_be_empty=True).take_rows(rows)
         return sample, _safe_indexing(y if hasattr(y, "__getitem__") else np.asarray(y), rows)
+
+    _fit_resample = fit_resample
 
     def _scored(self, table: Table, extras: list[Column]) -> Scored:
         factors = set(table.positions(self.categorical_features, "categorical_features"))

@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from skrisk import follow_up
 from skrisk.datasets import load_nhanes, make_biobank, make_cohort
 from skrisk.exceptions import InputError, SamplingWarning
 from skrisk.linear_model import Cox
-from skrisk.sampling import RepresentativeUnderSampler, _search, _variables
+from skrisk.sampling import RepresentativeUnderSampler
 from skrisk.sampling._candidates import Plan
 
 
@@ -82,14 +83,13 @@ def test_balance_equals_scipy(seed, refine):
     np.testing.assert_allclose(sampler.balance_["standardized_difference"][names], gaps, atol=1e-10)
 
 
-def test_keeps_the_candidate_with_the_largest_sum_of_p(monkeypatch):
-    X, y = awkward_table(0)
-    drawn, draw = [], Plan.draw
-    monkeypatch.setattr(Plan, "draw", lambda *args: drawn.append(draw(*args)) or drawn[-1])
-    rows = fit(X, y, refine=False, n_candidates=15).sample_indices_
-    whole = X[y == 0]
-    best = max(drawn[0], key=lambda subset: scipy_tests(whole.iloc[subset], whole)["p"].sum())
-    assert set(whole.index[best]) == set(rows[y[rows] == 0])
+def test_keeps_the_candidate_with_the_largest_sum_of_p():
+    X = awkward_table(0)[0].loc[:9, ["normal", "skewed", "flag"]]
+    y = np.arange(10) >= 7
+    # So many candidates include each of the 35 subsets.
+    kept = fit(X, y, refine=False, n_candidates=500).balance_["p"].sum()
+    sums = [scipy_tests(X.iloc[list(rows)], X[:7])["p"].sum() for rows in combinations(range(7), 3)]
+    assert kept == pytest.approx(max(sums))
 
 
 def test_candidates_are_uniform_within_strata():
@@ -124,12 +124,11 @@ def test_balance_in_a_real_survey():
     assert fit(X, y).balance_["standardized_difference"].max() < 0.03
 
 
-def test_saving_memory_changes_nothing(monkeypatch):
-    X, y = awkward_table(0)
-    expected = fit(X, y).sample_indices_
-    monkeypatch.setattr(_search, "_BATCH_CELLS", 300)
-    monkeypatch.setattr(_variables, "_KEPT_CELLS", 0)
-    np.testing.assert_array_equal(fit(X, y).sample_indices_, expected)
+def test_a_table_too_large_to_keep_in_memory_is_scored_alike():
+    X, y = np.random.default_rng(0).normal(size=(9000, 2)), np.arange(9000) < 50
+    wide = np.hstack([X, np.zeros((9000, 950))])
+    kept = [fit(table, y, refine=False).sample_indices_ for table in (X, wide)]
+    np.testing.assert_array_equal(*kept)
 
 
 @pytest.mark.parametrize("options", [{}, {"match": [1], "categorical_features": [1]}])
