@@ -11,7 +11,7 @@ from skrisk._imputation import Skipped
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Floats, Ints
 
-#: A number's name and None, or a factor's name and one of its levels.
+#: A continuous variable's name and None, or a factor's name and one of its levels.
 Predictor: TypeAlias = tuple[str, str | None]
 
 
@@ -20,8 +20,8 @@ class Regression:
     """Scores that are linear in standardised ``predictors``.
 
     A predictor that is itself missing takes its conditional mean given the others, by their
-    ``correlation``. ``coef`` has the intercept first, and one row for a number or one for each
-    level of a factor.
+    ``correlation``. ``coef`` has the intercept first, and one row for a continuous variable or
+    one for each level of a factor.
     """
 
     predictors: tuple[Predictor, ...]
@@ -55,12 +55,11 @@ _ARRAYS = ("means", "scales", "correlation", "coef")
 
 @dataclass(frozen=True, eq=False)
 class Fill:
-    """A gap gets the fill of ``skipped``, else what the ``regression`` gives, else ``typical``.
+    """A missing value is filled by ``skipped``, else by the ``regression``, else as ``typical``.
 
-    ``levels`` are None for a number, which is kept within ``limits``. ``typical`` is None for a
-    column without any training value, which becomes 0 throughout. ``range`` is a continuous
-    variable's rough range in training, and ``missing_share`` the share of the training rows
-    without a value, rounded up.
+    ``levels`` are None for a continuous variable, which is kept within ``limits`` and had the
+    rough ``range`` in training. ``typical`` is None for a column without any training value, which
+    becomes 0 throughout. ``missing_share`` is that of the training rows, rounded up.
     """
 
     name: str
@@ -135,7 +134,7 @@ class Fill:
 
 
 def values_of(column: Column, level: str | None, rows: Ints | slice) -> Floats:
-    """A number, or the indicator of a level, with NaN in its gaps."""
+    """A continuous variable, or the indicator of a level, with NaN where it is missing."""
     if isinstance(column, Numeric):
         return column.values[rows]
     levels: Sequence[str] = column.levels
@@ -147,24 +146,24 @@ def values_of(column: Column, level: str | None, rows: Ints | slice) -> Floats:
 def _fill_conditionally(values: Any, precision: Any) -> None:
     """In each column of ``values``, set NaN to the mean of a standard normal given the others."""
     size = len(values)
-    gaps, system = np.empty(size, dtype=np.int64), np.empty((size, size + 1))
+    unknown, system = np.empty(size, dtype=np.int64), np.empty((size, size + 1))
     for row in range(values.shape[1]):
-        n_gaps = 0
+        n_unknown = 0
         for at in range(size):
             if np.isnan(values[at, row]):
-                gaps[n_gaps], values[at, row] = at, 0.0
-                n_gaps += 1
-        for i in range(n_gaps):
-            system[i, n_gaps] = 0.0
+                unknown[n_unknown], values[at, row] = at, 0.0
+                n_unknown += 1
+        for i in range(n_unknown):
+            system[i, n_unknown] = 0.0
             for at in range(size):
-                system[i, n_gaps] -= precision[gaps[i], at] * values[at, row]
-            for j in range(n_gaps):
-                system[i, j] = precision[gaps[i], gaps[j]]
+                system[i, n_unknown] -= precision[unknown[i], at] * values[at, row]
+            for j in range(n_unknown):
+                system[i, j] = precision[unknown[i], unknown[j]]
         # Gauss-Jordan elimination, which needs no pivoting as the matrix is positive definite.
-        for i in range(n_gaps):
-            for other in range(n_gaps):
+        for i in range(n_unknown):
+            for other in range(n_unknown):
                 ratio = system[other, i] / system[i, i] * (other != i)
-                for j in range(i, n_gaps + 1):
+                for j in range(i, n_unknown + 1):
                     system[other, j] -= ratio * system[i, j]
-        for i in range(n_gaps):
-            values[gaps[i], row] = system[i, n_gaps] / system[i, i]
+        for i in range(n_unknown):
+            values[unknown[i], row] = system[i, n_unknown] / system[i, i]

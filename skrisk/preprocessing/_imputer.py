@@ -41,7 +41,7 @@ _BY_CHANCE = 0.002
 
 
 class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstimator):
-    """Fill each gap with its expected value or likeliest level, given the row's other columns.
+    """Impute each missing value by its expectation or likeliest level, given the other columns.
 
     The outcome is never looked at, so new rows are filled as the training rows were. That suits
     prediction; for ratios and their intervals, use :func:`skrisk.epi.impute`.
@@ -109,7 +109,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
     def fit(
         self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None
     ) -> Self:
-        """Learn how to fill each column, also those that have no gaps here.
+        """Learn how to fill each column, also those that are complete here.
 
         Parameters
         ----------

@@ -19,9 +19,9 @@ _MOST_LEVELS = 30
 _FALSE_ENTRIES = 0.05
 # Below this share of the variance that is left, a column is not worth asking for.
 _LEAST_GAIN = 0.002
-# A column with few gaps is judged as if it had so many more, in rows taken at random.
-_PRIOR_GAPS = 10
-# Rows to choose predictors, to fit a column with gaps, and to fit one that may get them later.
+# A column with few missing values is judged as if it had so many more, in random rows.
+_PRIOR_MISSING = 10
+# Rows to choose predictors, to fit an incomplete column, and to fit one that is complete here.
 _CHOICE_ROWS, _FIT_ROWS, _SPARE_FIT_ROWS = 6000, 20_000, 2000
 # Among more predictors, each column chooses from those that correlate with it most.
 _MOST_COMPARED, _COLUMNS_AT_ONCE, _NEIGHBOURS = 1500, 100, 10
@@ -96,8 +96,8 @@ def _choose(
     least = -len(responses) * np.expm1(-statistic / len(responses) / np.maximum(n_shared - 2, 1e-9))
     # A predictor that is absent where the column needs it counts as noisy, so others back it up.
     n_known = np.diag(shared)
-    n_gaps = n_rows - n_known[responses[0]]
-    present = (n_known - n_shared + _PRIOR_GAPS * n_known / n_rows) / (n_gaps + _PRIOR_GAPS)
+    n_lost = n_rows - n_known[responses[0]]
+    present = (n_known - n_shared + _PRIOR_MISSING * n_known / n_rows) / (n_lost + _PRIOR_MISSING)
     present[responses] = 1
     noise = 1 / np.maximum(present, 1e-6) - 1
     return forward_selection(correlation, responses, np.maximum(least, _LEAST_GAIN), most, noise)

@@ -21,7 +21,7 @@ _SMALL_TABLE = 100
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """Numbers with gaps, and the mean and standard deviation of those present."""
+    """Values, some perhaps missing, and the mean and standard deviation of those present."""
 
     values: Floats
     centre: float
@@ -75,7 +75,7 @@ def correlations(
 
 @dataclass(frozen=True, eq=False)
 class _Block:
-    """Standardised rows with 0 in their gaps. Complete columns share the first ``present``."""
+    """Standardised rows with 0 where missing. Complete columns share the first ``present``."""
 
     values: Floats
     present: Floats
@@ -86,11 +86,11 @@ class _Block:
         values = np.array([column.values[rows] for column in columns], dtype=float)
         values -= np.array([column.centre for column in columns])[:, None]
         values /= np.array([column.spread for column in columns])[:, None]
-        has_gaps = (missing := np.isnan(values)).any(axis=1)
+        is_incomplete = (missing := np.isnan(values)).any(axis=1)
         values[missing] = 0
         values *= root
-        present = np.vstack([np.ones(len(root)), ~missing[has_gaps]])
-        return cls(values, present, np.cumsum(has_gaps) * has_gaps)
+        present = np.vstack([np.ones(len(root)), ~missing[is_incomplete]])
+        return cls(values, present, np.cumsum(is_incomplete) * is_incomplete)
 
     def where_present(self, amounts: Floats) -> Floats:
         """Add up each row of ``amounts`` over the cells where each column is present."""

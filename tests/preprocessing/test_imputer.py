@@ -12,7 +12,7 @@ from benchmarks.simulations import cohorts
 from benchmarks.simulations.missing import proxy_factors, proxy_is_selected
 from skrisk import Logistic
 from skrisk.exceptions import InputError, MissingCodeWarning, UnseenLevelWarning
-from skrisk.preprocessing import FeatureScreen, FrameImputer, _regressions
+from skrisk.preprocessing import FeatureScreen, FrameImputer
 
 
 @pytest.fixture
@@ -150,10 +150,9 @@ def test_its_state_is_plain_data_that_needs_few_columns():
     assert len(pickle.dumps(imputer)) < X.memory_usage().sum() / 10
 
 
-def test_wide_tables_find_the_same_neighbours(monkeypatch):
-    X = chain(n_columns=40, lost=0)[0]
-    monkeypatch.setattr(_regressions, "_MOST_COMPARED", 20)
-    monkeypatch.setattr(_regressions, "_COLUMNS_AT_ONCE", 3)
+def test_wide_tables_find_the_same_neighbours():
+    X = chain(n_rows=600, n_columns=40, lost=0)[0]
+    X = X.join(pd.DataFrame(np.zeros((600, 1500))).add_prefix("z"))
     assert set(FrameImputer().fit(X).predictors_["x20"]) == {"x19", "x21"}
 
 

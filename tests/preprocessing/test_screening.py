@@ -6,7 +6,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skrisk.exceptions import InputError
-from skrisk.preprocessing import FeatureScreen, _screen, _similarity
+from skrisk.preprocessing import FeatureScreen
 
 N = 400
 
@@ -51,10 +51,10 @@ def test_drops_and_explains(rng, as_frame):
     assert FeatureScreen(max_missing=1, max_correlation=1).fit(X).dropped_.empty
 
 
-def test_correlations_are_pairwise_in_any_units_and_blocks(rng, monkeypatch):
-    X = pd.DataFrame(rng.normal(size=(N, 1)) + 0.2 * rng.normal(size=(N, 3)))
-    X = X.mask((rng.random((N, 3)) < [0, 0.2, 0.3]) & (np.arange(N) > 256)[:, None])
-    monkeypatch.setattr(_similarity, "_BLOCK_CELLS", 1)
+def test_correlations_are_pairwise_in_any_units_and_blocks(rng):
+    n = 200_000
+    X = pd.DataFrame(rng.normal(size=(n, 1)) + 0.2 * rng.normal(size=(n, 3)))
+    X = X.mask((rng.random((n, 3)) < [0, 0.2, 0.9]) & (np.arange(n) > n / 2)[:, None])
     dropped = FeatureScreen(max_correlation=0.9).fit(X * [1, -1e-8, 1e8] + [1e9, 0, 0]).dropped_
     np.testing.assert_allclose(dropped["correlation"], X.corr()[0][1:], atol=1e-7)
 
@@ -91,22 +91,20 @@ def test_too_many_columns_are_refused():
         FeatureScreen().fit(np.zeros((2, 10_001)))
 
 
-@pytest.mark.parametrize("small_table", [0, 100])
-def test_blocks_of_columns_change_nothing(rng, monkeypatch, small_table):
-    codes = rng.integers(4, size=(N, 5))
-    X = pd.DataFrame(np.hstack([codes, 3 - codes, codes])).add_prefix("x")
+@pytest.mark.parametrize(("n_levels", "n_between"), [(4, 1100), (12, 0)])
+def test_duplicates_are_found_across_a_wide_table(rng, n_levels, n_between):
+    codes = rng.integers(n_levels, size=(N, 5))
+    X = pd.DataFrame(np.hstack([codes, n_levels - 1 - codes, codes])).add_prefix("x")
     X = X.mask(rng.random(X.shape) < np.arange(15) / 50)
-    monkeypatch.setattr(_screen, "_PAIRS_AT_ONCE", 60)
-    monkeypatch.setattr(_similarity, "_SMALL_TABLE", small_table)
+    X = X.join(pd.DataFrame(rng.normal(size=(N, n_between))).add_prefix("z"))
     dropped = FeatureScreen(categorical_features=[0, 1, 5, 12]).fit(X).dropped_
     assert dropped["duplicate_of"].to_dict() == {f"x{at}": f"x{at % 5}" for at in range(5, 15)}
 
 
-def test_memory_does_not_grow_with_the_square_of_the_columns(rng, monkeypatch):
-    monkeypatch.setattr(_screen, "_PAIRS_AT_ONCE", 2**15)
-    X = rng.normal(size=(20, 1000))
+def test_memory_does_not_grow_with_the_square_of_the_columns(rng):
+    X = rng.normal(size=(20, 4000))
     tracemalloc.start()
     FeatureScreen().fit(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * 1000**2
+    assert peak < 8 * 4000**2
