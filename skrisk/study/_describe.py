@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from skrisk._checks import identifier_notes, restatements
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._data.cells import as_factor
+from skrisk._inference.estimands import Estimand, log_odds
+from skrisk._inference.life_table import LifeTable
+from skrisk._outcomes import TimeToEvent
 from skrisk._pipelines import fit_cohort
 from skrisk._text import listing
 from skrisk._typing import Bools
@@ -24,29 +29,44 @@ _SIGNIFICANCE = 0.05
 
 
 def describe(people: Participants, log: Log) -> Description:
-    cohort, baseline, left_out, excluded = people.cohort, None, None, {}
+    """For a study of candidates, some of which are set aside."""
+    cohort, baseline, excluded = people.cohort, None, {}
     log.note("flow", *identifier_notes(cohort.columns))
     if (is_case := cohort.outcome.needed_rows().get("cases")) is not None:
         others = (column for column in cohort.columns if column.name not in people.exposures)
         excluded = restatements(others, is_case, is_case | _has_competing_event(cohort))
     people = people.using(name for name in people.features if name not in excluded)
     with log.attempt("baseline"):
-        baseline = _by_outcome(people.cohort, people.cohort.columns)
-    missing, screen = _missing(people, log), _screen(people, excluded, log)
-    people = people.using(name for name in people.features if name not in excluded)
-    if not people.features:
+        baseline = by_outcome(people.cohort, people.cohort.columns)
+    missing, screen = count_missing(people, log), _screen(people, excluded, log)
+    kept = people.using(name for name in people.features if name not in excluded)
+    if not kept.features:
         raise InputError(
             "Every candidate variable is over 75% missing, or restates the outcome. Name other "
             "columns in features, or keep only the rows in which they were measured."
         )
-    log.note("flow", *_unit_notes(people.cohort))
+    found = account_for_rows(kept, missing, log)
+    return replace(found, baseline=baseline, screen=screen, excluded=excluded, flags=flags(people))
+
+
+def account_for_rows(people: Participants, missing: pd.DataFrame, log: Log) -> Description:
+    cohort, sampling, left_out = people.cohort, people.cohort.sampling, None
+    log.note("flow", *_unit_notes(cohort))
     if 0 < people.is_complete.sum() < cohort.n_rows:
         with log.attempt("left_out"):
             left_out = _complete_against_incomplete(people)
-    found = Description(
-        people.features, _flow(people), missing, baseline, screen, left_out, excluded
+    followed = cohort.outcome.totals().get("person_time")
+    return Description(
+        people.features,
+        _flow(people),
+        missing,
+        left_out=left_out,
+        n_clusters=sampling.n_units if sampling.is_clustered else None,
+        n_strata=None if sampling.strata is None else len(np.unique(sampling.strata)),
+        person_time=None if followed is None else float(followed.sum()),
+        n_competing=int(_has_competing_event(cohort).sum()),
+        **(_follow_up(cohort) if people.roles.time else _outcome_mean(people)),
     )
-    return _with_sample(found, cohort)
 
 
 def _screen(people: Participants, excluded: dict[str, str], log: Log) -> FeatureScreen | None:
@@ -75,24 +95,36 @@ def _outcome_groups(cohort: Cohort, name: str) -> Factor:
     return Factor(name, cohort.outcome.is_high.astype(int), cohort.outcome.words.groups)
 
 
-def _described(cohort: Cohort, columns: Iterable[Column]) -> Cohort:
-    """Table 1 counts the values of a flag, and gives no mean of them."""
+def _is_flag(column: Column) -> TypeGuard[Numeric]:
+    known = column.values[~column.missing] if isinstance(column, Numeric) else np.empty(0)
+    return bool(known.size and np.isin(known, (0, 1)).all())
 
-    def is_flag(column: Numeric) -> bool:
-        return bool(np.isin(known := column.values[~column.missing], (0, 1)).all() and known.size)
 
-    return cohort.with_columns(
-        as_factor(x) if isinstance(x, Numeric) and is_flag(x) else x for x in columns
+def flags(people: Participants) -> tuple[str, ...]:
+    """The columns whose values are 0 and 1, be they numeric or read as factors."""
+    return tuple(
+        name
+        for name, x in people.columns.items()
+        if _is_flag(x) or (isinstance(x, Factor) and {*x.levels} == {"0", "1"})
     )
 
 
-def _by_outcome(cohort: Cohort, columns: Iterable[Column]) -> pd.DataFrame:
-    # The table's note on the rows that were left out names the groups' column.
-    groups = _outcome_groups(cohort, f"the {cohort.outcome.words.unknown}")
+def _described(cohort: Cohort, columns: Iterable[Column]) -> Cohort:
+    """Table 1 counts the values of a flag, and gives no mean of them."""
+    return cohort.with_columns(as_factor(x) if _is_flag(x) else x for x in columns)
+
+
+def by_groups(cohort: Cohort, columns: Iterable[Column], groups: Factor) -> pd.DataFrame:
     return tabulate_baseline(replace(_described(cohort, columns), groups={"by": (groups,)}))[0]
 
 
-def _missing(people: Participants, log: Log) -> pd.DataFrame:
+def by_outcome(cohort: Cohort, columns: Iterable[Column]) -> pd.DataFrame:
+    # The table's note on the rows that were left out names the groups' column.
+    groups = _outcome_groups(cohort, f"the {cohort.outcome.words.unknown}")
+    return by_groups(cohort, columns, groups)
+
+
+def count_missing(people: Participants, log: Log) -> pd.DataFrame:
     cohort, is_case = people.cohort, people.cohort.outcome.events > 0
     counts = [(x.missing.sum(), x.missing.mean(), x.missing[is_case].sum()) for x in cohort.columns]
     table = pd.DataFrame(
@@ -101,7 +133,7 @@ def _missing(people: Participants, log: Log) -> pd.DataFrame:
     table["goes_with_outcome"] = False
     if incomplete := [people.columns[x.name] for x in people.applicable() if x.missing.any()]:
         with log.attempt("missing"):
-            tests = _by_outcome(cohort, (Numeric(x.name, 1.0 * x.missing) for x in incomplete))
+            tests = by_outcome(cohort, (Numeric(x.name, 1.0 * x.missing) for x in incomplete))
             p = tests["p"].groupby(tests.attrs["variables"]).first()
             table.loc[p.index, "goes_with_outcome"] = p < _SIGNIFICANCE / len(incomplete)
     return table
@@ -114,12 +146,12 @@ def _complete_against_incomplete(people: Participants) -> pd.DataFrame:
 
 
 def _flow(people: Participants) -> pd.DataFrame:
-    cohort, weightless = people.cohort, (people.n_weightless, 0)
+    cohort, earlier = people.cohort, people.exclusions
     analysed = np.array([cohort.n_rows, cohort.n_cases])
     complete = people.is_complete.sum(), np.count_nonzero(cohort.outcome.events[people.is_complete])
     stages = {
-        "supplied": analysed + cohort.left_out + weightless,
-        **({"no weight": weightless} if people.n_weightless else {}),
+        "supplied": analysed + cohort.left_out + (sum(earlier.values()), 0),
+        **{stage: (n_rows, 0) for stage, n_rows in earlier.items()},
         "outcome missing": cohort.left_out,
         "analysed": analysed,
         "incomplete": analysed - complete,
@@ -129,16 +161,33 @@ def _flow(people: Participants) -> pd.DataFrame:
     return pd.DataFrame(np.array(list(stages.values()), int), index, ["rows", "cases"])
 
 
-def _with_sample(found: Description, cohort: Cohort) -> Description:
-    sampling, followed = cohort.sampling, cohort.outcome.totals().get("person_time")
-    return replace(
-        found,
-        n_clusters=sampling.n_units if sampling.is_clustered else None,
-        n_strata=None if sampling.strata is None else len(np.unique(sampling.strata)),
-        person_time=None if followed is None else float(followed.sum()),
-        median_follow_up=None if followed is None else float(np.median(followed)),
-        n_competing=int(_has_competing_event(cohort).sum()),
-    )
+def _outcome_mean(people: Participants) -> dict[str, Any]:
+    cohort = people.cohort
+    mean = Estimand.mean(cohort.outcome.y[:, None], cohort.sampling).estimates
+    limits = log_odds(mean).intervals() if people.roles.has_cases else mean.intervals()
+    lower, upper = (expit(limits) if people.roles.has_cases else limits)[:2, 0].tolist()
+    return {"outcome_mean": (float(mean.coef[0]), lower, upper)}
+
+
+def _follow_up(cohort: Cohort) -> dict[str, Any]:
+    """The median by the reverse Kaplan-Meier method, in which censoring is the event.
+
+    In a cluster, a row that starts where another stops goes on with the same participant.
+    """
+    outcome, units = cohort.outcome.require(TimeToEvent, "time"), cohort.units
+    entry = np.zeros(cohort.n_rows) if outcome.entry is None else outcome.entry
+    order = np.lexsort((entry, units))
+    before, after = order[:-1], order[1:]
+    goes_on = (units[after] == units[before]) & (entry[after] == outcome.time[before])
+    goes_on &= entry[after] > 0
+    first, last = order[np.append(True, ~goes_on)], order[np.append(~goes_on, True)]
+    reverse = TimeToEvent(outcome.time[last] - entry[first], 1 * (outcome.cause[last] == 0))
+    life = LifeTable.of(reverse, cohort.weights.values[last])
+    passed = life.times[life.survival <= 0.5 + 1e-9]
+    return {
+        "median_follow_up": float(passed[0]) if len(passed) else None,
+        "n_people": len(last) if goes_on.any() else None,
+    }
 
 
 def _unit_notes(cohort: Cohort) -> list[str]:

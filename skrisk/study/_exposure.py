@@ -37,29 +37,38 @@ class RiskOverTime:
 
 
 def estimate_exposure(
-    tables: Tables, adjustments: Mapping[str, list[str]], log: Log
+    tables: Tables, adjustments: Mapping[str, list[str]], settings: Mapping[str, Any], log: Log
 ) -> ExposureEffects:
     """``adjustments`` are the models' confounders by title. Curves and risks use the last."""
     people, found = tables.people, ExposureEffects()
     if (exposure := people.roles.exposure) is None:
         return found
-    fullest = [[], *adjustments.values()][-1]
+    main = [[], *adjustments.values()][-1]
     with log.attempt("exposure_table") as notes:
+        people.using([*main, exposure]).require_cases(1)
         every = dict.fromkeys(name for names in adjustments.values() for name in names)
         analysis = tables.analysis([*every, exposure])
-        table = noting(notes, *on_cohorts.tabulate_exposure(analysis, exposure, adjustments))
-        found = replace(found, exposure_table=table)
+        table = on_cohorts.tabulate_exposure(
+            analysis, exposure, adjustments, cuts=settings.get("cuts")
+        )
+        found = replace(found, exposure_table=noting(notes, *table))
+    if found.exposure_table is None:
+        return found
+    analysis = tables.analysis([*main, exposure])
     if people.has_many_values(exposure, FEW_VALUES):
         with log.attempt("dose_response") as notes:
-            analysis = tables.analysis([*fullest, exposure])
-            curve = noting(notes, *on_cohorts.fit_dose_response(analysis, exposure, fullest))
+            curve = noting(notes, *on_cohorts.fit_dose_response(analysis, exposure, main))
             found = replace(found, dose_response=curve)
     with log.attempt("standardized_risks") as notes:
         if (horizon := people.roles.horizon) is None and people.roles.entry:
             raise InputError("With delayed entry, risks need horizon=.")
-        analysis = tables.analysis([*fullest, exposure])
-        risks = on_cohorts.standardize_risks(analysis, exposure, fullest, horizon=horizon)
-        return replace(found, standardized_risks=noting(notes, *risks))
+        risks = noting(
+            notes, *on_cohorts.standardize_risks(analysis, exposure, main, horizon=horizon)
+        )
+        # Only confounders that somebody declared make an attributable fraction mean anything.
+        if not settings.get("adjust") or people.roles.design == "trial":
+            risks.attrs = {x: y for x, y in risks.attrs.items() if "attributable" not in x}
+        return replace(found, standardized_risks=risks)
     return found
 
 
@@ -70,7 +79,7 @@ def follow_over_time(people: Participants, log: Log) -> RiskOverTime:
     estimate: Any = (
         on_cohorts.estimate_incidence if roles.competing else on_cohorts.estimate_survival
     )
-    groupings = {x: (_groups(people, x),) for x in (roles.exposure, roles.by) if x and roles.time}
+    groupings = {x: (as_groups(people, x),) for x in (roles.exposure, roles.by) if x and roles.time}
     for name, by in (groupings or {"all": ()}).items() if roles.time else ():
         cohort = replace(people.cohort.with_columns([]), groups={"by": by})
         with log.attempt(f"{kind}: {name}") as notes:
@@ -80,7 +89,7 @@ def follow_over_time(people: Participants, log: Log) -> RiskOverTime:
     return RiskOverTime(rates=rates, **{kind: curves})
 
 
-def _groups(people: Participants, name: str) -> Factor:
+def as_groups(people: Participants, name: str) -> Factor:
     if isinstance(column := people.columns[name], Factor):
         return column
     if not people.has_many_values(name, FEW_VALUES):

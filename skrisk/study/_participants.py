@@ -27,8 +27,8 @@ class Participants:
         The analysed rows. Its columns are the candidates, and may have missing values.
     labels, subgroups : Index, Factor or None
         The user's labels, and the column ``by``. The cohort's ``rows`` are positions in them.
-    n_weightless : int
-        The rows that were left out for a weight of zero.
+    exclusions : dict
+        By stage of the flow, the rows that were left out before their outcome was looked at.
     missing_codes : dict
         The user's, by column name. In the cohort they are missing already.
     splines : dict or None
@@ -39,7 +39,7 @@ class Participants:
     roles: Roles
     labels: pd.Index
     subgroups: Factor | None
-    n_weightless: int
+    exclusions: dict[str, int]
     missing_codes: dict[str, list[str]]
     splines: dict[str, Any] | None
 

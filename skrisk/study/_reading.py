@@ -9,7 +9,7 @@ import numpy as np
 
 from skrisk._checks import Candidates, Question, identifiers, leaks
 from skrisk._cohort import Cohort
-from skrisk._data import Table, row_labels
+from skrisk._data import Table, label_of, row_labels
 from skrisk._options import FollowUpOptions, only
 from skrisk._outcomes import Outcome
 from skrisk._terms import ModelTerms
@@ -50,6 +50,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         event=getattr(outcome, "event_label", ""),
         measure=outcome.measure,
         words=outcome.words,
+        has_cases="cases" in outcome.needed_rows(),
         horizon=_horizon(outcome, options),
         competing=tuple(outcome.competing()),
         labels=_labels(table, options["labels"]),
@@ -67,7 +68,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         roles,
         row_labels(table, np.arange(table.n_rows))[cohort.rows],
         subgroups,
-        n_weightless,
+        {"no weight": n_weightless} if n_weightless else {},
         {table.names[at]: sorted(own) for at, own in codes.items()},
         splines,
     )
@@ -107,7 +108,16 @@ def _horizon(outcome: Outcome, options: Mapping[str, Any]) -> float | None:
 
 
 def _labels(table: Table, labels: Any) -> dict[str, str]:
-    found = {table.names[at]: text for at, text in table.by_position(labels, "labels").items()}
+    """By column, and by "column=value"."""
+    if not isinstance(labels, Mapping | None):
+        raise InputError(f"labels must be a dict of text by column name, not {labels!r}.")
+    found = {}
+    for key, text in (labels or {}).items():
+        is_value = isinstance(key, str) and key not in table.names
+        column, *value = key.partition("=") if is_value else [key]
+        name = table.names[table.position(column, "labels")] + "".join(value)
+        is_dict = isinstance(text, Mapping)
+        found |= {f"{name}={label_of(x)}": y for x, y in text.items()} if is_dict else {name: text}
     for name, text in found.items():
         if not (isinstance(text, str) and text.strip()):
             raise InputError(f"labels needs text for {name!r}, such as 'Age, years', not {text!r}.")

@@ -15,7 +15,10 @@ from skrisk.validation import BootstrapValidation, ModelComparison
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns by role, under their own names; ``event`` is the outcome's value in a case."""
+    """The columns by role, under their own names; ``event`` is the outcome's value in a case.
+
+    ``design`` is empty if the study declares none. ``labels`` are by column, or "column=value".
+    """
 
     outcome: str
     event: str
@@ -29,6 +32,11 @@ class Roles:
     counts: str | None = None
     cluster: str | None = None
     survey_strata: str | None = None
+    matched: str | None = None
+    person_time: str | None = None
+    subgroups: tuple[str, ...] = ()
+    design: str = ""
+    has_cases: bool = True
     horizon: float | None = None
     competing: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
@@ -36,15 +44,32 @@ class Roles:
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """``excluded`` gives, in words, why each column that is no candidate was set aside."""
+    """Who was analysed.
+
+    Attributes
+    ----------
+    excluded : dict
+        In words, why each column that is no candidate was set aside.
+    flags : tuple of str
+        The numeric columns that hold only 0 and 1.
+    outcome_mean : tuple or None
+        The outcome's weighted mean or prevalence, with its confidence limits.
+    n_people : int or None
+        The participants, if some have several rows of start and stop.
+    median_follow_up : float or None
+        By the reverse Kaplan-Meier method; None if its curve stays above one half.
+    """
 
     features: list[str]
     flow: pd.DataFrame
     missing: pd.DataFrame
-    baseline: pd.DataFrame | None
-    screen: FeatureScreen | None
-    left_out: pd.DataFrame | None
+    baseline: pd.DataFrame | None = None
+    screen: FeatureScreen | None = None
+    left_out: pd.DataFrame | None = None
     excluded: dict[str, str] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    outcome_mean: tuple[float, ...] | None = None
+    n_people: int | None = None
     n_clusters: int | None = None
     n_strata: int | None = None
     person_time: float | None = None

@@ -5,7 +5,7 @@ import pandas as pd
 from skrisk import epi
 from skrisk.epi import on_cohorts
 from skrisk.study._exposure import N_BANDS
-from skrisk.study._factors.results import CASES_PER_TERM, Selection
+from skrisk.study._factors.results import Selection
 from skrisk.study._participants import Participants
 from skrisk.study._steps import Log, noting
 from skrisk.study._tables import Tables
@@ -44,18 +44,10 @@ def estimate_ratios(tables: Tables, log: Log) -> pd.DataFrame | None:
     return crude
 
 
-def choose_adjustments(
-    people: Participants, selection: Selection, log: Log
-) -> dict[str, list[str]]:
-    """The selected variables, then all if the cases allow it."""
-    chosen, every = (
-        [x for x in names if x != people.roles.exposure]
-        for names in (selection.selected_features or [], people.features)
-    )
-    models = {"Selected variables": chosen} if chosen else {}
-    if every != chosen and people.supports(CASES_PER_TERM):
-        models["All variables"] = every
-    return models
+def choose_adjustments(people: Participants, log: Log) -> dict[str, list[str]]:
+    """Every other candidate: a lasso would drop a confounder that predicts little."""
+    others = [name for name in people.features if name != people.roles.exposure]
+    return {"All variables": others} if others else {}
 
 
 def stratify(tables: Tables, selection: Selection, log: Log) -> dict[str, epi.StratifiedAnalysis]:

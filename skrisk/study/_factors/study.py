@@ -46,7 +46,8 @@ class RiskFactorStudy(Study):
     features : list of str or int, optional
         The candidate variables. The default is every column that has no other role.
     exposure : str or int, optional
-        A variable of special interest, for Table 2 and standardised risks.
+        A variable of special interest, for Table 2 and standardised risks, which are adjusted for
+        every other candidate. To name the confounders, use ``ExposureStudy``.
     by : str or int, optional
         The column whose levels are subgroups.
     drop_flagged : bool, default=False
@@ -122,13 +123,13 @@ class RiskFactorStudy(Study):
     _steps = (
         Step("description", describe),
         Step("people tables description", impute),
+        Step("adjustments", choose_adjustments),
+        Step("exposure", estimate_exposure),
         Step("ratios", estimate_ratios),
         Step("over_time", follow_over_time),
         Step("models checks", prepare_models),
         Step("selection models", select),
         Step("selection", check_selection, runs_alone=True),
-        Step("adjustments", choose_adjustments),
-        Step("exposure", estimate_exposure),
         Step("stratified", stratify),
         Step("undersample", fit_undersample, runs_alone=True),
         Step("subgroups", compare_subgroups, runs_alone=True),

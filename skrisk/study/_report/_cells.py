@@ -56,7 +56,8 @@ def ratios(table: pd.DataFrame, measure: str, prefix: str = "") -> pd.Series:
     for name, (sign, _) in _MARKS.items():
         if prefix + name in table:
             text = text.mask(table[prefix + name].eq(True) & is_known, text + sign)
-    return text.mask(table["reference"] & is_known, "1 (reference)")
+    nulls = table[prefix + measure].map("{:g} (reference)".format)
+    return text.mask(table["reference"] & is_known, nulls)
 
 
 def marks_key(cells: pd.DataFrame) -> list[str]:
@@ -67,6 +68,11 @@ def marks_key(cells: pd.DataFrame) -> list[str]:
 
 def cases(table: pd.DataFrame, words: Words) -> dict[str, pd.Series]:
     """The column of cases over people or, with follow-up, over person-time."""
+    if not (words.roles.has_cases or "person_time" in table):
+        return {"n": written(table["n"], ",.0f")}
+    if words.roles.design == "case-control":
+        controls = written(table["n"] - table["cases"], ",.0f")
+        return {"Cases/\ncontrols": written(table["cases"], ",.0f") + "/" + controls}
     time = f"person-{words.time_unit.strip() or 'time'}"
     name, total = (time, "person_time") if "person_time" in table else ("total", "n")
     text = written(table["cases"], ",.0f") + "/" + written(disclosable(table)[total], ",.0f")
@@ -111,8 +117,12 @@ def side_by_side(
     if curves:
         notes = *notes, f"Fitted as a spline, which has no single ratio: {words.names(curves)}."
     if len(main):
-        table = pd.DataFrame(cells).rename(term_labels(main, words.labels))
+        table = pd.DataFrame(cells).rename(term_words(main, words))
         yield flat(key, caption, table, "Term", *notes)
+
+
+def term_words(table: pd.DataFrame, words: Words) -> dict[str, str]:
+    return term_labels(words.with_levels(table), words.term_labels(table))
 
 
 def nested(
@@ -126,7 +136,7 @@ def nested(
         return [*_by_variable(table, cells, words, once, 0)]
     rows, groups = [], table.index.get_level_values(0)
     for group in groups.unique():
-        name = f"{words.name(groups.name)}: {group}"
+        name = f"{words.name(groups.name)}: {words.level(groups.name, group)}"
         rows.append(Row([name, *[""] * cells.shape[1]], is_bold=True))
         rows += _by_variable(table[groups == group], cells[groups == group], words, once, 1)
     return rows
@@ -135,8 +145,8 @@ def nested(
 def _by_variable(
     table: pd.DataFrame, cells: pd.DataFrame, words: Words, once: Collection[str], depth: int
 ) -> Iterator[Row]:
-    variables, levels = table.attrs["variables"], table.attrs["levels"]
-    names, above = term_labels(table, words.labels), None
+    variables, levels = table.attrs["variables"], words.with_levels(table).attrs["levels"]
+    names, above = term_words(table, words), None
     is_once = [column in once for column in cells.columns]
 
     def only(own: Sequence[Any], wanted: bool) -> list[str]:

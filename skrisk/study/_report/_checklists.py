@@ -14,12 +14,12 @@ class Checklist(NamedTuple):
 
 # Each item's topic, and the keys of the tables and figures, or the methods' topics, that cover it.
 _STROBE = {
-    "11": ("Handling of quantitative variables", "Associations shapes"),
+    "11": ("Handling of quantitative variables", "Associations shapes dose_response"),
     "12a": ("Statistical methods, and control of confounding", "Associations"),
-    "12b": ("Methods for subgroups and interactions", "subgroup_ratios stratified"),
+    "12b": ("Methods for subgroups and interactions", "Subgroups"),
     "12c": ("How missing data were addressed", "Missing"),
-    "12d": ("Loss to follow-up, or the sampling strategy", "Design"),
-    "12e": ("Sensitivity analyses", "robust"),
+    "12d": ("Loss to follow-up, matching, or the sampling strategy", "Follow-up Sampling"),
+    "12e": ("Sensitivity analyses", "robust Sensitivity"),
     "13a, 13c": ("Numbers at each stage, and a flow diagram", "flow"),
     "14a": ("Characteristics of the participants", "characteristics"),
     "14b": ("Missing data for each variable", "characteristics missing"),
@@ -27,7 +27,7 @@ _STROBE = {
     "15": ("Numbers of outcome events", "flow exposure ratios"),
     "16a": ("Unadjusted and adjusted estimates, with their precision", "exposure ratios"),
     "16c": ("Absolute risks", "risks curves_1"),
-    "17": ("Other analyses", "ranking subgroup_ratios stratified robust"),
+    "17": ("Other analyses", "ranking subgroup_ratios stratified robust by_subgroup sensitivity"),
 }
 _TRIPOD = {
     "9": ("How missing data were handled", "Missing"),

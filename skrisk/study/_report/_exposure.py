@@ -1,6 +1,7 @@
 """One exposure's ratios and risks, and risk over time."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -14,7 +15,8 @@ from skrisk.study._exposure import ExposureEffects, RiskOverTime
 from skrisk.study._report import _cells
 from skrisk.study._report._cells import ABSENT, cases, flat, intervals, marks_key
 from skrisk.study._report._document import Block, Figure, Paragraph, Row, Table
-from skrisk.study._report._words import Words, joined, with_limits
+from skrisk.study._report._words import Words, counted, joined, with_limits
+from skrisk.study._results import Description
 
 MOST_DESCRIBED = 3
 # Of more levels than this, the lowest and the highest risk are mostly chance.
@@ -24,134 +26,161 @@ _MOST_CURVES = 8
 
 class HasExposure(Protocol):
     @property
+    def description(self) -> Description: ...
+
+    @property
     def exposure(self) -> ExposureEffects: ...
 
     @property
-    def over_time(self) -> RiskOverTime: ...
+    def curves(self) -> RiskOverTime: ...
 
 
 def findings(results: HasExposure, words: Words) -> Iterator[str]:
-    found = results.exposure
+    found, name = results.exposure, words.roles.exposure
     if (curve := found.dose_response) is not None:
         yield f"{words.shape(curve)}."
+    if (table := found.exposure_table) is None:
+        return
     # Of a non-linear curve, its two ends against each other would mislead.
-    if (table := found.exposure_table) is not None and not (curve and curve.bend_p < 0.05):
-        yield _contrasts(table, words.exposure, words)
+    if not (curve and curve.bend_p < 0.05):
+        yield _contrasts(table, words)
+    if confounders := [*table.attrs["models"].values()][-1]:
+        yield f"It was adjusted for {words.names(confounders)}."
+    n_missing, share = results.description.missing.loc[name, ["missing", "share"]]
+    if n_missing and results.description.n_imputations:
+        yield (
+            f"The exposure was imputed in {counted(n_missing, words.row)} ({share:.1%}), who are "
+            "in the estimates but not in the counts."
+        )
     if (risks := found.standardized_risks) is not None and len(risks) <= _MOST_LEVELS:
-        risk = risks["risk"].dropna()
-        if risk.nunique() > 1 and risk.index.dtype.kind == "f":
-            # A few values of a continuous exposure do not span its risks.
-            each = joined([f"{x:.1%} at {format_value(value)}" for value, x in risk.items()])
-            yield f"The standardised risk{words.by_horizon} was {each}."
-        elif risk.nunique() > 1:
-            ends = risk.sort_values().iloc[[0, -1]].items()
-            low, high = (f"{x:.1%} ({format_value(level)})" for level, x in ends)
-            yield f"The standardised risk{words.by_horizon} ranged from {low} to {high}."
+        yield from _absolute(words.with_levels(risks), words)
 
 
-def _contrasts(table: pd.DataFrame, name: str, words: Words) -> str:
+def _contrasts(table: pd.DataFrame, words: Words) -> str:
     """The last model's ratios: all of a few levels, or the highest of many that have an order."""
     models = table.index.unique(0)
-    last, kind = table.loc[models[-1]], "crude" if len(models) == 1 else "adjusted"
+    last, kind = table.loc[models[-1]], words.crude if len(models) == 1 else "adjusted"
     last.attrs, test = table.attrs, p_phrase(last["variable_p"].min())
-    terms = last.index[~last["reference"] & ~last["sparse"] & last[words.measure].notna()]
+    terms = last.index[~last["reference"] & last[words.measure].notna()]
+    # Among several levels, one with a handful of cases has the wildest ratio, and says the least.
+    terms = terms[~last.loc[terms, "sparse"]] if len(terms) > 1 else terms
     if len(terms) > MOST_DESCRIBED:
         terms = terms[-1:] if last["trend_p"].notna().any() else terms[:0]
+    subject = f"For the {'treatment' if words.roles.design == 'trial' else 'exposure'}"
     if not len(terms):
-        return f"For the exposure, {name}, the {kind} test of any difference gave {test}."
+        return f"{subject}, {words.exposure}, the {kind} test of any difference gave {test}."
     ratios = joined([quoted_ratio(term, last, words) for term in terms])
-    return f"For the exposure, {name}, the {kind} {words.ratio} was {ratios}; overall {test}."
+    test = f"overall {test}" if len(last) > 2 else test
+    return f"{subject}, {words.exposure}, the {kind} {words.ratio} was {ratios}; {test}."
+
+
+def _absolute(table: pd.DataFrame, words: Words) -> Iterator[str]:
+    if len(known := table["risk"].dropna()) < 2:
+        return
+    where = "at" if table.index.dtype.kind == "f" else "for"
+    each = joined([f"{x:.1%} {where} {format_value(level)}" for level, x in known.items()])
+    difference = ""
+    if len(table) == 2:
+        limits = 100 * table[[f"risk_difference{x}" for x in ("", "_lower", "_upper")]].iloc[1]
+        points = with_limits(*limits, digits=1).replace(" (", " percentage points (")
+        difference = f", a difference of {points}"
+    yield f"The {_absolute_name(table, words)} was {each}{difference}."
+
+
+def _absolute_name(table: pd.DataFrame, words: Words) -> str:
+    kind = "standardised" if table.attrs["adjust"] else words.crude
+    return f"{kind} {words.risk}{words.by_horizon}"
 
 
 def quoted_ratio(term: str, table: pd.DataFrame, words: Words) -> str:
     """A term's ratio with what it compares; ``table`` holds the rows of its variable."""
-    row, levels = table.loc[term], table.attrs["levels"]
+    row, levels = table.loc[term], words.with_levels(table).attrs["levels"]
     text = with_limits(row[words.measure], row["lower"], row["upper"])
     if term in levels:
         return f"{text} for {levels[term]} against {levels[table['reference'].idxmax()]}"
+    if term in words.flags:
+        return f"{text} for {words.flag_contrast(term)}"
     if row["per"] == 1:
         return f"{text} per unit"
     # A term's words end in its unit, as "(per 10 years)".
     return f"{text} {term_labels(table, words.labels)[term].rpartition('(')[2][:-1]}"
 
 
-def effects(results: HasExposure, words: Words) -> Iterator[Block]:
-    found, name = results.exposure, words.exposure
-    yield from table_2(results, words)
-    if (curve := found.dose_response) is not None:
+def dose_response(results: HasExposure, words: Words) -> Iterator[Figure]:
+    if (curve := results.exposure.dose_response) is not None:
+        kind = "adjusted" if curve.adjust else words.crude
         caption = (
-            f"Adjusted {words.ratio} by {name}, against a value of {format_value(curve.against)}, "
-            f"with its 95% confidence band. {words.shape(curve)}."
+            f"{kind.capitalize()} {words.ratio} by {words.exposure}, against a value of "
+            f"{format_value(curve.against)}, with its 95% confidence band. {words.shape(curve)}."
         )
-        yield Figure(
-            "dose_response", caption, [partial(plot.dose_response, curve, labels=words.labels)]
-        )
-    if (risks := found.standardized_risks) is not None:
-        title = f"Standardised risk{words.by_horizon}, by {name}"
-        yield _risks(title, risks, name, words)
-        draw = partial(plot.standardized_risks, risks, labels=words.labels)
-        lowest, highest = 100 * risks["risk"].agg(["min", "max"])
-        where = "At these values it" if risks.index.dtype.kind == "f" else "It"
-        caption = (
-            f"{title}, with 95% confidence intervals. "
-            f"{where} ranged from {lowest:.1f}% to {highest:.1f}%."
-        )
-        yield Figure("risks_plot", caption, [draw])
+        yield Figure("dose_response", caption, [words.drawing(plot.dose_response, curve)])
 
 
 def table_2(results: HasExposure, words: Words) -> Iterator[Table]:
-    if (table := results.exposure.exposure_table) is None:
-        return
+    if (table := results.exposure.exposure_table) is not None:
+        kinds = f", {words.crude} and adjusted" * (len(table.attrs["models"]) > 1)
+        caption = f"{words.ratio.capitalize()}s by {words.exposure}{kinds}"
+        yield by_model("exposure", caption, table, words)
+
+
+def by_model(key: str, caption: str, table: pd.DataFrame, words: Words) -> Table:
+    """An ``exposure_table``, with its models side by side."""
     models = {model: table.loc[model] for model in table.index.unique(0)}
     first, short = next(iter(models.values())), "".join(x[0] for x in words.ratio.upper().split())
+    names = [words.crude.capitalize(), *list(models)[1:]]
     ratios = {
-        f"{x}\n{short} (95% CI)": _cells.ratios(own, words.measure) for x, own in models.items()
+        f"{name}\n{short} (95% CI)": _cells.ratios(own, words.measure)
+        for name, own in zip(names, models.values(), strict=True)
     }
     cells = pd.DataFrame(cases(first, words) | ratios)
-    terms, levels = term_labels(table, words.labels), table.attrs["levels"]
-    rows = [Row([levels.get(term) or terms[term], *own]) for term, *own in cells.itertuples()]
+    levels = words.with_levels(table).attrs["levels"]
+    rows = [Row([levels[term], *own]) for term, *own in cells.itertuples()]
     # Of two levels, the test for trend is the same test.
     titles = {"variable_p": "p for any difference", "trend_p": "p for trend"}
     for column, title in (titles if len(first) > 2 else {"variable_p": "p"}).items():
         tests = [format_p(own[column].min()) for own in models.values()]
         if any(tests):
             rows.append(Row([title, "", *tests]))
-    caption = f"{words.ratio.capitalize()}s by {words.exposure}, crude and adjusted"
     notes = [f"{short}: {words.ratio}.", *marks_key(cells), *words.notes(table)]
-    yield Table("exposure", caption, [words.exposure, *cells.columns], rows, notes, table)
+    return Table(key, caption, [words.exposure, *cells.columns], rows, notes, table)
 
 
-def _risks(caption: str, table: pd.DataFrame, name: str, words: Words) -> Table:
+def absolute_table(results: HasExposure, words: Words) -> Iterator[Table]:
+    if (table := results.exposure.standardized_risks) is None:
+        return
     percent, is_reference = 100 * table.select_dtypes("number"), table["reference"]
     difference = intervals(percent, "risk_difference", 1, "risk_difference_")
-    ratio = intervals(table, "risk_ratio", 2, "risk_ratio_")
+    ratio, risk = intervals(table, "risk_ratio", 2, "risk_ratio_"), words.risk.capitalize()
     cells = {
-        "Risk, %\n(95% CI)": intervals(percent, "risk", 1, "risk_"),
-        "Risk difference, points\n(95% CI)": difference.mask(is_reference, "0 (reference)"),
-        "Risk ratio\n(95% CI)": ratio.mask(is_reference, "1 (reference)"),
+        f"{risk}, %\n(95% CI)": intervals(percent, "risk", 1, "risk_"),
+        f"{risk} difference, points\n(95% CI)": difference.mask(is_reference, "0 (reference)"),
+        f"{risk} ratio\n(95% CI)": ratio.mask(is_reference, "1 (reference)"),
     }
-    notes = [
-        "Each risk is the adjusted model's mean prediction if everyone had that level and kept "
-        "their other values."
-    ]
-    fraction = [
-        table.attrs.get(f"attributable_fraction{x}", np.nan) for x in ("", "_lower", "_upper")
-    ]
-    share, lower, upper = 100 * np.array(fraction)
-    if not np.isnan(share):
-        notes.append(
-            "If the association were causal, the percentage of the risk attributable to not "
-            f"having the reference level would be {with_limits(share, lower, upper, 1)}."
+    text = pd.DataFrame(cells).rename(partial(words.level, words.roles.exposure))
+    caption = f"{_absolute_name(table, words).capitalize()}, by {words.exposure}"
+    notes = *_absolute_notes(table, words), *words.notes(table)
+    yield flat("risks", caption, text, words.exposure, *notes, numbers=table)
+
+
+def _absolute_notes(table: pd.DataFrame, words: Words) -> Iterator[str]:
+    if table.attrs["adjust"]:
+        yield "Each is the estimate if everyone had that level and kept their other values."
+    if not words.roles.design:
+        yield "They do not hold if participants were chosen by their outcome."
+    parts = [table.attrs.get(f"attributable_fraction{x}", np.nan) for x in ("", "_lower", "_upper")]
+    if not np.isnan(parts[0]):
+        yield (
+            "If the association were causal, the population attributable fraction would be "
+            f"{with_limits(*100 * np.array(parts), digits=1).replace(' (', '% (')}."
         )
-    return flat(
-        "risks",
-        caption,
-        pd.DataFrame(cells).rename(format_value),
-        name,
-        *notes,
-        *words.notes(table),
-        numbers=table,
-    )
+
+
+def absolute_plot(results: HasExposure, words: Words) -> Iterator[Figure]:
+    if (table := results.exposure.standardized_risks) is not None:
+        title = _absolute_name(table, words).capitalize()
+        caption = f"{title}, by {words.exposure}, with 95% confidence intervals."
+        draw = words.drawing(plot.standardized_risks, words.with_levels(table))
+        yield Figure("risks_plot", caption, [draw])
 
 
 def over_time(results: HasExposure, words: Words) -> Iterator[Block]:
@@ -165,7 +194,10 @@ def over_time(results: HasExposure, words: Words) -> Iterator[Block]:
         else:
             groups = f"{words.name(result.groups.index.name)} has {len(result.groups):,} groups"
             yield Paragraph(f"{groups}, too many to draw a curve for each.", "note")
-    for at, table in enumerate(found.rates.values()):
+
+
+def rates(results: HasExposure, words: Words) -> Iterator[Table]:
+    for at, table in enumerate(results.over_time.rates.values()):
         yield _rates(f"rates_{at + 1}", table, words)
 
 
@@ -184,11 +216,12 @@ def _curves(key: str, result: KaplanMeier | CumulativeIncidence, words: Words) -
         *map(words.note, result.notes()),
     ]
     draw: Callable[..., object] = plot.kaplan_meier if is_survival else plot.cumulative_incidence
-    return Figure(key, " ".join(sentences), [partial(draw, result, labels=words.labels)])
+    shown = {name: words.with_levels(getattr(result, name)) for name in ("curves", "groups")}
+    return Figure(key, " ".join(sentences), [words.drawing(draw, replace(result, **shown))])
 
 
 def _rates(key: str, table: pd.DataFrame, words: Words) -> Table:
-    table = disclosable(table)
+    table = words.with_levels(disclosable(table))
     scale = 1000 if table["rate"].max() < 1 else 1
     rates = intervals(scale * table[["rate", "lower", "upper"]], "rate")
     rates = rates.mask(table["person_time"].isna(), ABSENT)

@@ -26,11 +26,6 @@ def references(text: str) -> Iterator[Paragraph]:
 def design(results: StudyResults, words: Words) -> Iterator[str]:
     roles, described = results.roles, results.description
     yield f"The outcome was {words.event}, analysed as {roles.words.kind}."
-    if roles.time:
-        entry = f", with delayed entry at {words.name(roles.entry)}" if roles.entry else ""
-        yield f"The time scale was {words.name(roles.time)}{entry}."
-    if roles.competing:
-        yield f"Its other values ({joined(roles.competing)}) were competing events."
     if described.screen is not None:
         yield (
             f"Of {counted(len(described.missing), 'variable')}, {len(described.features):,} passed "
@@ -38,7 +33,24 @@ def design(results: StudyResults, words: Words) -> Iterator[str]:
         )
     if roles.counts:
         yield f"The frequency weights were those in {words.name(roles.counts)}."
-    strata = roles.survey_strata
+    if not (roles.weights or roles.cluster or roles.survey_strata or roles.matched):
+        yield "Participants were treated as independent and unweighted."
+
+
+def follow_up(results: StudyResults, words: Words) -> Iterator[str]:
+    if not (roles := results.roles).time:
+        return
+    entry = f", with delayed entry at {words.name(roles.entry)}" if roles.entry else ""
+    yield f"The time scale was {words.name(roles.time)}{entry}."
+    yield "Those whose follow-up ended without an event were censored at that time."
+    if roles.competing:
+        yield f"Other values of the outcome ({joined(roles.competing)}) were competing events."
+    if results.description.median_follow_up is not None:
+        yield "Median follow-up is by the reverse Kaplan-Meier method (Schemper and Smith 1996)."
+
+
+def sampling(results: StudyResults, words: Words) -> Iterator[str]:
+    roles, described, strata = results.roles, results.description, results.roles.survey_strata
     design = {
         f"the sampling weights in {words.name(roles.weights)}": roles.weights,
         f"{described.n_clusters or 0:,} clusters of {words.name(roles.cluster)}": roles.cluster,
@@ -49,10 +61,10 @@ def design(results: StudyResults, words: Words) -> Iterator[str]:
             f"Estimates allowed for {joined(parts)}, with robust (sandwich) standard errors and "
             "the design's degrees of freedom (Binder 1983)."
         )
-    else:
-        yield "Participants were treated as independent and unweighted."
-    if roles.cluster:
+    if roles.cluster and not roles.design:
         yield "Folds and resamples kept clusters whole."
+    if roles.matched:
+        yield f"Every model was conditional on the matched sets in {words.name(roles.matched)}."
 
 
 def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
@@ -64,16 +76,17 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
     if unknown := described.flow.loc["outcome missing", "rows"]:
         yield (f"Left out were {counted(unknown, 'row')} with an unknown {wording.unknown}.")
     if not (incomplete := described.flow.loc["incomplete", "rows"]):
-        yield "No candidate variable had a missing value."
+        yield "No variable in the models had a missing value."
     elif described.n_imputations:
         yield (
-            f"For the ratios, the missing values of {counted(incomplete, 'row')} were imputed "
+            f"The missing values of {counted(incomplete, 'row')} were imputed "
             f"{described.n_imputations} times by chained equations (van Buuren and "
             f"Groothuis-Oudshoorn 2011), from the other variables and {wording.imputed_from}, "
             "assuming that they were missing at random. Estimates were pooled by Rubin's rules "
-            "(Rubin 1987). "
-            "Prediction models used single imputation, from the other variables alone."
+            "(Rubin 1987)."
         )
+        if not results.roles.design:
+            yield "Prediction models used single imputation, from the other variables alone."
     elif words.is_complete_case:
         yield (
             f"Every model left out {counted(incomplete, 'incomplete row')}, so that the whole "
@@ -93,7 +106,7 @@ def over_time(found: RiskOverTime) -> Iterator[str]:
 def exposure(found: ExposureEffects, words: Words, *, has_curves: bool = False) -> Iterator[str]:
     if found.dose_response is not None or has_curves:
         yield "The curves in the figures are restricted cubic splines (Durrleman and Simon 1989)."
-    if found.standardized_risks is not None:
+    if found.standardized_risks is not None and found.standardized_risks.attrs["adjust"]:
         yield (
             f"Risks{words.by_horizon} were standardised to the cohort by the g-formula "
             "(Greenland 2004)."

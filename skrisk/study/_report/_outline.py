@@ -62,14 +62,10 @@ class Outline:
             *evidence,
             Section("Methods", [*methods, repeating_call(self.study, results)]),
             Section("References", [*references(cited)]),
-            *numbered([Section("Appendix: checklists", lists)], "A"),
             *supplement,
+            *numbered([Section("Appendix: checklists", lists)], "A"),
         ]
-        outcome, event = words.name(results.roles.outcome), results.roles.event
-        if event.casefold() not in ("1", "true", "yes", outcome.casefold()):
-            outcome += f": {event}"
-        exposure = words.name(results.roles.exposure)
-        return Document(self.title.format(outcome=outcome, exposure=exposure), sections)
+        return Document(self.title.format(outcome=words.outcome, exposure=words.exposure), sections)
 
     def summary(self, results: StudyResults) -> list[Block]:
         """The findings, the main tables and every note."""

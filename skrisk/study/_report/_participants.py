@@ -20,16 +20,15 @@ _MOST_CHAINS = 12
 
 def findings(results: StudyResults, words: Words) -> Iterator[str]:
     roles, described = results.roles, results.description
-    rows, cases = described.flow.loc["analysed", ["rows", "cases"]]
-    clusters = f" in {counted(described.n_clusters, 'cluster')}" if described.n_clusters else ""
-    share = f"{cases / rows:.1%}" + ", unweighted" * (roles.weights is not None)
-    state = roles.words.had_event
-    yield f"Of {counted(rows, words.row)}{clusters}, {cases:,} ({share}) {state} ({words.event})."
-    if described.median_follow_up is not None and described.person_time is not None:
-        unit = words.time_unit or f" units of {words.name(roles.time)}"
+    yield _size_and_outcome(results, words)
+    if described.person_time is not None:
+        unit = words.time_unit or f", on the scale of {words.name(roles.time or roles.person_time)}"
+        total, median = format_value(described.person_time), described.median_follow_up
         yield (
-            f"The median follow-up was {format_value(described.median_follow_up)}{unit}, and the "
-            f"total {format_value(described.person_time)}{unit}."
+            f"The total follow-up was {total}{unit}."
+            if median is None
+            else f"The median follow-up was {format_value(median)}{words.time_unit}, and the total "
+            f"{total}{unit}."
         )
     if described.n_competing:
         yield (
@@ -37,22 +36,39 @@ def findings(results: StudyResults, words: Words) -> Iterator[str]:
         )
     if words.is_complete_case and described.flow.loc["incomplete", "rows"]:
         rows, cases = described.flow.loc["complete", ["rows", "cases"]]
-        yield (
-            f"What follows rests on the {rows:,} with no missing value, who had "
-            f"{counted(cases, words.case)}."
+        had = f", who had {counted(cases, words.case)}" * roles.has_cases
+        yield f"What follows rests on the {rows:,} with no missing value{had}."
+
+
+def _size_and_outcome(results: StudyResults, words: Words) -> str:
+    roles, described = results.roles, results.description
+    rows, cases = described.flow.loc["analysed", ["rows", "cases"]]
+    people = counted(rows, words.row)
+    if described.n_people:
+        people = f"{counted(described.n_people, 'participant')} with {counted(rows, 'row')}"
+    if described.n_clusters not in (None, described.n_people):
+        people += f" in {counted(described.n_clusters or 0, 'cluster')}"
+    mean, weighted = described.outcome_mean, "weighted " * (roles.weights is not None)
+    if roles.design == "case-control" or roles.matched:
+        return f"There were {counted(cases, 'case')} ({words.event}) among {people}."
+    if mean and not roles.has_cases:
+        return f"Among {people}, the {weighted}mean of {words.event} was {with_limits(*mean)}."
+    if mean and (weighted or roles.design == "cross-sectional"):
+        share = with_limits(*100 * np.array(mean), digits=1).replace(" (", "% (")
+        return (
+            f"The {weighted}{words.risk if roles.design else 'prevalence'} ({words.event}) was "
+            f"{share}, from {counted(cases, words.case)} among {people}."
         )
+    share = "" if weighted else f" ({cases / (described.n_people or rows):.1%})"
+    return f"Of {people}, {cases:,}{share} {roles.words.had_event} ({words.event})."
 
 
 def participants(results: StudyResults, words: Words) -> Iterator[Block]:
     described = results.description
-    last = "complete" if words.is_complete_case else "analysed"
-    supplied, analysed = described.flow.loc[["supplied", last], "rows"]
-    share = "all" if supplied == analysed else f"{analysed:,}"
-    caption = f"Flow of participants. Of {counted(supplied, 'row')}, {share} were analysed."
-    yield Figure("flow", caption, [partial(plot.flow, _stages(results, words))])
+    yield flow(results, words)
     if described.baseline is not None:
         caption = "Characteristics of the participants, by outcome"
-        yield _characteristics("characteristics", caption, described.baseline, words)
+        yield characteristics("characteristics", caption, described.baseline, words)
     if described.excluded:
         reasons = [
             f"{words.name(name)} ({words.note(why[0].lower() + why[1:]).removesuffix('.')})"
@@ -61,12 +77,25 @@ def participants(results: StudyResults, words: Words) -> Iterator[Block]:
         yield Paragraph(f"Set aside before any modelling: {joined(reasons, 50)}.")
 
 
-def _stages(results: StudyResults, words: Words) -> pd.DataFrame:
-    described, flow = results.description, results.description.flow
+def flow(results: StudyResults, words: Words) -> Figure:
+    last = "complete" if words.is_complete_case else "analysed"
+    supplied, analysed = results.description.flow.loc[["supplied", last], "rows"]
+    share = "all" if supplied == analysed else f"{analysed:,}"
+    caption = f"Flow of participants. Of {counted(supplied, 'row')}, {share} were analysed."
+    return Figure("flow", caption, [partial(plot.flow, stages(results, words))])
+
+
+def stages(results: StudyResults, words: Words) -> pd.DataFrame:
+    described, flow = results.description, results.description.flow.copy()
+    earlier = flow.index[1 : flow.index.get_loc("outcome missing")]
+    if len(earlier) or not results.roles.has_cases:
+        # Nobody looked at the outcome of those who were excluded first.
+        flow.loc["supplied" if results.roles.has_cases else flow.index, "cases"] = 0
     names = {
         "supplied": "supplied",
+        **{x: f"left out: {x.removeprefix('excluded: ')}" for x in earlier},
+        **({"no weight": "left out: weight of zero"} if "no weight" in earlier else {}),
         "outcome missing": f"left out: {results.roles.words.unknown} unknown",
-        "no weight": "left out: weight of zero",
         "analysed": "analysed",
     }
     if flow.loc["incomplete", "rows"] and described.n_imputations:
@@ -77,11 +106,13 @@ def _stages(results: StudyResults, words: Words) -> pd.DataFrame:
         names["complete"] = "complete, for the adjusted ratios"
         if words.is_complete_case:
             names |= {"analysed": "described", "complete": "complete, and analysed"}
-    stages = flow.reindex(list(names)).dropna()
-    return stages[stages["rows"] > 0].rename(index=names)
+    return flow.loc[list(names)].query("rows > 0").rename(index=names)
 
 
-def _characteristics(key: str, caption: str, table: pd.DataFrame, words: Words) -> Table:
+def characteristics(
+    key: str, caption: str, table: pd.DataFrame, words: Words, *, by: str | None = None
+) -> Table:
+    """Groups of exposure, which ``by`` names, get no tests: STROBE and CONSORT advise so."""
     table = disclosable(table)
     text = format_table(table).set_axis(table.index)
     # Two decimals of a value that varies widely only crowd the table.
@@ -89,18 +120,20 @@ def _characteristics(key: str, caption: str, table: pd.DataFrame, words: Words) 
     text.loc[is_wide, described] = format_table(table, digits=1)[described].to_numpy()[is_wide]
     tests = sorted(set(text.get("Test", ())) - {"", "none"})
     is_skewed = text["Statistic"].str.startswith("median")
-    cells = text.drop(columns=["Statistic", "Test"], errors="ignore")
+    cells = text.drop(columns=["Statistic", "Test", *["p"] * bool(by)], errors="ignore")
     notes = [
         "Categorical variables are n (%), and continuous ones mean (SD)"
         + (" or, where a range is given, median (quartiles)." if is_skewed.any() else "."),
         "Only observed values are described. SMD: standardised mean difference.",
-        f"Tests: {', '.join(tests) or 'none'}.",
+        *[f"Tests: {', '.join(tests) or 'none'}."] * (not by),
         *words.notes(table),
     ]
     if cells["Missing"].isin(["0", ""]).all():
         cells = cells.drop(columns="Missing")
     rows = nested(table, cells, words, once={"Missing", "SMD", "p"})
-    headings = [x if x == "p" else x[:1].upper() + x[1:].replace(" (n=", "\n(n=") for x in cells]
+    parts = (x.rpartition(" (n=") for x in cells)
+    headings = [f"{words.level(by, group)}\n(n={x}" if group else x for group, _, x in parts]
+    headings = [x if x == "p" else x[:1].upper() + x[1:] for x in headings]
     return Table(key, caption, ["Characteristic", *headings], rows, notes, table)
 
 
@@ -112,9 +145,10 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[Block]:
         cells = {
             "Missing": written(counts["missing"], ",.0f"),
             "Share": written(counts["share"], ".1%"),
-            f"Of which {words.case}s": written(counts["cases"], ",.0f"),
-            "Goes with the outcome": yes_no(counts["goes_with_outcome"]),
         }
+        if results.roles.has_cases:
+            cells[f"Of which {words.case}s"] = written(counts["cases"], ",.0f")
+        cells["Goes with the outcome"] = yes_no(counts["goes_with_outcome"])
         note = "The last column says whether being missing is itself associated with the outcome."
         notes = note, *["Other variables are complete."] * (len(counts) < len(described.missing))
         table = pd.DataFrame(cells)
@@ -122,7 +156,7 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[Block]:
             "missing", "Missing values", table, "Variable", *notes, numbers=counts, words=words
         )
     if described.left_out is not None:
-        yield _characteristics(
+        yield characteristics(
             "incomplete", "Complete and incomplete rows", _renamed(described.left_out), words
         )
     if described.chains is not None and len(described.chains):

@@ -33,7 +33,7 @@ def discrimination(measures: pd.Index) -> tuple[str, str]:
     return ("auc", "AUC") if "auc" in measures else ("concordance", "concordance")
 
 
-def performance(results: HasValidation, words: Words) -> Iterator[Block]:
+def bootstrap(results: HasValidation, words: Words) -> Iterator[Block]:
     found = results.validation
     if not found.validation and found.comparison is None:
         return
@@ -46,8 +46,11 @@ def performance(results: HasValidation, words: Words) -> Iterator[Block]:
     )
     if found.validation:
         yield _bootstrap(found.validation, words)
-    if found.comparison is not None:
-        yield from _cross_validation(found.comparison, words)
+
+
+def cross_validation(results: HasValidation, words: Words) -> Iterator[Block]:
+    if (comparison := results.validation.comparison) is not None:
+        yield from _cross_validation(comparison, words)
 
 
 def _bootstrap(results: Mapping[str, BootstrapValidation], words: Words) -> Table:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import docx
@@ -58,6 +59,8 @@ def _blank_file(title: str) -> Any:
     file = docx.Document()
     properties, page = file.core_properties, file.sections[0]
     properties.title, properties.author, properties.comments = title[:255], "", ""
+    properties.created = properties.modified = datetime.now(UTC)
+    properties.last_modified_by = ""
     page.page_width, page.page_height = Mm(210), Mm(297)
     page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = Mm(20)
     _define_styles(file.styles)

@@ -1,18 +1,20 @@
 """The words that the report shares: for columns, terms, counts and the study's steps."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skrisk._text import format_interval, format_value, p_phrase
 from skrisk.epi import DoseResponse, term_labels
-from skrisk.study._report._document import Paragraph
+from skrisk.study._report._document import Panel, Paragraph
 from skrisk.study._results import StudyResults
 
-_TIME_UNIT = re.compile(r"(?i)(?<![a-z])(years|months|weeks|days|hours)(?![a-z])")
+_TIME_UNIT = re.compile(r"(?i)(year|month|week|day|hour|minute)s?(?![a-z])|\((\w+)\)$")
+_ANSWERS = {"0": "no", "1": "yes"}
 _STEPS = {
     "flow": "Data",
     "baseline": "Description of the participants",
@@ -23,6 +25,7 @@ _STEPS = {
     "robust": "Robust refit",
     "stratified": "Stratified analysis",
     "standardized_risks": "Standardised risks",
+    "exposure_table": "Estimates by exposure",
     "dose_response": "Dose-response curve",
     "kaplan_meier": "Kaplan-Meier curves",
     "set_aside": "Setting flagged rows aside",
@@ -64,33 +67,77 @@ class Words:
     def __init__(self, results: StudyResults) -> None:
         self._results, roles = results, results.roles
         self.roles, self.labels, self.measure = roles, roles.labels, roles.measure.name
-        self.ratio, self.scale, self.case = (
-            roles.measure.words,
-            roles.measure.scale,
-            roles.words.case,
-        )
+        self.scale, self.case = roles.measure.scale, roles.words.case
+        #: The absolute measure of a yes/no outcome.
+        self.risk = "prevalence" if roles.design == "cross-sectional" else "risk"
+        self.ratio = roles.measure.words.replace("risk", self.risk)
+        self.crude = "unadjusted" if roles.design == "trial" else "crude"
         # A row in a cluster may be one of a person's visits.
         self.row = "row" if roles.cluster and not roles.counts else "participant"
+        self.flags = results.description.flags
         self.exposure = self.name(roles.exposure)
         #: The analyses that have a note, or did not run.
         self.analyses = [x.partition(": ")[0] for x in [*results.log.skipped, *results.log.notes]]
         outcome = self.name(roles.outcome)
+        event = self.labels.get(f"{roles.outcome}={roles.event}", roles.event)
         #: "status = cancer", or only "cancer" if that is also the outcome's label.
-        self.event = outcome if outcome == roles.event else f"{outcome} = {roles.event}"
+        self.event = outcome if event in ("", outcome) else f"{outcome} = {event}"
+        #: The outcome in a title, with its event unless that goes without saying.
+        is_plain = event.casefold() in ("", "1", "true", "yes", outcome.casefold())
+        self.outcome = outcome if is_plain else f"{outcome}: {event}"
         #: Whether every model left out the incomplete rows.
         self.is_complete_case = results.settings["missing"] == "drop"
-        unit = _TIME_UNIT.search(self.name(roles.time))
+        unit = _TIME_UNIT.search(self.name(roles.time or roles.person_time))
         #: " years", or nothing if neither the time's name nor its label says.
-        self.time_unit = f" {unit[1].lower()}" if unit else ""
+        self.time_unit = f" {f'{unit[1]}s'.lower() if unit[1] else unit[2]}" if unit else ""
         self.by_horizon = ""
         if roles.horizon is not None:
-            self.by_horizon = f" by {'time ' * (not unit)}{roles.horizon:,.6g}{self.time_unit}"
+            self.by_horizon = f" by {self.time(roles.horizon)}"
+
+    def time(self, value: float) -> str:
+        return f"{'time ' * (not self.time_unit)}{value:,.6g}{self.time_unit}"
 
     def name(self, column: object) -> str:
         return self.labels.get(str(column), str(column))
 
     def names(self, columns: Iterable[object]) -> str:
         return joined([self.name(column) for column in columns])
+
+    def level(self, column: object, level: object) -> str:
+        text = format_value(level)
+        is_flag = column in self.flags
+        return self.labels.get(f"{column}={text}", _ANSWERS.get(text, text) if is_flag else text)
+
+    def flag_contrast(self, column: str) -> str:
+        return f"{self.level(column, 1)} against {self.level(column, 0)}"
+
+    def term_labels(self, table: pd.DataFrame) -> dict[str, str]:
+        """The labels for a table's terms. A flag's one term compares its two values."""
+        flags = (x for x in self.flags if x in table.attrs["variables"])
+        return self.labels | {x: f"{self.name(x)}: {self.flag_contrast(x)}" for x in flags}
+
+    def with_levels(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table with words for the levels that it names. Its terms keep their names."""
+        table = table.copy()
+        for at, name in enumerate(table.index.names):
+            levels = [x for x in table.index.unique(at) if isinstance(x, str)]
+            table = table.rename({x: self.level(name, x) for x in levels}, level=at)
+        if levels_of := table.attrs.get("levels"):
+            columns = table.attrs["variables"]
+            table.attrs["levels"] = {x: self.level(columns[x], y) for x, y in levels_of.items()}
+        return table
+
+    def drawing(self, plot: Callable[..., Any], result: object, **options: Any) -> Panel:
+        """A panel with this study's labels, and its word for a risk."""
+
+        def draw(ax: Any) -> None:
+            plot(result, ax=ax, labels=self.labels, **options)
+            risk = self.risk.capitalize()
+            for text in ax.findobj(lambda x: hasattr(x, "set_text")) if risk != "Risk" else ():
+                worded = re.sub(r"^Risk(?= ratio|, %)", risk, text.get_text())
+                text.set_text(worded.replace("Standardised risk", f"Standardised {self.risk}"))
+
+        return draw
 
     def note(self, text: str) -> str:
         """Put words in place of the columns and terms that one of the library's notes quotes."""
@@ -102,7 +149,7 @@ class Words:
             name: self.name(name) for name in [*self._results.description.features, *self.labels]
         }
         if (table := self._results.main_table) is not None:
-            terms = term_labels(table, self.labels)
+            terms = term_labels(self.with_levels(table), self.labels)
             known |= {term: f"'{terms[term]}'" for term in table.attrs["levels"] if term in terms}
         return known
 

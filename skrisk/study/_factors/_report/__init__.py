@@ -17,20 +17,21 @@ OUTLINE = Outline(
     ],
     evidence={
         "Participants": ([_participants.participants], "flow baseline screen"),
-        "The exposure": ([_exposure.effects], "exposure_table dose_response standardized_risks"),
-        "Associations": ([associations.every_variable], "odds_ratios hazard_ratios curves"),
-        "Ranking and selection": ([ranking.ranking], "ranking selection stability boosting"),
-        "Risk over time": ([_exposure.over_time], "kaplan_meier cumulative_incidence rates"),
-        "Subgroups": (
-            [ranking.subgroup_ranking, associations.subgroup_ratios],
-            "subgroups subgroup_odds_ratios subgroup_hazard_ratios",
+        "The exposure": (
+            [_exposure.table_2, _exposure.dose_response],
+            "exposure_table dose_response",
         ),
-        "Prediction": ([_prediction.performance, equation], "validation comparison"),
+        "Associations": ([associations.every_variable], "odds_ratios hazard_ratios"),
+        "Ranking": ([ranking.ranking], "ranking"),
+        "Prediction": ([_prediction.bootstrap], "validation"),
     },
     methods={
         "Design": _methods.design,
+        "Follow-up": _methods.follow_up,
+        "Sampling": _methods.sampling,
         "Missing values": _methods.missing_values,
         "Associations": methods.associations,
+        "Subgroups": methods.subgroups,
         "Ranking and selection": methods.selection,
         "Validation": _methods.validation,
         "Limitations": methods.limitations,
@@ -39,8 +40,21 @@ OUTLINE = Outline(
     checklists=[STROBE, TRIPOD],
     supplement={
         "Supplement: missing values": ([_participants.missing_values], "left_out imputation"),
+        "Supplement: absolute risks": (
+            [_exposure.absolute_table, _exposure.absolute_plot, _exposure.curves, _exposure.rates],
+            "standardized_risks kaplan_meier cumulative_incidence rates",
+        ),
+        "Supplement: shapes": ([associations.shapes], "curves"),
+        "Supplement: subgroups": (
+            [ranking.subgroup_ranking, associations.subgroup_ratios],
+            "subgroups subgroup_odds_ratios subgroup_hazard_ratios",
+        ),
         "Supplement: confounding": ([associations.confounding], "stratified"),
-        "Supplement: the lasso": ([ranking.selection_paths], ""),
+        "Supplement: the lasso": (
+            [ranking.selection_table, ranking.selection_paths],
+            "selection stability boosting",
+        ),
+        "Supplement: prediction": ([_prediction.cross_validation, equation], "comparison"),
         "Supplement: undersampling": ([ranking.undersample], "undersample classification"),
         "Diagnostics": ([diagnostics.diagnostics], "diagnostics robust set_aside"),
     },

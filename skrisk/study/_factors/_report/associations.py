@@ -9,7 +9,7 @@ import pandas as pd
 
 from skrisk import plot
 from skrisk._text import format_interval, format_p, p_phrase
-from skrisk.epi import DoseResponse, StratifiedAnalysis, format_table, term_labels
+from skrisk.epi import StratifiedAnalysis, format_table
 from skrisk.study._factors.results import FactorResults, main_estimates
 from skrisk.study._report import _cells
 from skrisk.study._report._cells import (
@@ -19,6 +19,7 @@ from skrisk.study._report._cells import (
     marks_key,
     nested,
     p_values,
+    term_words,
 )
 from skrisk.study._report._document import Block, Figure, Table
 from skrisk.study._report._words import Words, counted
@@ -35,9 +36,6 @@ def every_variable(results: FactorResults, words: Words) -> Iterator[Block]:
         yield _forest(
             f"{kind} {words.ratio}s with 95% confidence intervals.", main_estimates(table), words
         )
-    curves = {x: y for x, y in results.selection.curves.items() if y is not None}
-    if curves:
-        yield _shapes(curves, words)
 
 
 def brief_ratios(results: FactorResults, words: Words) -> Iterator[Table]:
@@ -75,27 +73,32 @@ def _forest(caption: str, table: pd.DataFrame, words: Words) -> Figure:
     caption += f" The interval excludes 1 for {n_clear:,} of {counted(len(estimated), 'term')}."
     if len(table) > (most := _MOST_FOREST_ROWS):
         table, caption = table[:most], f"{caption} The first {most} rows are drawn."
-    lines = pd.Series(map(lines_of, table.index.map(term_labels(table, words.labels))))
+    lines = pd.Series(map(lines_of, table.index.map(term_words(table, words))))
     variables = lines.groupby(table.index.map(table.attrs["variables"]))
     above = lines.cumsum() - lines
     is_small = variables.transform("sum") < PAGE_LINES / 4
     above = above.mask(is_small, above - variables.cumsum() + lines).round(6)
     panel = above * math.ceil(lines.sum() / PAGE_LINES) // lines.sum()
     edges = [*panel.drop_duplicates().index, len(table)]
-    draw = partial(plot.forest, table, crude=False, labels=words.labels)
+    draw = partial(
+        plot.forest, words.with_levels(table), crude=False, labels=words.term_labels(table)
+    )
     return Figure("forest", caption, [partial(draw, part=slice(*x)) for x in pairwise(edges)])
 
 
-def _shapes(curves: Mapping[str, DoseResponse], words: Words) -> Figure:
+def shapes(results: FactorResults, words: Words) -> Iterator[Figure]:
+    if not (curves := results.selection.curves):
+        return
     nonlinear = [name for name, curve in curves.items() if curve.bend_p < 0.05]
     caption = (
         f"Each selected continuous variable's adjusted {words.ratio} against the marked value, on "
-        "a log scale, with a 95% confidence band, above its distribution. The test for "
-        f"non-linearity has p < 0.05 for {words.names(nonlinear) or 'none'}."
+        "a log scale, with a 95% confidence band, above its distribution. Each is drawn as a "
+        "spline, whatever term it has in the tables. Before correction for multiple testing, the "
+        f"test for non-linearity has p < 0.05 for {words.names(nonlinear) or 'none'}."
     )
-    results = list(curves.values())
-    parts = [results[at : at + _PANEL_CURVES] for at in range(0, len(results), _PANEL_CURVES)]
-    return Figure("shapes", caption, [partial(plot.shapes, x, labels=words.labels) for x in parts])
+    each = list(curves.values())
+    parts = [each[at : at + _PANEL_CURVES] for at in range(0, len(each), _PANEL_CURVES)]
+    yield Figure("shapes", caption, [partial(plot.shapes, x, labels=words.labels) for x in parts])
 
 
 def subgroup_ratios(results: FactorResults, words: Words) -> Iterator[Block]:

@@ -20,7 +20,10 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
                 f"{words.names(curves)}; other continuous variables entered as linear terms."
             )
         elif results.settings.get("splines") == "auto" and table["per"].notna().any():
-            yield "No continuous variable was clearly non-linear, so each entered as a linear term."
+            yield (
+                "In them every continuous variable was a linear term, as no test of non-linearity "
+                "was significant after correction for multiple testing."
+            )
         if table.filter(like="firth").eq(True).any(axis=None):
             yield "Where data were sparse, estimates were penalised (Firth 1993), and are marked."
         if "proportional_hazards" in table.attrs:
@@ -30,13 +33,19 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
             )
     yield from over_time(results.over_time)
     yield from exposure(results.exposure, words, has_curves=bool(results.selection.curves))
-    if not all(result.is_modelled for result in results.stratified.values()):
-        yield (
-            "The exposure was also examined within strata of each factor (Mantel and "
-            "Haenszel 1959)."
-        )
     if results.checks.robust is not None:
         yield "A robust refit served as a sensitivity check (Bianco and Yohai 1996)."
+
+
+def subgroups(results: FactorResults, words: Words) -> Iterator[str]:
+    if results.subgroups.subgroup_ratios is not None:
+        yield f"Ratios were also estimated within each level of {words.name(results.roles.by)}."
+    if results.stratified:
+        is_pooled = not all(result.is_modelled for result in results.stratified.values())
+        yield (
+            "The exposure was tested for interaction with one other variable at a time"
+            f"{', and pooled over the strata of each factor (Mantel and Haenszel 1959)' * is_pooled}."
+        )
 
 
 def selection(results: FactorResults, words: Words) -> Iterator[str]:

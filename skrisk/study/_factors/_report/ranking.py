@@ -52,7 +52,6 @@ def ranking(results: FactorResults, words: Words) -> Iterator[Block]:
         draw = partial(plot.factor_ranking, result, max_features=most, labels=words.labels)
         yield Figure("ranking_plot", caption, [draw])
     yield from ranking_table(results, words)
-    yield from selection_table(results, words)
 
 
 def ranking_table(results: FactorResults, words: Words) -> Iterator[Table]:
