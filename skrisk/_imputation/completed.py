@@ -23,7 +23,7 @@ _MOST_LONE_CELLS = 10
 
 
 class Draws(NamedTuple):
-    """The rows in which a column's versions differ, and by imputation their values or codes."""
+    """The rows in which a column was imputed, and by imputation their values or codes."""
 
     rows: Ints
     cells: NDArray[Any]
@@ -38,7 +38,7 @@ class Completed(Sequence[Cohort]):
     base : Cohort
         The first of them, before ``steps``.
     draws : dict
-        By feature or grouping column, the cells in which they differ.
+        The imputed cells of each feature or grouping column in which they differ.
     skipped : dict
         By column, the blanks that do not apply. They have been given their fixed value.
     n_missing : dict
@@ -57,8 +57,11 @@ class Completed(Sequence[Cohort]):
     steps: tuple[Callable[[Cohort], Cohort], ...] = ()
 
     @classmethod
-    def of(cls, cohorts: Iterable[Cohort]) -> Self:
-        """From cohorts that were completed elsewhere. Only one is held at a time."""
+    def of(cls, cohorts: Iterable[Cohort], imputed: Mapping[str, Ints] | None = None) -> Self:
+        """From cohorts that were completed elsewhere. Only one is held at a time.
+
+        ``imputed`` has, by column, the rows of the input that are known to have been imputed.
+        """
         remaining, changes, at = iter(cohorts), defaultdict(list), 0
         base = next(remaining)
         for at, cohort in enumerate(remaining, 1):
@@ -69,7 +72,8 @@ class Completed(Sequence[Cohort]):
                     changes[first.name].append((at, rows, cells[rows]))
         columns, draws = _named(base), {}
         for name, own in changes.items():
-            rows = np.unique(np.concatenate([changed for _, changed, _ in own]))
+            known = np.flatnonzero(np.isin(base.rows, (imputed or {}).get(name, ())))
+            rows = np.unique(np.concatenate([known, *(changed for _, changed, _ in own)]))
             draws[name] = Draws(rows, np.tile(_cells(columns[name])[rows], (at + 1, 1)))
             for number, changed, cells in own:
                 draws[name].cells[number, np.searchsorted(rows, changed)] = cells
@@ -96,8 +100,11 @@ class Completed(Sequence[Cohort]):
             draws = self.draws.get(column.name)
             return column if draws is None else _with_cells(column, draws.rows, draws.cells[at])
 
-        groups = {role: tuple(map(drawn, factors)) for role, factors in self.base.groups.items()}
-        cohort = self.base.with_columns(map(drawn, self.base.columns))
+        return self._with_each(drawn)
+
+    def _with_each(self, changed: Callable[[Any], Any]) -> Cohort:
+        groups = {role: tuple(map(changed, x)) for role, x in self.base.groups.items()}
+        cohort = self.base.with_columns(map(changed, self.base.columns))
         return self._stepped(replace(cohort, groups=groups))
 
     def __iter__(self) -> Iterator[Cohort]:
@@ -114,17 +121,18 @@ class Completed(Sequence[Cohort]):
 
     @cached_property
     def observed(self) -> Cohort:
-        """The first cohort, without the continuous values that were imputed or do not apply."""
+        """The first cohort, without imputed values, or continuous ones that do not apply."""
         named = _named(self.base)
 
-        def known(column: Column) -> Column:
+        def known(column: Any) -> Any:
             rows = self.draws[column.name].rows if column.name in self.draws else np.arange(0)
-            if skipped := self.skipped.get(column.name):
+            is_numeric = isinstance(column, Numeric)
+            if is_numeric and (skipped := self.skipped.get(column.name)):
                 rows = np.append(rows, np.flatnonzero(skipped.is_closed(named[skipped.gate])))
-            is_blanked = isinstance(column, Numeric) and len(rows)
-            return _with_cells(column, rows, np.array(np.nan)) if is_blanked else column
+            blank = np.array(np.nan if is_numeric else -1)
+            return _with_cells(column, rows, blank) if len(rows) else column
 
-        return self._stepped(self.base.with_columns(map(known, self.base.columns)))
+        return self._with_each(known)
 
     def notes(self) -> Notes:
         """What was left out, taken not to apply, or imputed."""
@@ -189,8 +197,8 @@ def impute_cohort(cohort: Cohort, **options: Any) -> Completed:
     donors = chains.run(len(chains.seeds))
     for column, rows, *taken in zip(chains.imputed, chains.missing, *donors, strict=True):
         cells = _cells(column)[np.array(taken)]
-        if (differs := (cells != cells[0]).any(axis=0)).any():
-            draws[column.name] = Draws(rows[differs], cells[:, differs])
+        if (cells != cells[0]).any():
+            draws[column.name] = Draws(rows, cells)
     skipped = {x.column: x for x in chains.skipped}
     return Completed(chains.completed(donors[0]), draws, skipped, chains.n_missing, chains.traces())
 

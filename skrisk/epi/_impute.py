@@ -55,6 +55,8 @@ class ImputedData(Sequence[TableLike]):
         copies = np.bincount(cohort.rows, minlength=table.n_rows)
         rows = np.repeat(np.arange(table.n_rows), np.maximum(copies, 1))
         self._n_rows, self._places = len(rows), np.flatnonzero(copies[rows])
+        pairs = zip(chains.imputed, chains.missing, strict=True)
+        self._imputed_rows = {column.name: self._places[at] for column, at in pairs}
         numbers, donors = self._not_asked(table, rows)
         if len(rows) > table.n_rows and counts is not None:
             numbers[counts] = self._placed(table, counts, rows, cohort.weights.values).astype(int)
@@ -287,7 +289,8 @@ def _read_frames(frames: Sequence[TableLike], missing: str, roles: dict[str, Any
                 )
         return cohort.complete()
 
-    completed = Completed.of(map(read, range(len(frames))))
+    imputed = frames._imputed_rows if isinstance(frames, ImputedData) else {}
+    completed = Completed.of(map(read, range(len(frames))), imputed)
     if not isinstance(frames, ImputedData):
         completed.require_shared_cells()
     completed = replace(completed, skipped={x.column: x for x in skipped})

@@ -55,7 +55,7 @@ def test_everything_at_once_gives_the_tables_of_the_parts():
     assert study.findings_.loc["bmi", "shape"] == "curve"
     assert study.dose_response_.bend_p < 0.001
     assert study.curves_["bmi"].curve["ratio"].iloc[[0, -1]].min() > 1.5
-    assert study.exposure_table_.index.unique(0).tolist()[::2] == ["Crude", "All variables"]
+    assert study.exposure_table_.index.unique(0).tolist() == ["Crude", "All variables"]
     assert study.standardized_risks_["risk"].between(0, 0.3).all()
     assert (list(study.cumulative_incidence_), study.kaplan_meier_) == (["bmi", "smoker"], {})
     assert study.n_clusters_ == 900

@@ -92,12 +92,11 @@ def with_one_figure(study, monkeypatch):
     monkeypatch.setattr(study._report, "document", replace(document, sections=sections))
 
 
-def test_findings_come_first_and_diagnostics_last(page):
+def test_findings_come_first_and_all_but_a_few_exhibits_are_in_the_supplement(page, timed):
     titles = re.findall("<h2>(.*)</h2>", page)
-    assert titles[:3] + titles[-1:] == ["Findings", "Participants", "The exposure", "Diagnostics"]
-    for kind in "Table", "Figure":
-        numbers = list(map(int, re.findall(rf"<b>{kind} (\d+)\.", page)))
-        assert numbers == list(range(1, len(numbers) + 1))
+    assert titles[:3] == ["Findings", "Participants", "The exposure"]
+    main = [x.name for x in blocks(timed).values() if re.fullmatch(r"\w+ \d+", x.name)]
+    assert sorted(main) == [f"Figure {x}" for x in "1234"] + [f"Table {x}" for x in "12345"]
     assert "<b>Table 1.</b> Characteristics" in page
     assert f"<b>Table 2.</b> Odds ratios by {WEIGHT}" in page
     assert "Ranking within subgroups (tiny): not run." in page
@@ -155,7 +154,9 @@ def test_the_checklists_point_to_what_the_report_has(study, timed):
     )
     assert plain["14c"] == "Not covered by this run"
     assert other["14c"].startswith(blocks(timed)["rates_1"].name)
-    assert plain["16a"] == "Table 2, Table 4"
+    assert plain["16a"] == "Table 2, Table 3"
+    assert (plain["12d"], other["12d"]) == ("Not covered by this run", "Methods")
+    assert (plain["12b"], other["12b"]) == ("Methods", "Not covered by this run")
 
 
 def test_a_cohort_with_everything_has_its_curve_risks_and_flow(timed):
@@ -211,7 +212,7 @@ def test_a_two_by_two_table_of_counts_has_a_report():
     data = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [200, 20, 100, 30]})
     text = section(Study("y", counts="n", exposure="x").fit(data), "Findings")
     assert text.startswith("Of 350 participants, 50 (14.3%)")
-    assert "the crude odds ratio was 3.00 (95% CI 1.62 to 5.55) for 1 against 0" in text
+    assert "the crude odds ratio was 3.00 (95% CI 1.62 to 5.55) for yes against no" in text
 
 
 def test_table_1_says_why_rows_are_left_out():
@@ -259,6 +260,7 @@ def test_word_has_the_same_text_and_tables(study, tmp_path, monkeypatch):
     assert headings == [x.title for x in document.sections]
     assert document.sections[0].blocks[0].text in [x.text for x in file.paragraphs]
     assert len(file.inline_shapes) == 1
+    assert file.core_properties.created.timestamp() == pytest.approx(path.stat().st_mtime, abs=600)
     assert b"patient-" not in zipfile.ZipFile(path).read("word/document.xml")
 
 
@@ -274,7 +276,7 @@ def test_export_keeps_text_as_text_and_numbers_unrounded(study, tmp_path, monkey
     assert not any(
         re.search(r'(^|,)"? *=', x.read_text("utf-8-sig"), re.M) for x in folder.glob("*.csv")
     )
-    numbers = pd.read_csv(folder / "table_4_ratios_numbers.csv")
+    numbers = pd.read_csv(folder / "table_3_ratios_numbers.csv")
     np.testing.assert_allclose(numbers["odds_ratio"], study.odds_ratios_["odds_ratio"], rtol=1e-12)
     pdf, png, svg = (path.read_bytes() for path in sorted(folder.glob("figure_*_forest.*")))
     assert pdf.startswith(b"%PDF")

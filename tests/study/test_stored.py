@@ -21,7 +21,9 @@ def now(kind):
 
 def assert_holds(kind, table, columns, **tolerance):
     for column in columns:
-        expected = pytest.approx(BEFORE[kind][table][column], **tolerance)
+        # On purpose, no model of the exposure is adjusted for what the lasso chose.
+        before = {x: y for x, y in BEFORE[kind][table][column].items() if "Selected" not in x}
+        expected = pytest.approx(before, **tolerance)
         assert now(kind)[table][column] == expected, (table, column)
 
 

@@ -50,12 +50,12 @@ class Layout:
         return result
 
     def describe(self, completed: Completed) -> pd.DataFrame:
-        """Count participants, and the outcome's totals; for imputed levels, their means."""
+        """Count participants, and the outcome's totals. An imputed level is not counted."""
         totals, sparse = [], []
         columns = ["n", *completed.first.outcome.totals()]
         for name in self.names:
             own = completed.select(completed.with_gates([name]))
-            found = np.mean([_totals(_asked(own, cohort)) for cohort in own], axis=0)
+            found = _totals(_asked(own, own.observed))
             totals.append(_rounded(dict(zip(columns, found, strict=False))))
             sparse.append(_is_sparse(_asked(own, own.first), found))
         table = pd.DataFrame(

@@ -32,7 +32,7 @@ class HasExposure(Protocol):
     def exposure(self) -> ExposureEffects: ...
 
     @property
-    def curves(self) -> RiskOverTime: ...
+    def over_time(self) -> RiskOverTime: ...
 
 
 def findings(results: HasExposure, words: Words) -> Iterator[str]:
@@ -183,7 +183,7 @@ def absolute_plot(results: HasExposure, words: Words) -> Iterator[Figure]:
         yield Figure("risks_plot", caption, [draw])
 
 
-def over_time(results: HasExposure, words: Words) -> Iterator[Block]:
+def curves(results: HasExposure, words: Words) -> Iterator[Block]:
     found = results.over_time
     for at, result in enumerate((found.kaplan_meier | found.cumulative_incidence).values()):
         if are_few(result.groups["n"]).any():

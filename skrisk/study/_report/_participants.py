@@ -11,7 +11,7 @@ from skrisk._text import format_value
 from skrisk.epi import are_few, disclosable, format_table
 from skrisk.study._report._cells import flat, nested, written, yes_no
 from skrisk.study._report._document import Block, Figure, Paragraph, Table
-from skrisk.study._report._words import Words, counted, joined
+from skrisk.study._report._words import Words, counted, joined, with_limits
 from skrisk.study._results import StudyResults
 
 _WIDE_SD = 3

@@ -41,11 +41,9 @@ def subgroups(results: FactorResults, words: Words) -> Iterator[str]:
     if results.subgroups.subgroup_ratios is not None:
         yield f"Ratios were also estimated within each level of {words.name(results.roles.by)}."
     if results.stratified:
-        is_pooled = not all(result.is_modelled for result in results.stratified.values())
-        yield (
-            "The exposure was tested for interaction with one other variable at a time"
-            f"{', and pooled over the strata of each factor (Mantel and Haenszel 1959)' * is_pooled}."
-        )
+        yield "The exposure was tested for interaction with one other variable at a time."
+    if not all(result.is_modelled for result in results.stratified.values()):
+        yield "Its ratio was pooled over the strata of each factor (Mantel and Haenszel 1959)."
 
 
 def selection(results: FactorResults, words: Words) -> Iterator[str]:
