@@ -25,8 +25,8 @@ class Candidates:
         The columns that the user named as variables, which answers whether they are any.
     groups : sequence of Column
         The columns that define subgroups.
-    blanks : dict
-        By column, what the user says that its blanks mean.
+    gates : dict
+        For each column that ``blanks`` names, the column whose levels its blanks follow.
     """
 
     columns: Sequence[Column]
@@ -36,7 +36,7 @@ class Candidates:
     is_clustered: bool = False
     named: Collection[str] = ()
     groups: Sequence[Column] = ()
-    blanks: Mapping[str, str] = field(default_factory=dict)
+    gates: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def unnamed(self) -> list[Column]:

@@ -15,11 +15,12 @@ from skrisk._text.questions import Answer, Question, warn_of
 from skrisk._typing import Floats
 from skrisk.exceptions import MissingCodeWarning
 
-_HIGH = np.array(
-    [7, 8, 9, 9.9, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
+_NINES = np.array(
+    [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
     + [10**n - less for n in range(2, 11) for less in (1, 2, 3, 4, 5)]
-    + [(10**n - 1) // 9 * digit for n in range(2, 11) for digit in (6, 7, 8)]
 )
+_REPEATED = [(10**n - 1) // 9 * digit for n in range(2, 11) for digit in (6, 7, 8)]
+_HIGH = np.concatenate([[7, 8, 9, 9.9, 9.99], _NINES, _REPEATED])
 _LOW = np.concatenate([_HIGH, [1, 2, 3, 4, 5, 6]])
 # The rows at the end of a column that show how heavy its tail is.
 _TAIL_ROWS = 20
@@ -95,6 +96,8 @@ def _far_codes(distinct: Floats, counts: np.ndarray, codes: Floats) -> Floats:
             n := _n_far_codes(distinct[:end].astype(float), counts[:end], codes)
         ):
             return distinct[end - n : end]
+        # Among other values, 666 or 88 is as likely to be real.
+        codes = _NINES
     return distinct[:0]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from skrisk._checks.candidates import Candidates
 from skrisk._checks.codes import code_questions
 from skrisk._checks.identifiers import identifiers
+from skrisk._checks.skip_patterns import skip_patterns
 from skrisk._data import Column, Table, require_usable_scale
 from skrisk._text.questions import OpenQuestionsError, Question
 
@@ -28,4 +29,8 @@ def open_questions(table: Table) -> list[Question]:
     columns = [column for column, _ in read if column is not None]
     declared = {table.names[position] for position in table.declared}
     candidates = Candidates(columns, np.ones(table.n_rows), named=declared)
-    return [*(question for _, own in read for question in own), *identifiers(candidates)]
+    return [
+        *(question for _, own in read for question in own),
+        *identifiers(candidates),
+        *skip_patterns(candidates),
+    ]

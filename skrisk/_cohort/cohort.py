@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from skrisk._checks import Candidates, Check, refuse
+from skrisk._checks import Candidates, Check, confirm_blanks, confirm_limits, refuse
 from skrisk._cohort.roles import ColumnRoles, Columns, crossed, is_complete, read_strata
 from skrisk._data.columns import Column, Factor, refuse_missing
 from skrisk._data.readers import require_aligned
@@ -64,6 +64,8 @@ class Cohort:
         The rows, and the known cases among them, that were left out for missing values.
     per : dict
         The units that the user chose for the ratios of numeric features.
+    remarks : tuple of str
+        What was declared about the blanks and detection limits of its columns.
     given : Table or None
         An estimator's input, if it had rows without weight.
     """
@@ -78,6 +80,7 @@ class Cohort:
     left_out: tuple[int, int] = (0, 0)
     per: Mapping[str, float] = field(default_factory=dict)
     given: Table | None = None
+    remarks: tuple[str, ...] = ()
 
     @classmethod
     def read(
@@ -139,6 +142,8 @@ class Cohort:
         survey_strata: ColumnKey | None = None,
         per: References | float | None = None,
         missing_codes: MissingCodes | None = None,
+        blanks: Mapping[Any, str] | None = None,
+        detection_limits: Columns | None = None,
         categorical_features: Columns | None = None,
         reference: References | None = None,
         checks: Iterable[Check] = (),
@@ -152,7 +157,13 @@ class Cohort:
         """
         kind = kind or declared_kind({"time": time, "measure": measure})
         refuse_misplaced(kind, {"entry": entry, "censored": censored})
-        table = Table(data, "data").declaring(categorical_features, reference, missing_codes)
+        table = Table(data, "data").declaring(
+            categorical_features,
+            reference,
+            missing_codes,
+            blanks=blanks,
+            detection_limits=detection_limits,
+        )
         roles, n_rows = ColumnRoles(table, outcome=outcome, time=time, entry=entry), table.n_rows
         response = (
             Binary(np.zeros(n_rows))
@@ -165,14 +176,22 @@ class Cohort:
         sampling = sampling.with_sandwich() if response.measure.needs_sandwich else sampling
         sets = roles.strata(strata, matched)
         columns = [] if features is ... else roles.features(features, indicators=indicators)
+        variables = [*columns, *(factor for factors in grouping.values() for factor in factors)]
+        patterns = confirm_blanks(table, table.by_position(blanks, "blanks"), variables)
+        meanings = {column.name: column.blanks for column in variables}
+        remarks = (
+            *(x.declared(meanings[x.column]) for x in patterns if x.column in meanings),
+            *confirm_limits(table, variables),
+        )
         table = ColumnTable(columns, n_rows)
-        cohort = cls(table, response, sampling, np.arange(n_rows), grouping, sets)
+        cohort = cls(table, response, sampling, np.arange(n_rows), grouping, sets, remarks=remarks)
         is_used = (has_weight := weighting.values > 0) & is_complete(roles.required, n_rows)
         if (checks := list(checks)) and is_used.any():
             declared = [roles.table.names[position] for position in roles.table.declared]
             used = cohort if is_used.all() else cohort.take(is_used)
             named = set(declared if features is None else table.names)
-            candidates = used.candidates(used.columns, named)
+            gates = {pattern.column: pattern.gate for pattern in patterns}
+            candidates = replace(used.candidates(used.columns, named), gates=gates)
             roles.questions += (question for check in checks for question in check(candidates))
         refuse(roles.questions)
         cohort = replace(cohort, per=roles.units(per, columns))
@@ -222,6 +241,10 @@ class Cohort:
     @property
     def counts(self) -> RowCounts:
         return RowCounts(*self._count(np.ones(self.n_rows, dtype=bool)), *self.left_out)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.counts.notes(), *self.remarks]
 
     def _count(self, rows: Bools) -> tuple[int, int]:
         people = self.weights.people * rows

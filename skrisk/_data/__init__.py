@@ -3,7 +3,6 @@
 from skrisk._data.assembly import as_configured, as_pandas, shaped_like, with_categoricals
 from skrisk._data.columns import SAS_ZERO, Column, Factor, NotAVariableError, Numeric, label_of
 from skrisk._data.limits import MAX_LEVELS, require_square_fits
-from skrisk._data.missing_codes import refuse_codes, warn_of_codes
 from skrisk._data.partitioned import empty_like, lazily
 from skrisk._data.ranges import codes_outside
 from skrisk._data.readers import is_dask, read_numbers, read_vector, require_aligned

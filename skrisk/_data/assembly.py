@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from skrisk._data.carried import carrying
 from skrisk._data.cells import FINAL_LEVELS
 from skrisk._data.columns import Column, Factor, Numeric
 from skrisk._data.sklearn_private import output_config
@@ -27,11 +28,11 @@ def as_categorical(factor: Factor) -> pd.Categorical:
 
 def as_pandas(columns: Iterable[Column], index: Any = None) -> pd.DataFrame:
     """A new frame of floats and categoricals, which reads back as the same columns."""
-    cells = {
-        column.name: column.values.copy() if isinstance(column, Numeric) else as_categorical(column)
-        for column in columns
-    }
-    return pd.DataFrame(cells, index, copy=False)
+    cells, blanks = {}, {}
+    for x in columns:
+        cells[x.name] = x.values.copy() if isinstance(x, Numeric) else as_categorical(x)
+        blanks |= {x.name: x.blanks} if x.blanks else {}
+    return carrying(pd.DataFrame(cells, index, copy=False), blanks=blanks)
 
 
 def shaped_like(table: Table, columns: Iterable[Column]) -> TableLike:

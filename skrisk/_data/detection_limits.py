@@ -1,6 +1,5 @@
 """Measurements beyond a detection limit, which laboratories report as "<3.66" or ">1210"."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,15 +7,14 @@ import numpy as np
 
 from skrisk._data.cells import Cells
 from skrisk._data.columns import label_of
-
-_AT_LIMIT = re.compile(r"([<≤>≥])=? ?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+from skrisk._data.text import AT_LIMIT
 
 
 def _read(cell: object) -> tuple[int, object]:
     """-1 for a cell below a limit, 1 for one above and else 0; and the value that it counts as."""
-    if not (isinstance(cell, str) and (found := _AT_LIMIT.fullmatch(label_of(cell)))):
+    if not (isinstance(cell, str) and (found := AT_LIMIT.fullmatch(label_of(cell)))):
         return 0, cell
-    limit = float(found[2] + (found[3] or ""))
+    limit = float(found[2])
     return (-1, limit / 2) if found[1] in "<≤" else (1, limit)
 
 

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, TypeAlias, cast
 
 import narwhals.stable.v2 as nw
@@ -17,8 +19,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from skrisk._data.carried import carried
-from skrisk._data.columns import Column, Factor, label_of
+from skrisk._data.carried import carried, carrying
+from skrisk._data.columns import NOT_APPLICABLE, UNMEASURED, Column, Factor, label_of
 from skrisk._data.readers import is_dask, keeping_missing, read_vector
 from skrisk._data.text import separator_hint
 from skrisk._solvers.rows.partitions import refuse_gathering
@@ -59,6 +61,9 @@ class Table:
     is_partitioned, has_names = False, True
     checked: "Table | None" = None
     missing_codes: dict[int, frozenset[str]]
+    #: These two declarations go by the columns' names.
+    blanks: Mapping[str, str] = MappingProxyType({})
+    detection_limits: frozenset[str] = frozenset()
 
     def __init__(
         self, source: TableLike, argument: str = "X", *, may_be_empty: bool = False
@@ -80,6 +85,7 @@ class Table:
         self._declare({}, set())
         if real := set(carried(source).get("real", ())):
             self.missing_codes = {at: frozenset() for at, x in enumerate(self.names) if x in real}
+        self.blanks = carried(source).get("blanks", {})
 
     def _declare(self, references: Mapping[int, object], declared: set[int]) -> None:
         self.references, self.declared = references, declared
@@ -91,6 +97,9 @@ class Table:
         categorical_features: Iterable[ColumnKey] | ColumnKey | None,
         reference: Any,
         missing_codes: MissingCodes | None = None,
+        *,
+        blanks: Mapping[Any, str] | None = None,
+        detection_limits: Iterable[ColumnKey] | ColumnKey | None = None,
     ) -> "Table":
         """The same table, with the user's word on factors, references and missing values."""
         declared = set(self.positions(categorical_features, "categorical_features"))
@@ -113,12 +122,32 @@ class Table:
             )
             for at, codes in self.by_position(missing_codes, "missing_codes").items()
         }
+        meanings = {self.names[at]: x for at, x in self.by_position(blanks, "blanks").items()}
+        for name, meaning in meanings.items():
+            if not (isinstance(meaning, str) and meaning in (NOT_APPLICABLE, UNMEASURED)):
+                raise InputError(
+                    f"blanks takes {NOT_APPLICABLE!r} or {UNMEASURED!r} for {name!r}, not "
+                    f"{meaning!r}."
+                )
+        assays = self.positions(detection_limits, "detection_limits")
+        if both := [self.names[at] for at in assays if at in table.declared]:
+            raise InputError(
+                f"Column {both[0]!r} is in both detection_limits and categorical_features. Remove "
+                "it from one."
+            )
+        table.blanks = {**self.blanks, **meanings}
+        table.detection_limits = self.detection_limits.union(self.names[at] for at in assays)
         return table
 
-    @property
-    def real_columns(self) -> list[int]:
-        """Those that have been declared to hold no code for a missing value."""
-        return [position for position, codes in self.missing_codes.items() if not codes]
+    def carry(self, output: TableLike, positions: Iterable[int]) -> TableLike:
+        """Leave the declarations on these columns with a table that has been made of them."""
+        # An array's columns are named afresh, by their new positions.
+        names = {at: self.names[at if self.is_frame else new] for new, at in enumerate(positions)}
+        real = [name for at, name in names.items() if self.missing_codes.get(at) == frozenset()]
+        blanks = {
+            x: self.blanks[own] for at, x in names.items() if (own := self.names[at]) in self.blanks
+        }
+        return carrying(output, real=real, blanks=blanks)
 
     def possible_factors(self) -> list[int]:
         """The columns that have to be read to know their kind; all others are numbers."""
@@ -128,7 +157,7 @@ class Table:
         """Read a column as declared. If ``strict``, refuse a reference for a number."""
         if position in self.declared or position in self._factors:
             return self.factor(position)
-        column = self.read(position)
+        column = self._with_blanks(self.read(position))
         if isinstance(column, Factor):
             return self._remember(position, column)
         if strict and position in self.references:
@@ -141,8 +170,12 @@ class Table:
     def factor(self, position: int) -> Factor:
         """Read a column as a factor from now on, whatever it holds."""
         if position not in self._factors:
-            self._remember(position, cast(Factor, self.read(position, "factor")))
+            self._remember(position, cast(Factor, self._with_blanks(self.read(position, "factor"))))
         return self._factors[position]
+
+    def _with_blanks(self, column: Column) -> Column:
+        meaning = self.blanks.get(column.name)
+        return column if meaning is None else replace(column, blanks=meaning)
 
     def _remember(self, position: int, factor: Factor) -> Factor:
         if position in self.references:
@@ -218,6 +251,8 @@ class Table:
         name = self.names[position]
         if kind == "factor" and position in self._factors:
             return self._factors[position]
+        if name in self.detection_limits and kind in ("auto", "numeric"):
+            kind = "assay"
         if self.is_pandas:
             stored = self.source.iloc[:, position]
         elif self.is_frame:

@@ -77,6 +77,7 @@ class _Part(Table):
         self.names, self.has_names = [whole.names[x] for x in at], whole.has_names
         self._declare(_among(whole.references, at), set(_among(dict.fromkeys(whole.declared), at)))
         self.missing_codes = _among(whole.missing_codes, at)
+        self.blanks, self.detection_limits = whole.blanks, whole.detection_limits
         self._inherited = set(whole.possible_factors())
         self._copied: dict[int, NDArray[Any] | None] = {}
 
@@ -121,6 +122,8 @@ class _Part(Table):
             return read_vector(stored, self.names[position], kind, codes or ())
         if codes != whole.missing_codes.get(at):
             whole = whole.declaring(None, None, {at: codes or ()})
+        if whole.names[at] in self.detection_limits - whole.detection_limits:
+            whole = whole.declaring(None, None, detection_limits=[at])
         column = whole.column(at, strict=False) if kind in ("auto", "factor") else None
         if column is None or (kind == "factor" and not isinstance(column, Factor)):
             column = whole.read(at, kind)

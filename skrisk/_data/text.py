@@ -12,6 +12,8 @@ _FORMATTED = re.compile(
     r"[-+\u2212('$€£ ]*[.,]?\d+([.,'\u2019 ]\d+)*([eE][+-]?\d+)?[)%$€£ -]*|=\"[-\d.]+\""
 )
 _BOUNDED = re.compile(r"[<>≤≥=~ ]+[-\u2212]?[\d.,]+")
+#: A laboratory's value beyond a detection limit. The groups are its side and the limit.
+AT_LIMIT = re.compile(r"([<≤>≥])=? ?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
 # A number with a bound or a unit, or a pair such as 120/80. The group is the unit.
 _ANNOTATED = re.compile(r"[<>≤≥=~ ]*[-+\u2212]?[\d.,]+(?:[/:]\d+)* ?([^\d.,].*)?")
 _RANGE = re.compile(r"[\d.]+ ?(-|\u2013|to) ?<?[\d.]+.*")

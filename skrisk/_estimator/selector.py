@@ -1,6 +1,7 @@
 """Feature selection that returns the kind of table it was given."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
 from skrisk._data.assembly import as_configured
-from skrisk._data.carried import carrying
 from skrisk._data.columns import Column, refuse_missing
 from skrisk._data.table import Table
 from skrisk._estimator.conventions import read_features
@@ -49,15 +49,7 @@ class FrameSelectorMixin(SelectorMixin):
             _require_complete(table)
         kept = self.get_support(indices=True)
         if len(kept):
-            real = set(
-                table.declaring(None, None, getattr(self, "missing_codes", None)).real_columns
-            )
-            # An array's columns are named afresh, by their new positions.
-            names = [table.names[at] for at in (kept if table.is_frame else range(len(kept)))]
-            return carrying(
-                as_configured(self, table.take_columns(kept)),
-                real=[name for name, at in zip(names, kept, strict=True) if at in real],
-            )
+            return self._declared(table).carry(as_configured(self, table.take_columns(kept)), kept)
         warn(f"No features were selected by {type(self).__name__}.", UserWarning)
         # Outside pandas, a frame without columns loses its number of rows.
         if table.is_frame and not table.is_pandas:
@@ -65,7 +57,12 @@ class FrameSelectorMixin(SelectorMixin):
         return table.take_columns(kept)
 
     def _transform_cohort(self, cohort: Cohort) -> Cohort:
-        return cohort.keeping(self.get_support(indices=True).tolist())
+        declared = replace(cohort, table=self._declared(cohort.table))
+        return declared.keeping(self.get_support(indices=True).tolist())
+
+    def _declared(self, table: Table) -> Table:
+        """The table with those of the selector's declarations that later steps should know."""
+        return table
 
     def _refuses_missing(self) -> bool:
         """As in scikit-learn, ``transform`` refuses what the selector could not be fitted on."""

@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
+from skrisk._checks import Skipped, find_skipped
 from skrisk._cohort import Cohort
 from skrisk._imputation.equations import Equations
-from skrisk._imputation.skipped import Skipped, find_skipped
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._text import listing
 from skrisk._typing import Floats, Ints, Seed

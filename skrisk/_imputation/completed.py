@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skrisk._checks import Skipped, fill_skipped, find_skipped
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric, label_of
 from skrisk._imputation.chains import Chains, imputation_notes
-from skrisk._imputation.skipped import Skipped
 from skrisk._text import Notes
 from skrisk._typing import Ints
 from skrisk.exceptions import InputError
@@ -135,9 +135,11 @@ class Completed(Sequence[Cohort]):
         return self._with_each(known)
 
     def notes(self) -> Notes:
-        """What was left out, taken not to apply, or imputed."""
+        """What was left out, declared not to apply, or imputed."""
         texts = imputation_notes(self.skipped.values(), self.n_missing, len(self))
-        return Notes(dict.fromkeys([*self.first.counts.notes(), *texts]))
+        # A skip pattern's note goes on from the sentence that the cohort has on it.
+        own = [x for x in self.first.notes if not any(text.startswith(x) for text in texts)]
+        return Notes(dict.fromkeys([*own, *texts]))
 
     def select(self, names: Iterable[str]) -> Self:
         """Only these features, in this order."""
@@ -182,6 +184,14 @@ class Completed(Sequence[Cohort]):
         gates = [self.skipped[name].gate for name in listed if name in self.skipped]
         needed = [x for x in dict.fromkeys(gates) if x not in listed and x in self.base.table.names]
         return self.with_gates([*needed, *listed]) if needed else listed
+
+
+def complete_cases(cohort: Cohort) -> Completed:
+    """Leave out the rows with missing values. Blanks that do not apply are none."""
+    columns, n_features = list(_named(cohort).values()), cohort.table.n_columns
+    if skipped := find_skipped(columns, cohort.weights.values):
+        cohort = cohort.with_columns(fill_skipped(columns, skipped)[:n_features])
+    return Completed(cohort.complete(), skipped={x.column: x for x in skipped})
 
 
 def impute_cohort(cohort: Cohort, **options: Any) -> Completed:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skrisk._checks import Skipped, fill_skipped
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation.context import Context
 from skrisk._imputation.matching import RowWeights
 from skrisk._imputation.plan import PredictorPlan
-from skrisk._imputation.skipped import Skipped, fill_skipped
 from skrisk._imputation.targets import Draw, Target
 from skrisk._imputation.variables import CodedColumn
 from skrisk._typing import Floats, Ints

@@ -21,7 +21,7 @@ _KEYS = (
 _KEYS_OF_FORMAT_2 = ("ranges",)
 _MOST_KNOTS = 100
 _FILL_KEYS = ("column", "levels", "typical", "limits", "skipped", "regression", "missing_codes")
-_FILL_KEYS_OF_FORMAT_2 = ("range", "missing_share")
+_FILL_KEYS_OF_FORMAT_2 = ("range", "missing_share", "detection_limits")
 # A row's missing values cost the cube of this.
 _MOST_PREDICTORS = 500
 
@@ -178,6 +178,8 @@ def _imputer(field: Field, columns: list[str]) -> FrameImputer | None:
             fill["range"].range()
         if "missing_share" in fill.value:
             fill["missing_share"].number(0, 1)
+        if "detection_limits" in fill.value:
+            fill["detection_limits"].require(fill["detection_limits"].value is True, "true")
         if fill["skipped"]:
             _check_skipped(fill["skipped"], own, levels)
         if fill["regression"]:

@@ -1,6 +1,7 @@
 """The options of the tables and studies, which name columns of one frame."""
 
-from typing import Annotated, Literal, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypedDict
 
 from skrisk._cohort import Columns
 from skrisk._data import MissingCodes, References
@@ -52,6 +53,21 @@ class ReadingOptions(TypedDict, total=False):
             "dict",
             'By column, the values that mean "missing", such as ``{"age": [999]}``. An empty list '
             "says that none does.",
+        ),
+    ]
+    blanks: Annotated[
+        Mapping[Any, str] | None,
+        Option(
+            "dict",
+            'For each column that is blank wherever another has some levels, "not applicable" (a '
+            'skip pattern, whose blanks get one fixed value) or "unmeasured" (they are imputed).',
+        ),
+    ]
+    detection_limits: Annotated[
+        Columns | None,
+        Option(
+            "list of str or int",
+            'Columns in which "<3.66" counts as half that limit, and ">1210" as that limit.',
         ),
     ]
     categorical_features: Annotated[

@@ -3,17 +3,19 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self, Unpack, overload
+from typing import Any, Self, Unpack, cast, overload
 
 import numpy as np
 import pandas as pd
 
+from skrisk._checks import absent_gates, skip_patterns
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Column, Factor, Numeric, Table, refilled
 from skrisk._imputation import (
     Chains,
     Completed,
     Skipped,
+    complete_cases,
     fill_skipped,
     find_skipped,
     imputation_notes,
@@ -38,7 +40,7 @@ class ImputedData(Sequence[TableLike]):
     skipped : list
         For each question that some rows skip, its ``column``, ``gate``, ``levels`` and ``fill``.
     notes : list of str
-        What was imputed, and which blanks were taken not to apply.
+        What was imputed, and which blanks were declared not to apply.
     """
 
     def __init__(self, table: Table, chains: Chains, counts: int | None) -> None:
@@ -51,6 +53,7 @@ class ImputedData(Sequence[TableLike]):
         self.notes: list[str] = imputation_notes(
             chains.skipped, chains.n_missing, n_imputations
         ) + [f"{note} They stay in the frames as they were." for note in cohort.counts.notes()]
+        self.notes += (x for x in cohort.remarks if not any(y.startswith(x) for y in self.notes))
         # Rows with counts have been split, so that each person gets values of their own.
         copies = np.bincount(cohort.rows, minlength=table.n_rows)
         rows = np.repeat(np.arange(table.n_rows), np.maximum(copies, 1))
@@ -58,6 +61,8 @@ class ImputedData(Sequence[TableLike]):
         pairs = zip(chains.imputed, chains.missing, strict=True)
         self._imputed_rows = {column.name: self._places[at] for column, at in pairs}
         numbers, donors = self._not_asked(table, rows)
+        for position in {self._position[name] for name in table.detection_limits} - set(numbers):
+            numbers[position] = cast(Numeric, table.read(position)).values[rows]
         if len(rows) > table.n_rows and counts is not None:
             numbers[counts] = self._placed(table, counts, rows, cohort.weights.values).astype(int)
             table = Table(table.take_rows(rows), "data")
@@ -222,7 +227,12 @@ def impute(
             *table.positions(auxiliary, "auxiliary"),
         ]
     cohort = Cohort.from_roles(
-        table.source, outcome=outcome, time=time, features=features, **options
+        table.source,
+        outcome=outcome,
+        time=time,
+        features=features,
+        checks=[skip_patterns, absent_gates],
+        **options,
     )
     cohort.require_cases()
     _among_features(table, cohort, auxiliary, "auxiliary")
@@ -236,7 +246,8 @@ def impute(
         verbose=verbose,
     )
     chains.run(chains.n_kept)
-    table, counts = table.declaring(None, None, options["missing_codes"]), options["counts"]
+    codes, limits, counts = options["missing_codes"], options["detection_limits"], options["counts"]
+    table = table.declaring(None, None, codes, detection_limits=limits)
     return ImputedData(table, chains, None if counts is None else table.position(counts, "counts"))
 
 
@@ -251,11 +262,13 @@ def read_completed(
     """Read one table or completed ones. The imputation allows for splines and interactions."""
     if not (isinstance(missing, str) and missing in ("impute", "drop")):
         raise InputError(f"missing must be 'impute' or 'drop', not {missing!r}.")
+    asked = [absent_gates] if missing == "drop" else [absent_gates, skip_patterns]
+    roles["checks"] = [*roles.get("checks", ()), *asked]
     if are_frames(data):
         return _read_frames(data, missing, roles)
     cohort = Cohort.from_roles(data, **roles)
     if missing == "drop":
-        return Completed(cohort.complete())
+        return complete_cases(cohort)
     return impute_cohort(cohort, splines=splines(cohort), interactions=interactions)
 
 
@@ -274,6 +287,9 @@ def first_table(data: TableLike | Sequence[TableLike]) -> Table:
 def _read_frames(frames: Sequence[TableLike], missing: str, roles: dict[str, Any]) -> Completed:
     skipped = list(frames.skipped) if isinstance(frames, ImputedData) else []
     roles = {key: list(x) if isinstance(x, Iterator) else x for key, x in roles.items()}
+    if isinstance(frames, ImputedData):
+        # ``impute`` has obeyed these, so the frames no longer show what they declare.
+        roles |= {"blanks": None, "detection_limits": None}
 
     def read(at: int) -> Cohort:
         cohort = Cohort.from_roles(frames[at], **roles)

@@ -6,8 +6,8 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from skrisk._checks import Skipped
 from skrisk._data import Column, Factor, Numeric
-from skrisk._imputation import Skipped
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Floats, Ints
 

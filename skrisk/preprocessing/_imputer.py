@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._checks import code_questions, warn_of
+from skrisk._checks import code_questions, find_skipped, warn_of, warn_of_patterns
 from skrisk._cohort import Cohort
 from skrisk._data import (
     Column,
@@ -22,11 +22,9 @@ from skrisk._data import (
     require_usable_scale,
     shaped_like,
 )
-from skrisk._data.carried import carrying
 from skrisk._data.ranges import extremes, rough_ranges, warn_of_outside
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import CohortStep, FitReport, all_or_nothing, read_features
-from skrisk._imputation import find_skipped
 from skrisk._sampling import Weights, read_weights
 from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import WarmStarts
@@ -54,12 +52,17 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
     ----------
     strategy : {"regression", "simple"}, default="regression"
         "regression" predicts each column from the few others that tell most about it, by linear
-        or multinomial regression. Blanks that mean "does not apply" get one fixed value. "simple"
+        or multinomial regression. "simple"
         fills numbers with their median, and factors with their commonest level.
     categorical_features : list of names or positions, optional
         Integer-coded factors.
     missing_codes : dict, optional
         By column, the values that stand for a missing one; an empty list says that none does.
+    blanks : dict, optional
+        For a column that is blank wherever another has some levels, "not applicable" or
+        "unmeasured". Blanks that do not apply get one fixed value; all others are imputed.
+    detection_limits : list of names or positions, optional
+        Columns in which "<3.66" counts as half that limit, and ">1210" as that limit.
     weight_kind : {"sampling", "counts"}, optional
         What ``sample_weight`` holds, as in the models.
 
@@ -73,7 +76,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
     levels_ : dict
         The training levels of each factor, by column name.
     notes_ : list of str
-        Which blanks were taken not to apply.
+        Which blanks were declared not to apply.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -89,6 +92,8 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         "strategy": [StrOptions({"regression", "simple"})],
         "categorical_features": ["array-like", str, None],
         "missing_codes": [dict, None],
+        "blanks": [dict, None],
+        "detection_limits": ["array-like", str, None],
         "weight_kind": [StrOptions({"sampling", "counts"}), None],
     }
 
@@ -98,11 +103,15 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         strategy: str = "regression",
         categorical_features: Iterable[ColumnKey] | None = None,
         missing_codes: MissingCodes | None = None,
+        blanks: Mapping[Any, str] | None = None,
+        detection_limits: Iterable[ColumnKey] | None = None,
         weight_kind: str | None = None,
     ) -> None:
         self.strategy = strategy
         self.categorical_features = categorical_features
         self.missing_codes = missing_codes
+        self.blanks = blanks
+        self.detection_limits = detection_limits
         self.weight_kind = weight_kind
 
     @all_or_nothing
@@ -138,12 +147,20 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         return FitReport()
 
     def _learn(self, table: Table, weights: Weights) -> None:
-        table = table.declaring(self.categorical_features, None, self.missing_codes)
+        table = table.declaring(
+            self.categorical_features,
+            None,
+            self.missing_codes,
+            blanks=self.blanks,
+            detection_limits=self.detection_limits,
+        )
         warn_of(code_questions(table), "The values are used as they stand.", MissingCodeWarning)
         columns = [table.column(at) for at in range(table.n_columns)]
         if table.checked:
             # A part of a table has the levels of all of it.
             columns = [x.used() if isinstance(x, Factor) else x for x in columns]
+        else:
+            warn_of_patterns(columns, columns, "Without that, its blanks are imputed.")
         if not (has_weight := weights.values > 0).all():
             columns, weights = [x.take(has_weight) for x in columns], weights.take(has_weight)
         if self.strategy == "simple":
@@ -151,6 +168,9 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         else:
             with serial_blas():
                 self.fills_ = _regression_fills(columns, weights)
+        for skipped in find_skipped(columns, weights.values):
+            self.fills_[skipped.column] = replace(self.fills_[skipped.column], skipped=skipped)
+        self._assays = set(table.detection_limits)
         self.fills_ = _with_ranges(self.fills_, columns, weights.shares)
         self._codes = {table.names[at]: sorted(x) for at, x in table.missing_codes.items()}
 
@@ -168,16 +188,24 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
             A new table of the same kind as ``X``.
         """
         check_is_fitted(self)
-        table = self._with_codes(read_features(self, X, reset=False))
-        output = as_configured(self, shaped_like(table, self._imputed(table)))
-        return carrying(output, real=[table.names[position] for position in table.real_columns])
+        table = self._as_declared(read_features(self, X, reset=False))
+        output = shaped_like(table, self._imputed(table))
+        if table.is_pandas and table.has_names and not hasattr(self, "feature_names_in_"):
+            # As in scikit-learn, the output has the names of the training columns.
+            output.columns = self.get_feature_names_out()
+        return table.carry(as_configured(self, output), range(table.n_columns))
 
     def _transform_cohort(self, cohort: Cohort) -> Cohort:
-        return cohort.with_columns(self._imputed(self._with_codes(cohort.table)))
+        return cohort.with_columns(self._imputed(self._as_declared(cohort.table)))
 
-    def _with_codes(self, table: Table) -> Table:
+    def _as_declared(self, table: Table) -> Table:
         codes = {at: self._codes[x] for at, x in enumerate(self.fills_) if x in self._codes}
-        return table.declaring(None, None, codes) if codes else table
+        assays = [at for at, name in enumerate(self.fills_) if name in self._assays]
+        return (
+            table.declaring(None, None, codes, detection_limits=assays)
+            if codes or assays
+            else table
+        )
 
     def _imputed(self, table: Table) -> Iterator[Column]:
         fills = list(self.fills_.values())
@@ -224,6 +252,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         return [
             (fill if name in wanted else fill.alone()).to_data()
             | {"missing_codes": self._codes.get(name, [])}
+            | ({"detection_limits": True} if name in self._assays else {})
             for name, fill in self.fills_.items()
             if name in needed
         ]
@@ -232,7 +261,9 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
     def from_data(cls, data: Sequence[Mapping[str, Any]]) -> Self:
         """A fitted imputer for just the columns that ``to_data`` wrote."""
         codes = {x["column"]: list(x["missing_codes"]) for x in data if x["missing_codes"]}
-        imputer = cls(missing_codes=codes or None)
+        assays = [x["column"] for x in data if x.get("detection_limits")]
+        imputer = cls(missing_codes=codes or None, detection_limits=assays or None)
+        imputer._assays = set(assays)
         imputer.fills_, imputer._codes = {x["column"]: Fill.from_data(x) for x in data}, codes
         imputer.n_features_in_ = len(data)
         imputer.feature_names_in_ = np.array(list(imputer.fills_), dtype=object)
@@ -309,7 +340,6 @@ def _simple_fill(column: Column, weights: Floats) -> Fill:
 def _regression_fills(columns: Sequence[Column], weights: Weights) -> dict[str, Fill]:
     for column in columns:
         require_usable_scale(column)
-    skipped = {x.column: x for x in find_skipped(columns, weights.values)}
     regressions, fills = learn_regressions(columns, weights.counts), {}
     for column in columns:
         name, known = column.name, ~column.missing
@@ -321,5 +351,5 @@ def _regression_fills(columns: Sequence[Column], weights: Weights) -> dict[str, 
             is_positive, is_share = values.min() >= 0, values.max() <= 1
             limits = 0.0 if is_positive else None, 1.0 if is_positive and is_share else None
             fill = Fill(name, None, float(shares @ values / shares.sum()), limits)
-        fills[name] = replace(fill, skipped=skipped.get(name), regression=regressions.get(name))
+        fills[name] = replace(fill, regression=regressions.get(name))
     return fills

@@ -1,6 +1,6 @@
 """Drop mostly missing and near-duplicate columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._checks import code_questions, warn_of
+from skrisk._checks import code_questions, fill_skipped, find_skipped, warn_of, warn_of_patterns
 from skrisk._cohort import Cohort
 from skrisk._data import Column, MissingCodes, Table, require_square_fits
 from skrisk._data.sklearn_private import Interval
@@ -47,6 +47,9 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
     missing_codes : dict, optional
         By column, the values that stand for a missing one; an empty list says that none does.
         They count as missing here, and are passed on as they are.
+    blanks : dict, optional
+        For a column that is blank wherever another has some levels, "not applicable" or
+        "unmeasured". Blanks that do not apply are not counted as missing.
 
     Attributes
     ----------
@@ -73,6 +76,7 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         "max_correlation": [Interval(Real, 0, 1, closed="both")],
         "categorical_features": ["array-like", str, None],
         "missing_codes": [dict, None],
+        "blanks": [dict, None],
     }
 
     def __init__(
@@ -82,11 +86,13 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         max_correlation: float = 0.95,
         categorical_features: Iterable[ColumnKey] | None = None,
         missing_codes: MissingCodes | None = None,
+        blanks: Mapping[Any, str] | None = None,
     ) -> None:
         self.max_missing = max_missing
         self.max_correlation = max_correlation
         self.categorical_features = categorical_features
         self.missing_codes = missing_codes
+        self.blanks = blanks
 
     @all_or_nothing
     def fit(self, X: TableLike, y: VectorLike | None = None) -> Self:
@@ -118,13 +124,21 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         return FitReport()
 
     def _screen(self, table: Table) -> None:
-        table = table.declaring(self.categorical_features, None, self.missing_codes)
+        table = table.declaring(
+            self.categorical_features, None, self.missing_codes, blanks=self.blanks
+        )
         if self.max_correlation < 1:
             remedy = "Screen blocks of columns, or set max_correlation=1."
             require_square_fits(table.n_columns, "FeatureScreen", remedy)
         warn_of(code_questions(table), "The values are used as they stand.", MissingCodeWarning)
         columns = [table.column(at) for at in range(table.n_columns)]
-        missing = np.array([column.missing.mean() for column in columns])
+        filled = fill_skipped(columns, find_skipped(columns))
+        missing = np.array([column.missing.mean() for column in filled])
+        if not table.checked:
+            dropped = [
+                x for x, share in zip(columns, missing, strict=True) if share > self.max_missing
+            ]
+            warn_of_patterns(dropped, columns, "Without that, it is dropped as mostly missing.")
         duplicates = self._find_duplicates(columns, missing) if self.max_correlation < 1 else {}
         self.support_ = missing <= self.max_missing
         self.support_[list(duplicates)] = False
@@ -162,6 +176,13 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
                 if not is_kept[rank]:
                     duplicates[int(order[rank])] = pair[1].name, float(with_kept[nearest])
         return duplicates
+
+    def _declared(self, table: Table) -> Table:
+        codes = table.by_position(self.missing_codes, "missing_codes")
+        real: dict[int, list[object]] = {at: [] for at, x in codes.items() if not np.size(x)}
+        return (
+            table.declaring(None, None, real, blanks=self.blanks) if real or self.blanks else table
+        )
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self, "support_")

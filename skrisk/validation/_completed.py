@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from skrisk._checks import warn_of_patterns
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Column, Factor, NotAVariableError, Table, shaped_like, stored_cells
 from skrisk._imputation import Completed, impute_cohort
@@ -31,6 +32,9 @@ def completed_cohorts(
     cohort = read(_chosen(X, features))
     if not any(column.missing.any() for column in _readable(cohort)):
         return [cohort]
+    if not cohort.table.checked:
+        remedy = "Without that, its blanks are imputed. Declare it in epi.impute, and pass those frames as X."
+        warn_of_patterns(cohort.columns, cohort.columns, remedy)
     return impute_cohort(cohort, random_state=seed).then(partial(_as_given, cohort.table))
 
 

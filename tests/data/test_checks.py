@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_set_output_transform_pandas
 
 from skrisk import FeatureScreen, Logistic, RiskFactorStudy, epi
 from skrisk._checks import open_questions
@@ -58,6 +59,11 @@ def test_a_declaration_carries_on_to_later_steps(first, kind):
     assert np.isfinite(scores).all()
     declared = first(missing_codes={X.shape[1] - 1: []})
     make_pipeline(declared, FeatureScreen(), FrameImputer(), Logistic()).fit(table, DATA["y"])
+
+
+@pytest.mark.filterwarnings("ignore:X .*feature names")
+def test_the_imputer_follows_set_output():
+    check_set_output_transform_pandas("FrameImputer", FrameImputer())
 
 
 def test_a_birthplace_and_a_mid_arm_circumference_are_no_ids():

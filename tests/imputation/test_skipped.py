@@ -4,17 +4,18 @@ import pytest
 
 from benchmarks.simulations import cohorts
 from skrisk import Logistic, epi
+from skrisk._checks.skip_patterns import find_patterns
 from skrisk._cohort import Cohort
-from skrisk._imputation import find_skipped
 from skrisk.datasets import load_nhanes
 from skrisk.preprocessing import FrameImputer
 
 N = 2000
+SKIP = {"per_day": "not applicable"}
 
 
 def gates(data):
     columns = Cohort.from_roles(data, features=None).columns
-    return {x.column: (x.gate, *x.levels) for x in find_skipped(columns)}
+    return {x.column: (x.gate, *x.levels) for x in find_patterns(columns, columns)}
 
 
 def questionnaire(rng):
@@ -58,10 +59,10 @@ def test_a_real_survey_has_no_false_skips():
 def test_both_effects_are_estimated(how):
     data = cohorts.skipped_question(np.random.default_rng(0), 20_000)[["smoker", "per_day", "y"]]
     if how == "impute":
-        (filled,) = frames = epi.impute(data, "y")
+        (filled,) = frames = epi.impute(data, "y", blanks=SKIP)
         notes = frames.notes
     else:
-        imputer = FrameImputer().fit(data)
+        imputer = FrameImputer(blanks=SKIP).fit(data)
         filled, notes = imputer.transform(data), imputer.notes_
     assert "'per_day' is blank wherever 'smoker' is 'no'" in notes[0]
     coef = Logistic().fit(filled[["smoker", "per_day"]], data["y"]).coef_.ravel()
@@ -70,7 +71,8 @@ def test_both_effects_are_estimated(how):
 
 def test_only_those_asked_lend_values(as_frame):
     data = questionnaire(np.random.default_rng(0))
-    frames = epi.impute(as_frame(data), "y", n_imputations=2)
+    blanks = dict.fromkeys(["now", "per_day", "first_birth"], "not applicable")
+    frames = epi.impute(as_frame(data), "y", blanks=blanks, n_imputations=2)
     per_day, is_asked = frames[0]["per_day"].to_numpy(), data["now"] == "yes"
     assert frames.n_missing.to_dict() == {"per_day": (is_asked & data["per_day"].isna()).sum()}
     assert set(per_day[is_asked]) == set(data["per_day"].dropna())
@@ -81,7 +83,9 @@ def test_only_those_asked_lend_values(as_frame):
 def test_an_imputed_gate_agrees_with_its_question():
     rng = np.random.default_rng(0)
     data = cohorts.skipped_question(rng)
-    frame = epi.impute(data.assign(smoker=data["smoker"].mask(rng.random(4000) < 0.2)), "y")[0]
+    frame = epi.impute(
+        data.assign(smoker=data["smoker"].mask(rng.random(4000) < 0.2)), "y", blanks=SKIP
+    )[0]
     assert (frame["smoker"][data["per_day"].notna()] == "yes").all()
     assert frame["per_day"][frame["smoker"] == "no"].nunique() == 1
     assert (frame["per_day"][frame["smoker"] == "yes"] % 1 == 0).all()

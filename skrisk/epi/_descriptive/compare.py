@@ -140,7 +140,7 @@ def design_notes(cohort: Cohort) -> Notes:
 
 def cohort_notes(cohort: Cohort) -> Notes:
     """Also say, first, how many rows were left out."""
-    return Notes(dict.fromkeys([*cohort.counts.notes(), *design_notes(cohort)]))
+    return Notes(dict.fromkeys([*cohort.notes, *design_notes(cohort)]))
 
 
 def rao_scott(totals: Estimates, positions: Ints) -> tuple[str, float]:

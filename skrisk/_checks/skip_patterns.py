@@ -1,23 +1,30 @@
-"""Blanks that mean "does not apply", such as the cigarettes a day of those who do not smoke."""
+"""Columns that are blank exactly where another has some levels.
 
-from collections.abc import Iterable, Mapping, Sequence
+Either the question does not apply there, like the cigarettes a day of those who do not smoke, or
+the value exists and was never measured. Only the user knows which, and says so with ``blanks``.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from skrisk._data import Column, Factor, Numeric
+from skrisk._checks.candidates import Candidates
+from skrisk._data.columns import NOT_APPLICABLE, UNMEASURED, Column, Factor, Numeric
 from skrisk._text import format_number, listing
+from skrisk._text.questions import Answer, Question, warn_of
 from skrisk._typing import Bools, Floats
 
-# Gates are sought in so many rows, and then checked in all.
+# The column that decides who is asked, the gate, is sought in so many rows and checked in all.
 _PREVIEW_ROWS = 4000
 _MOST_GATE_LEVELS = 20
 _FEWEST_SKIPPED = 5
 # Real questionnaires have a few answers from people who should have skipped the question.
 _STRAY_SHARE = 0.01
-# The chance that gaps at random fill a level. It is small, as many pairs of columns are tried.
-_BY_CHANCE = 1e-7
+# The chance that values missing at random fill a level. It is smaller where the user has not
+# pointed to the column, as many pairs of columns are then tried.
+_BY_CHANCE, _BY_CHANCE_IF_DECLARED = 1e-7, 1e-3
 
 
 @dataclass(frozen=True)
@@ -49,18 +56,25 @@ class Skipped:
     def filled(self, column: Column, gate: Column) -> Column:
         rows = column.missing & self.is_closed(gate)
         if isinstance(column, Numeric):
-            return Numeric(column.name, np.where(rows, self.fill, column.values))
+            return replace(column, values=np.where(rows, self.fill, column.values))
         code = column.levels.index(str(self.fill))
         return replace(column, codes=np.where(rows, code, column.codes))
 
     @property
-    def note(self) -> str:
+    def pattern(self) -> str:
         levels = [_shown(level) for level in self.levels if level is not None]
+        return f"is blank wherever {self.gate!r} is {listing(levels)}"
+
+    @property
+    def note(self) -> str:
         return (
-            f"{self.column!r} is blank wherever {self.gate!r} is {listing(levels)}, so it was "
-            f"taken not to apply there. Those rows count as {_shown(self.fill)!r} in it, and the "
-            f"effect of {self.gate!r} is that at this value."
+            f"{self.declared(NOT_APPLICABLE)} Those rows count as {_shown(self.fill)!r} in it, and "
+            f"the effect of {self.gate!r} is that at this value."
         )
+
+    def declared(self, meaning: str | None) -> str:
+        words = "not to apply" if meaning == NOT_APPLICABLE else meaning
+        return f"{self.column!r} {self.pattern}, and was declared {words} there."
 
     def to_data(self) -> dict[str, Any]:
         return {"gate": self.gate, "levels": list(self.levels), "fill": self.fill}
@@ -71,15 +85,52 @@ class Skipped:
         return cls(column, data["gate"], levels, data["fill"])
 
 
+def skip_patterns(candidates: Candidates) -> Iterator[Question]:
+    """Ask what the blanks mean, wherever they follow a pattern that has not been declared."""
+    return _asked(candidates.columns, [*candidates.columns, *candidates.groups])
+
+
+def _asked(columns: Sequence[Column], among: Sequence[Column]) -> Iterator[Question]:
+    for found in find_patterns([column for column in columns if column.blanks is None], among):
+        answers = (
+            Answer("it does not apply there", "blanks", {found.column: NOT_APPLICABLE}),
+            Answer("it has values there that nobody took", "blanks", {found.column: UNMEASURED}),
+        )
+        yield Question(found.column, "blanks", found.pattern, answers)
+
+
+def warn_of_patterns(columns: Sequence[Column], among: Sequence[Column], outcome: str) -> None:
+    """For estimators, which take those blanks for missing values and go on."""
+    warn_of(_asked(columns, among), outcome, UserWarning)
+
+
+def absent_gates(candidates: Candidates) -> Iterator[Question]:
+    """A model of a question that some rows skip needs the column that says who was asked."""
+    names = {column.name for column in (*candidates.columns, *candidates.groups)}
+    for column in candidates.columns:
+        gate = candidates.gates.get(column.name, column.name)
+        if column.blanks == NOT_APPLICABLE and column.missing.any() and gate not in names:
+            seen = f"applies to some rows only, which {gate!r} tells"
+            advice = f"Add {gate!r} to the model, or keep only those rows."
+            yield Question(column.name, "blanks", seen, advice=advice)
+
+
 def find_skipped(columns: Sequence[Column], weights: Floats | None = None) -> list[Skipped]:
-    """Find the columns whose blanks mostly lie where another has certain levels, and fill them."""
+    """Where, in these rows, the columns that are declared "not applicable" do not apply."""
+    return find_patterns([x for x in columns if x.blanks == NOT_APPLICABLE], columns, weights)
+
+
+def find_patterns(
+    columns: Sequence[Column], gates: Iterable[Column], weights: Floats | None = None
+) -> list[Skipped]:
+    """Those of ``columns`` whose blanks lie where one of ``gates`` has certain levels."""
     incomplete = [column for column in columns if _has_enough_blanks(column)]
     if not incomplete:
         return []
     preview = slice(None, None, len(incomplete[0].missing) // _PREVIEW_ROWS + 1)
     blanks = np.array([column.missing[preview] for column in incomplete], dtype=np.float32)
     found: dict[str, tuple[int, Skipped]] = {}
-    for gate in columns:
+    for gate in gates:
         if not (levels := _gate_levels(gate, preview)):
             continue
         indicators = np.array([_has_level(gate, level, preview) for level in levels], np.float32)
@@ -87,7 +138,7 @@ def find_skipped(columns: Sequence[Column], weights: Floats | None = None) -> li
         is_blank = (blanks @ indicators.T >= (1 - 3 * _STRAY_SHARE) * sizes) & (sizes > 0)
         for at in np.flatnonzero(is_blank @ sizes >= np.maximum(blanks.sum(axis=1) / 40, 1)):
             column = incomplete[at]
-            closed, n_blank = _closed_levels(column.missing, gate, levels)
+            closed, n_blank = _closed_levels(column, gate, levels)
             if n_blank > found.get(column.name, (0,))[0]:
                 skipped = Skipped(column.name, gate.name, closed, _fill_of(column, weights))
                 found[column.name] = n_blank, skipped
@@ -127,10 +178,11 @@ def _has_level(gate: Column, level: str | float | None, rows: slice = slice(None
 
 
 def _closed_levels(
-    blank: Bools, gate: Column, levels: Sequence[str | float]
+    column: Column, gate: Column, levels: Sequence[str | float]
 ) -> tuple[tuple[str | float | None, ...], int]:
     """The levels that skip the question, and the blanks that they explain: 0 if too few."""
     closed: dict[str | float | None, int] = {}
+    blank = column.missing
     asked = np.ones(len(blank), dtype=bool)
     for level in [*levels, None]:
         rows = _has_level(gate, level)
@@ -142,7 +194,9 @@ def _closed_levels(
     # Columns that are merely missing together are explained by a blank gate alone.
     n_known = n_closed - closed.get(None, 0)
     share_open = (n_open + 1) / (np.count_nonzero(asked) + 2)
-    is_pattern = n_open <= n_closed and share_open <= 0.5 and share_open**n_known < _BY_CHANCE
+    is_pattern = share_open**n_known < _BY_CHANCE_IF_DECLARED
+    if column.blanks is None:
+        is_pattern = n_open <= n_closed and share_open <= 0.5 and share_open**n_known < _BY_CHANCE
     is_common = n_known >= max(_FEWEST_SKIPPED, n_closed / 20)
     return tuple(closed), n_closed if is_pattern and is_common else 0
 

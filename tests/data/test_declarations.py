@@ -1,0 +1,113 @@
+"""``blanks`` and ``detection_limits``: asked for where needed, obeyed, and held to the table."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.simulations import cohorts, declarations
+from skrisk import FeatureScreen, RiskFactorStudy, epi
+from skrisk.exceptions import InputError
+from skrisk.preprocessing import FrameImputer
+
+SITES = cohorts.unmeasured_site(np.random.default_rng(0), 600)
+SMOKERS = cohorts.skipped_question(np.random.default_rng(0), 1500)[["smoker", "per_day", "y"]]
+ASSAYS = cohorts.detection_limit(np.random.default_rng(0), 500)
+ASSAYS.loc[:6, "troponin"] = "> 30"
+SKIP = {"per_day": "not applicable"}
+
+
+def study(data, **options):
+    return RiskFactorStudy("y", n_resamples=2, random_state=0, **options).fit(data)
+
+
+MODELS = {
+    "ratios": lambda data, **x: epi.odds_ratio_table(data, "y", data.columns.drop("y"), **x),
+    "exposure": lambda data, **x: epi.standardized_risks(
+        data, "y", "drug", list(data.columns.drop(["y", "drug"])), **x
+    ),
+    "impute": partial(epi.impute, outcome="y"),
+    "study": study,
+}
+
+
+@pytest.mark.parametrize("analyse", MODELS.values(), ids=MODELS)
+def test_what_is_undeclared_is_asked_about(analyse):
+    with pytest.raises(InputError, match=r"'bmi' is blank wherever 'site' is 'D', 'E'.*blanks="):
+        analyse(SITES)
+    with pytest.raises(InputError, match=r"'<3\.66'.*detection_limits=\['troponin'\]"):
+        analyse(ASSAYS)
+
+
+@pytest.mark.parametrize("analyse", [*MODELS.values(), partial(epi.baseline_table, by="y")])
+@pytest.mark.parametrize(
+    ("declaration", "message"),
+    [
+        ({"blanks": {"mbi": "unmeasured"}}, "'mbi', which is not a column"),
+        ({"blanks": {"bmi": "skipped"}}, "'not applicable' or 'unmeasured'"),
+        ({"blanks": {"noise0": "unmeasured"}}, "blanks names 'noise0', but"),
+        ({"detection_limits": ["mbi"]}, "'mbi', which is not a column"),
+        ({"detection_limits": ["noise0"]}, "'noise0', which holds no value"),
+    ],
+)
+def test_a_declaration_has_to_be_true(analyse, declaration, message):
+    data = SITES.assign(noise0=SITES["noise0"].mask(SITES["noise1"] > 1))
+    with pytest.raises(InputError, match=message):
+        analyse(data, **declaration)
+
+
+@pytest.mark.parametrize("name", declarations.EXPERIMENTS)
+def test_a_declared_confounder_leaves_a_useless_drug_useless(name):
+    # Over these cohorts the mean has a standard error of 0.03; the wrong readings give 1.24 or more.
+    found = declarations.drug(*declarations.EXPERIMENTS[name], 16)
+    assert found["odds ratio"] == pytest.approx(1, abs=0.1)
+    assert found["p < 0.05"] <= 3 / 16
+
+
+def test_values_beyond_a_limit_are_substituted_and_counted(as_frame):
+    by_hand = ASSAYS.replace({"troponin": {"<3.66": "1.83", "> 30": "30"}})
+    expected = epi.odds_ratio_table(by_hand, "y", ["troponin", "drug"])
+    table = as_frame(ASSAYS)
+    found = epi.odds_ratio_table(table, "y", ["troponin", "drug"], detection_limits=["troponin"])
+    pd.testing.assert_frame_equal(found, expected)
+    below = (ASSAYS["troponin"] == "<3.66").sum()
+    described = epi.baseline_table(table, "y", detection_limits="troponin")
+    for notes in found.attrs["notes"], described.attrs["notes"]:
+        assert any(f"{below} below" in note and "7 above" in note for note in notes)
+    frame = epi.impute(table, "y", detection_limits=["troponin"])[0]
+    np.testing.assert_allclose(frame["troponin"], by_hand["troponin"].astype(float))
+
+
+def test_a_complete_case_analysis_keeps_those_who_were_not_asked():
+    table = partial(epi.odds_ratio_table, SMOKERS, "y", blanks=SKIP)
+    dropped = table(["smoker", "per_day"], missing="drop")
+    pd.testing.assert_frame_equal(dropped, table(["smoker", "per_day"]))
+    with pytest.raises(InputError, match="Add 'smoker' to the model"):
+        table(["per_day"])
+
+
+def test_a_study_keeps_a_question_for_few_and_reports_its_declarations():
+    data = SMOKERS[(SMOKERS["smoker"] == "no") | (SMOKERS.index % 2 == 0)]
+    assert data["per_day"].isna().mean() > 0.75
+    data = data.assign(troponin=np.resize(ASSAYS["troponin"], len(data)))
+    fitted = study(data, blanks=SKIP, detection_limits=["troponin"])
+    assert "per_day" in fitted.odds_ratios_["variable"].tolist()
+    page = fitted.to_html()
+    assert "below a detection limit" in page
+    assert "declared not to apply" in page
+    assert np.isfinite(
+        fitted.pipeline_.predict_proba(data[fitted.pipeline_.feature_names_in_])
+    ).all()
+
+
+def test_steps_of_a_pipeline_warn_and_go_on():
+    X = SMOKERS.drop(columns="y")
+    with pytest.warns(UserWarning, match="'per_day' is blank wherever.*blanks="):
+        assert not FrameImputer().fit(X).notes_
+    with pytest.warns(UserWarning, match="'per_day' is blank wherever.*blanks="):
+        assert FeatureScreen(max_missing=0.5).fit(X).dropped_.index.tolist() == ["per_day"]
+    kept = FeatureScreen(max_missing=0.5, blanks=SKIP).fit_transform(X)
+    assert "not to apply" in FrameImputer().fit(kept).notes_[0]
+    # A fold need not show the pattern.
+    FrameImputer(blanks=SKIP).fit(X.dropna())
