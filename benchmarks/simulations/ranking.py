@@ -18,6 +18,7 @@ from benchmarks.simulations import cohorts
 from skrisk import follow_up
 from skrisk.inspection import pdp_importance
 from skrisk.linear_model import AdaptiveLassoLogistic, Cox, Logistic
+from skrisk.preprocessing import FrameImputer
 from skrisk.validation import rank_factors
 
 #: The variables that have an effect.
@@ -36,6 +37,8 @@ def draw(generator: Any, seed: int) -> tuple[pd.DataFrame, Any, Any]:
     """The variables, the outcome and the clusters or None."""
     X = generator(np.random.default_rng(seed))
     y, groups = X.pop("y"), X.pop("patient_id") if "patient_id" in X else None
+    if "per_day" in X:
+        X = FrameImputer(blanks={"per_day": "not applicable"}).fit_transform(X)
     return X, follow_up(X.pop("years"), y) if "years" in X else y, groups
 
 

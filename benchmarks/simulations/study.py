@@ -58,7 +58,12 @@ CASES = {
     "missing_lab": (cohorts.missing_lab, {}, ["lab", "smoker"], ["noise0"]),
     "proxy": (cohorts.proxy, {}, ["lab"], ["proxy"]),
     "scattered": (cohorts.scattered, {}, ["true0", "true1", "true2"], ["noise0"]),
-    "skipped_question": (cohorts.skipped_question, {}, ["smoker", "per_day"], ["noise0"]),
+    "skipped_question": (
+        cohorts.skipped_question,
+        {"blanks": {"per_day": "not applicable"}},
+        ["smoker", "per_day"],
+        ["noise0"],
+    ),
     "visits": (cohorts.visits, {"cluster": "patient_id"}, ["pressure"], ["trait0"]),
     "centres": (cohorts.centres, {}, ["smoker"], ["centre"]),
     "informative_gaps": (informative_gaps, {}, ["lab"], ["noise0", "ward"]),

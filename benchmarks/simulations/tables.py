@@ -66,7 +66,9 @@ def straight(rng: np.random.Generator) -> Figures:
 def gaps(rng: np.random.Generator) -> Figures:
     data = cohorts.missing_lab(rng)
     imputed, dropped = (table_of(data, missing=x).loc["smoker"] for x in ("impute", "drop"))
-    skipped = table_of(cohorts.skipped_question(rng), per={"per_day": 10})
+    skipped = table_of(
+        cohorts.skipped_question(rng), per={"per_day": 10}, blanks={"per_day": "not applicable"}
+    )
     return {
         "dropped: odds ratio": dropped["odds_ratio"],
         "imputed: odds ratio": imputed["odds_ratio"],

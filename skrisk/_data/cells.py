@@ -26,6 +26,7 @@ from skrisk._data.columns import (
 from skrisk._data.levels import arrange
 from skrisk._data.limits import MAX_LEVELS
 from skrisk._data.text import (
+    AT_LIMIT,
     are_dates,
     are_ids,
     are_names,
@@ -183,6 +184,7 @@ def _refuse_labelled_numbers(name: str, cells: Cells, levels: list[str]) -> None
             "Load the file without its labels (convert_categoricals=False), or name a label that "
             "means a missing value in missing_codes=.",
             Answer("all are levels", "categorical_features", [name]),
+            *_limits_answer(name, words),
         )
 
 
@@ -245,6 +247,10 @@ def _refuse_disguised(name: str, levels: list[str], kind: str) -> None:
 def _mixed_error(name: str, levels: list[str]) -> InputError:
     odd = [level for level in levels if not is_number(level)]
     shown = [level for level in odd if is_anonymous(level)]
+    if odd and all(map(AT_LIMIT.fullmatch, odd)):
+        seen = f"should hold numbers, but some cells are bounds: {listing(shown) or 'such as <5'}"
+        bands = Answer("they are levels", "categorical_features", [name])
+        return unreadable(name, seen, "", *_limits_answer(name, odd), bands)
     has_commas = odd and all(_WITH_COMMA.fullmatch(level) for level in odd[:100])
     cause = ". They have decimal commas, or commas between thousands" if has_commas else ""
     return unreadable(
@@ -255,6 +261,11 @@ def _mixed_error(name: str, levels: list[str]) -> InputError:
         f"with the right na_values=, decimal= or thousands=.{separator_hint([name])}",
         Answer("they are levels", "categorical_features", [name]),
     )
+
+
+def _limits_answer(name: str, labels: list[str]) -> list[Answer]:
+    answer = Answer("they are beyond a detection limit", "detection_limits", [name])
+    return [answer] if any(map(AT_LIMIT.fullmatch, labels)) else []
 
 
 def _id_error(name: str, count: int, n_rows: int) -> InputError:

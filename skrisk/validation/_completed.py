@@ -33,7 +33,7 @@ def completed_cohorts(
     if not any(column.missing.any() for column in _readable(cohort)):
         return [cohort]
     if not cohort.table.checked:
-        remedy = "Without that, its blanks are imputed. Declare it in epi.impute, and pass those frames as X."
+        remedy = "Its blanks are imputed. Declare it in epi.impute, and pass those frames as X."
         warn_of_patterns(cohort.columns, cohort.columns, remedy)
     return impute_cohort(cohort, random_state=seed).then(partial(_as_given, cohort.table))
 

@@ -59,7 +59,7 @@ def test_a_declaration_has_to_be_true(analyse, declaration, message):
 
 @pytest.mark.parametrize("name", declarations.EXPERIMENTS)
 def test_a_declared_confounder_leaves_a_useless_drug_useless(name):
-    # Over these cohorts the mean has a standard error of 0.03; the wrong readings give 1.24 or more.
+    # The mean has a standard error of 0.03, and the wrong readings give 1.24 or more.
     found = declarations.drug(*declarations.EXPERIMENTS[name], 16)
     assert found["odds ratio"] == pytest.approx(1, abs=0.1)
     assert found["p < 0.05"] <= 3 / 16

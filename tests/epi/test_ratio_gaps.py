@@ -59,15 +59,22 @@ def test_scattered_gaps_cost_no_rows():
     assert (table["p"].filter(like="true") < 1e-4).all()
 
 
-@pytest.mark.parametrize("prepare", [lambda x: x, lambda x: epi.impute(x, "y"), lambda x: [x, x]])
+SKIPS = dict.fromkeys(["per_day", "heavy"], "not applicable")
+
+
+@pytest.mark.parametrize(
+    "prepare", [lambda x: x, lambda x: epi.impute(x, "y", blanks=SKIPS), lambda x: [x, x]]
+)
 def test_a_question_that_does_not_apply_is_neither_imputed_nor_dropped(prepare):
     data = cohorts.skipped_question(np.random.default_rng(0), 10_000)
     heavy = np.where(data["per_day"] > 15, "yes", "no")
     data["heavy"] = pd.Series(heavy).where(data["smoker"] == "yes")
-    table = epi.odds_ratio_table(prepare(data), "y", ["smoker", "per_day"], per={"per_day": 10})
+    table = epi.odds_ratio_table(
+        prepare(data), "y", ["smoker", "per_day"], per={"per_day": 10}, blanks=SKIPS
+    )
     for term, truth in {"smoker[yes]": 2, "per_day": 1.5}.items():
         assert table.loc[term, "lower"] < truth < table.loc[term, "upper"]
-    table = epi.odds_ratio_table(prepare(data), "y", ["heavy", "smoker"])
+    table = epi.odds_ratio_table(prepare(data), "y", ["heavy", "smoker"], blanks=SKIPS)
     asked = epi.odds_ratio_table(data.dropna(), "y", ["heavy"])
     names = ["n", "cases", "crude_odds_ratio", "crude_p", "odds_ratio"]
     assert_close(table[names][:2], asked[names], 1e-7)

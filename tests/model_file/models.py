@@ -44,7 +44,9 @@ def fitted():
     matched = RepresentativeUnderSampler(match=["smoker", "noise"], n_candidates=2)
 
     def imputed(*steps):
-        return make_pipeline(FrameImputer(missing_codes={"age": [999]}), *steps)
+        return make_pipeline(
+            FrameImputer(missing_codes={"age": [999]}, blanks={"per_day": "not applicable"}), *steps
+        )
 
     def resampled(model, sampler=None):
         return ResampledClassifier(model, sampler, random_state=0)

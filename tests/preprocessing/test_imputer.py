@@ -199,7 +199,10 @@ def test_arrow_columns_with_gaps(X):
 def test_skops_keeps_the_screen_and_the_imputer():
     skops = pytest.importorskip("skops.io")
     X = cohorts.skipped_question(np.random.default_rng(0), 500).join(chain(500)[0]).eval("z = x0")
-    pipeline = make_pipeline(FeatureScreen(), FrameImputer(missing_codes={"x1": [999]})).fit(X)
+    pipeline = make_pipeline(
+        FeatureScreen(blanks={"per_day": "not applicable"}),
+        FrameImputer(missing_codes={"x1": [999]}),
+    ).fit(X)
     stored = skops.dumps(pipeline)
     loaded = skops.loads(stored, trusted=skops.get_untrusted_types(data=stored))
     pd.testing.assert_frame_equal(loaded.transform(X), pipeline.transform(X))
