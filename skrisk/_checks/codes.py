@@ -108,7 +108,7 @@ def _n_far_codes(distinct: Floats, counts: np.ndarray, codes: Floats) -> int:
         rest, gap = distinct[:cut], distinct[cut] - distinct[cut - 1]
         step = rest[-1] - rest[-2]
         # One digit is a code only above the numbered answers to a question.
-        is_answer = step == 1 and np.ptp(rest) == cut - 1 and (distinct[-1] > 7 or gap > 2)
+        is_answer = step == 1 and np.ptp(rest) == cut - 1 and (distinct[-1] > 8 or gap > 2)
         # Or where it repeats beyond a measurement whose own values hardly do.
         is_spike = (
             counts[cut] > 2 and cut > _TAIL_ROWS and (rest[-_TAIL_ROWS:] % 1 > 0).mean() > 0.7

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from skrisk._checks.skip_patterns import Skipped, find_patterns
 from skrisk._data import Column, Table, stored_cells
-from skrisk._data.detection_limits import count_beyond_limits
+from skrisk._data.cells import count_beyond_limits
 from skrisk.exceptions import InputError
 
 

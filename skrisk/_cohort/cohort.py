@@ -16,7 +16,7 @@ from skrisk._data.table import MissingCodes, References, Table
 from skrisk._data.table_views import ColumnTable, select_table, take_table
 from skrisk._outcomes import Binary, Outcome, declared_kind, kind_of, refuse_misplaced
 from skrisk._sampling import Sampling, read_clusters, read_survey_strata
-from skrisk._sampling.weights import Weights, read_weights, settle_undeclared
+from skrisk._sampling.weights import Weights, read_weights, refuse_undeclared_counts
 from skrisk._solvers.families import Family
 from skrisk._text import listing
 from skrisk._typing import Bools, ColumnKey, Floats, Ints, TableLike, VectorLike
@@ -109,7 +109,7 @@ class Cohort:
         kind = kind_of(y) if isinstance(outcomes, str) else outcomes
         outcome = kind.from_y(y, weights.values, event, directed=directed)
         if weight_kind is None:
-            weights = settle_undeclared(weights, table, 1.0 * outcome.is_high)
+            refuse_undeclared_counts(weights)
         clusters = None if cluster is None else read_clusters(cluster, n_rows, cluster_name)
         strata = None if survey_strata is None else read_survey_strata(survey_strata, n_rows)
         cohort = cls(table, outcome, Sampling.of(weights, clusters, strata), np.arange(n_rows))

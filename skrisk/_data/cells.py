@@ -297,3 +297,23 @@ def _refuse_variants(name: str, levels: list[str]) -> None:
                 "Spell them one way.",
                 Answer("they really differ, as genotypes do", "categorical_features", [name]),
             )
+
+
+def _beyond_limit(cell: object) -> tuple[int, object]:
+    """-1 for a cell below a limit, 1 for one above and else 0; and the value that it counts as."""
+    if not (isinstance(cell, str) and (found := AT_LIMIT.fullmatch(label_of(cell)))):
+        return 0, cell
+    limit = float(found[2])
+    return (-1, limit / 2) if found[1] in "<≤" else (1, limit)
+
+
+def with_limits_as_values(cells: Cells, codes: Collection[str]) -> Cells:
+    """A value below a limit counts as half of it, and one above a limit as the limit."""
+    values = [cell if label_of(cell) in codes else _beyond_limit(cell)[1] for cell in cells.values]
+    return replace(cells, values=values)
+
+
+def count_beyond_limits(cells: Cells) -> tuple[int, int]:
+    """The rows below a limit, and those above one."""
+    sides = np.array([*(_beyond_limit(cell)[0] for cell in cells.values), 0])[cells.codes]
+    return int(np.count_nonzero(sides < 0)), int(np.count_nonzero(sides > 0))

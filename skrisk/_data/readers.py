@@ -9,9 +9,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from skrisk._data.cells import FINAL_LEVELS, Cells, as_numeric, date_error, interpret, no_variable
+from skrisk._data.cells import (
+    FINAL_LEVELS,
+    Cells,
+    as_numeric,
+    date_error,
+    interpret,
+    no_variable,
+    with_limits_as_values,
+)
 from skrisk._data.columns import Column, Factor, Numeric
-from skrisk._data.detection_limits import with_limits_as_values
 from skrisk._data.text import is_number
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._typing import Floats, VectorLike

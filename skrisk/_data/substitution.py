@@ -1,10 +1,12 @@
-"""Read and overwrite a column as it is stored, for estimators that do their own encoding."""
+"""Read and overwrite columns as they are stored, keeping a table's library, index and dtypes."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from skrisk._data.cells import Cells
@@ -73,3 +75,31 @@ def _with_column(table: Table, rows: Ints, position: int, cells: Any) -> TableLi
         return sparse.hstack(parts, format=copy.format)
     copy[:, position] = cells
     return copy
+
+
+def refilled(
+    table: Table, donors: Iterable[tuple[int, Ints]], numbers: Mapping[int, NDArray[Any]]
+) -> TableLike:
+    """By position, a column takes the cells of the rows ``donors``, or becomes ``numbers``."""
+    if table.is_pandas:
+        # This copy shares the other columns only where pandas copies on writing.
+        frame = table.source.assign()
+        for position, rows in donors:
+            frame.isetitem(
+                position, native_column(table, position).take(rows).set_axis(frame.index)
+            )
+        for position, values in numbers.items():
+            frame.isetitem(position, values)
+        return frame
+    frame = nw.from_native(table.source, eager_only=True)
+    columns = [native_column(table, position)[rows] for position, rows in donors]
+    columns += [
+        nw.new_series(table.names[position], values, backend=frame.implementation)
+        for position, values in numbers.items()
+    ]
+    return frame.with_columns(columns).to_native()
+
+
+def row_labels(table: Table, positions: Ints) -> pd.Index:
+    """A pandas table's own index; for other tables, the rows' ``positions`` in the input."""
+    return table.index().copy(deep=True) if table.is_pandas else pd.Index(positions)

@@ -2,4 +2,4 @@
 
 from skrisk._sampling.clusters import read_clusters, read_survey_strata
 from skrisk._sampling.sampling import Sampling, Survey
-from skrisk._sampling.weights import Weights, quantiles, read_weights
+from skrisk._sampling.weights import Weights, as_repeats, quantiles, read_weights

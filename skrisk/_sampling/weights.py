@@ -5,16 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from skrisk._data.limits import MAX_WEIGHT
 from skrisk._data.readers import read_numbers
-from skrisk._data.substitution import stored_cells
-from skrisk._data.table import Table
 from skrisk._typing import Bools, Floats, Ints, VectorLike
 from skrisk.exceptions import InputError
 
-# A table so small has no variance to estimate from its rows, and weights so small no survey.
 # scikit-learn checks that weights equal repeated rows on up to 45 of them.
 _FEW_ROWS, _SMALL_COUNT = 45, 10
 
@@ -125,30 +121,24 @@ def read_weights(
     )
 
 
-def settle_undeclared(weights: Weights, table: Table, y: Floats) -> Weights:
-    """Take whole numbers as counts only where the rows cannot be people who were sampled."""
-    values = weights.values
-    if weights.are_frequencies or (values % 1).any():
-        return weights
-    is_tiny = np.count_nonzero(values) <= _FEW_ROWS
-    if (is_tiny and values.max() <= _SMALL_COUNT) or (
-        not table.is_partitioned and _is_cross_table(table, y)
-    ):
-        return Weights(values, True)
-    if is_tiny and table.n_columns:
+def refuse_undeclared_counts(weights: Weights) -> None:
+    """A few rows with large whole weights may well be the cells of a cross table."""
+    if _are_few_and_whole(weights) and weights.values.max() > _SMALL_COUNT:
         raise InputError(
             "sample_weight holds whole numbers for a few rows. Say with weight_kind= whether they "
             "are 'counts' of people or 'sampling' weights."
         )
-    return weights
 
 
-def _is_cross_table(table: Table, y: Floats) -> bool:
-    """Whether most patterns of the columns come once as cases and once as controls, none twice."""
-    patterns = np.zeros(table.n_rows, dtype=np.int64)
-    for position in range(table.n_columns):
-        codes = stored_cells(table, position).codes + 1
-        patterns, distinct = pd.factorize(patterns * (table.n_rows + 1) + codes)
-        if len(distinct) > 0.75 * table.n_rows:
-            return False
-    return bool(table.n_columns) and np.bincount(2 * patterns + y.astype(int)).max() == 1
+def as_repeats(weights: Weights) -> Weights:
+    """scikit-learn's rule, that a whole weight is a repeated row, for the tables that it checks."""
+    return Weights(weights.values, True) if _are_few_and_whole(weights) else weights
+
+
+def _are_few_and_whole(weights: Weights) -> bool:
+    values = weights.values
+    return (
+        not weights.are_frequencies
+        and np.count_nonzero(values) <= _FEW_ROWS
+        and not (values % 1).any()
+    )

@@ -24,6 +24,7 @@ from skrisk._estimator import (
 )
 from skrisk._inference import Estimates, Fit, Predictor
 from skrisk._outcomes import Outcome
+from skrisk._sampling import Sampling, Weights, as_repeats
 from skrisk._solvers.families import Family
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.warm_start import WarmStarts
@@ -91,6 +92,11 @@ class LinearModel(CohortStep, BaseEstimator):
             survey_strata=survey_strata,
             **design,
         )
+        if (
+            self.weight_kind is None
+            and (weights := as_repeats(cohort.weights)) is not cohort.weights
+        ):
+            cohort = replace(cohort, sampling=self._repeating(cohort.sampling, weights))
         cohort = self._as_declared(cohort)
         refuse_design_features(table, cohort.strata_positions, **design)
         self._fit_declared(cohort, {}, low_precision=False).notes.issue()
@@ -104,6 +110,11 @@ class LinearModel(CohortStep, BaseEstimator):
         outcome = cohort.outcome.require(self._outcome_kind, type(self).__name__)
         cohort = self._as_declared(replace(cohort, outcome=outcome.as_estimators_read()))
         return self._fit_declared(cohort, starts, low_precision=low_precision)
+
+    def _repeating(self, sampling: Sampling, weights: Weights) -> Sampling:
+        """The design under which a few rows with undeclared whole weights are fitted as repeats."""
+        is_plain = not sampling.is_clustered and sampling.strata is None
+        return Sampling(weights) if is_plain else replace(sampling, weights=weights)
 
     def _as_declared(self, cohort: Cohort) -> Cohort:
         """The cohort under those of the model's options that describe the data."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import row_labels
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._inference import Estimates, Fit
+from skrisk._sampling import Sampling, Weights
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._terms import Interactions, Splines
 from skrisk._text import Notes
@@ -42,6 +43,10 @@ class UnpenalizedModel(LinearModel):
     }
     splines: Splines = None
     interactions: Interactions = None
+
+    def _repeating(self, sampling: Sampling, weights: Weights) -> Sampling:
+        """Whatever the estimates do, standard errors count each row once."""
+        return replace(sampling, weights=weights)
 
     def _store_estimates(self, cohort: Cohort, fits: list[Fit]) -> Notes:
         """Keep each cause's estimates and the event's caveats, and return the notes on all."""

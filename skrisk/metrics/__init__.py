@@ -2,11 +2,10 @@
 
 from skrisk.metrics._auc import AUCComparison, AUCInterval, auc_interval, compare_auc
 from skrisk.metrics._calibration import Calibration, calibration
-from skrisk.metrics._classification import classification_table
+from skrisk.metrics._classification import classification_table, roc_table
 from skrisk.metrics._concordance import Concordance, concordance
 from skrisk.metrics._net_benefit import net_benefit
 from skrisk.metrics._risk_quantile import QuantileOddsRatio, risk_quantile_odds_ratio
-from skrisk.metrics._roc import roc_table
 from skrisk.metrics._scorers import Scorer, get_scorer
 
 __all__ = [

@@ -6,13 +6,10 @@ from typing import Unpack
 import numpy as np
 
 from skrisk._inference import Estimates, wald_interval
-from skrisk._inference.performance import (
-    aucs,
-)
+from skrisk._inference.performance import aucs
 from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import VectorLike
-from skrisk.metrics._input import Sample
-from skrisk.metrics._intervals import limits
+from skrisk.metrics._input import Sample, limits
 
 _TOO_FEW = "A variance needs at least two cases and two controls, from different clusters."
 

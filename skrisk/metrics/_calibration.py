@@ -18,8 +18,7 @@ from skrisk._inference.performance import (
 from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import Floats, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.metrics._input import Sample
-from skrisk.metrics._intervals import limits, proportion
+from skrisk.metrics._input import Sample, limits, proportion
 
 
 @dataclass(frozen=True, eq=False)

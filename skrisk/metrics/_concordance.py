@@ -9,8 +9,7 @@ from skrisk._inference import performance
 from skrisk._options import RowOptions, documented
 from skrisk._typing import VectorLike
 from skrisk.exceptions import InputError
-from skrisk.metrics._input import Sample
-from skrisk.metrics._intervals import limits
+from skrisk.metrics._input import Sample, limits
 
 
 @dataclass(frozen=True)

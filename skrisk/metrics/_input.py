@@ -1,4 +1,4 @@
-"""Read the outcome, weights, clusters and predictions that every metric takes."""
+"""What every metric shares: its outcome, weights and predictions, and its confidence intervals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import Unpack
 
 import numpy as np
-import pandas as pd
 
 from skrisk._cohort import Cohort
 from skrisk._data import require_aligned
+from skrisk._inference import Estimates, critical_value
 from skrisk._inference.performance import WeightedOutcome, read_risk, read_score
 from skrisk._options import CaseOptions
 from skrisk._outcomes import kind_of
 from skrisk._sampling import read_weights
-from skrisk._typing import Floats, VectorLike
+from skrisk._typing import Bools, Floats, VectorLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +40,8 @@ class Sample:
     ) -> "Sample":
         require_aligned(y=y, **predictions, sample_weight=sample_weight, cluster=cluster)
         outcome, event = kind_of(y).read_observed(y, event)
-        # Undeclared weights are counts where the rows are the cells of a cross table.
-        cells = (
-            {name: np.asarray(x) for name, x in predictions.items() if np.shape(x) == outcome.shape}
-            if sample_weight is not None
-            else {}
-        )
         cohort = Cohort.read(
-            pd.DataFrame(cells) if cells and weight_kind is None else None,
+            None,
             outcome,
             event=event,
             outcomes="any",
@@ -79,3 +73,39 @@ class Sample:
 
     def risk(self, values: VectorLike, name: str) -> Floats:
         return read_risk(values, name, len(self.y))[self.cohort.rows]
+
+
+def limits(estimates: Estimates, low: float = -np.inf, high: float = np.inf) -> list[list[float]]:
+    """Each estimate with its symmetric limits, cut to the range from ``low`` to ``high``."""
+    return [
+        list(map(float, row))
+        for row in np.clip([estimates.coef, *estimates.intervals()[:2]], low, high).T
+    ]
+
+
+def proportion(actual: WeightedOutcome, part: Bools, whole: Bools) -> tuple[float, float, float]:
+    """The share of ``whole`` that is in ``part``, with Wilson's limits; NaN if there are no rows.
+
+    Under weights, clusters or censoring, the size in Wilson's formula is that of a simple sample
+    with the same variance.
+    """
+    measure, counts = actual.share(part, whole), actual.counts * whole
+    share, size, df = measure.value, counts.sum(), np.inf
+    if np.isnan(share) or (actual.sampling.is_complex and actual.n_units(whole) < 2):
+        return share, np.nan, np.nan
+    if not actual.is_simple:
+        variance = actual.estimates([measure], bessel=False).covariance.item()
+        df = actual.sampling.take(whole).df
+        if variance > 1e-20:
+            size = share * (1 - share) / variance
+        else:
+            kish = size**2 / np.sum(counts**2 / actual.weights.people)
+            size = min(kish, actual.n_units(whole))
+    z = float(critical_value(df))
+    centre = (share * size + z**2 / 2) / (size + z**2)
+    margin = z * np.sqrt(size * share * (1 - share) + z**2 / 4) / (size + z**2)
+    return (
+        share,
+        float(np.clip(centre - margin, 0, share)),
+        float(np.clip(centre + margin, share, 1)),
+    )

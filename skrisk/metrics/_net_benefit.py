@@ -6,15 +6,11 @@ import numpy as np
 import pandas as pd
 
 from skrisk._data import Numeric, read_vector
-from skrisk._inference.performance import (
-    benefit,
-    benefit_curve,
-)
+from skrisk._inference.performance import benefit, benefit_curve
 from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import Floats, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.metrics._input import Sample
-from skrisk.metrics._intervals import limits
+from skrisk.metrics._input import Sample, limits
 
 
 @documented(PREDICTIONS)

@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._inference import wald_interval
-from skrisk._inference.performance import (
-    WeightedOutcome,
-    require_upper_quantile,
-)
+from skrisk._inference.performance import WeightedOutcome, require_upper_quantile
 from skrisk._options import PREDICTIONS, MetricOptions, documented
 from skrisk._typing import Bools, Floats, VectorLike
 from skrisk.metrics._input import Sample

@@ -14,6 +14,7 @@ from skrisk._outcomes import TimeToEvent
 from skrisk._terms import ModelTerms
 from skrisk._text import replacing
 from skrisk.exceptions import InputError
+from skrisk.metrics import auc_interval
 from tests.r_reference import assert_close, each_case, load
 
 TIMES = [1, 2, 3]
@@ -86,11 +87,23 @@ def test_undeclared_weights_never_count_for_more_than_the_rows():
     assert (declared.weights.sample_size, declared.sampling.is_complex) == (600, False)
 
 
-def test_a_cross_table_holds_counts_and_other_few_rows_must_say():
-    y, counts = [0, 1, 0, 1], [80, 20, 60, 40]
-    assert Cohort.read([[0], [0], [1], [1]], y, sample_weight=counts).counts.n == 200
+def test_a_cross_table_must_say_that_it_holds_counts():
     with pytest.raises(InputError, match="weight_kind"):
-        Cohort.read([[0], [1], [2], [3]], y, sample_weight=counts)
+        Cohort.read([[0], [0], [1], [1]], [0, 1, 0, 1], sample_weight=[80, 20, 60, 40])
+
+
+@pytest.mark.parametrize("n_rows", [30, 45, 46])
+def test_no_standard_error_takes_undeclared_weights_for_counts(n_rows):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(n_rows, 1)), np.arange(n_rows) % 2, rng.integers(1, 10, n_rows)
+    found, declared = (
+        (
+            *Logistic(weight_kind=kind).fit(X, y, weights).summary().loc["x0", ["se", "p"]],
+            auc_interval(y, X[:, 0], sample_weight=weights, weight_kind=kind).se,
+        )
+        for kind in (None, "sampling")
+    )
+    np.testing.assert_allclose(found, declared, rtol=1e-6)
 
 
 @pytest.fixture
