@@ -92,7 +92,7 @@ def test_a_study_keeps_a_question_for_few_and_reports_its_declarations():
     assert data["per_day"].isna().mean() > 0.75
     data = data.assign(troponin=np.resize(ASSAYS["troponin"], len(data)))
     fitted = study(data, blanks=SKIP, detection_limits=["troponin"])
-    assert "per_day" in fitted.odds_ratios_["variable"].tolist()
+    assert "per_day" in fitted.odds_ratios_.index.get_level_values(0)
     page = fitted.to_html()
     assert "below a detection limit" in page
     assert "declared not to apply" in page

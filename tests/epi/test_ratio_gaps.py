@@ -104,7 +104,7 @@ def test_codes_for_missing_values_must_be_declared(birthwt):
         (lambda x: x.assign(age=x["age"] + 1), "observed cells of 'age'"),
         (lambda x: x.assign(age=x["age"].mask(x.index % 9 == 0, 50)), "observed cells of 'age'"),
         (lambda x: x.assign(age=x["age"].mask(x["age"] == x["age"].max(), 50)), "cells of 'age'"),
-        (lambda x: x[::-1], "outcome 'death'"),
+        (lambda x: x[::-1], "outcome of 'death'"),
         (lambda x: x[1:], "rows with a known 'death'"),
         (lambda x: x.assign(log_copper=x["log_copper"].mask(x.index % 50 == 0)), "'log_copper'"),
         (lambda x: x.assign(chol=x["chol"].cat.codes), "levels of 'chol'"),

@@ -86,9 +86,11 @@ def test_weighted_curves_are_scikit_learns():
     )
 
 
-def test_the_cells_of_a_cross_table_are_counts():
+def test_the_cells_of_a_cross_table_are_counts_once_declared():
     y, test, counts = np.array([[1, 1, 0, 0], [1, 0, 1, 0], [80, 20, 100, 300]])
-    table = metrics.classification_table(y, test, sample_weight=counts)
+    with pytest.raises(InputError, match="weight_kind"):
+        metrics.classification_table(y, test, sample_weight=counts)
+    table = metrics.classification_table(y, test, sample_weight=counts, weight_kind="counts")
     assert table.equals(metrics.classification_table(y.repeat(counts), test.repeat(counts)))
 
 

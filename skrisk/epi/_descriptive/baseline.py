@@ -177,7 +177,7 @@ def _notes(describe: "Describer") -> Notes:
     cohort, notes = describe.cohort, Notes()
     if n_left_out := cohort.counts.rows_left_out:
         notes.add(f"Left out {n_left_out:,} row(s) in which {describe.groups.name} is missing.")
-    notes.extend(design_notes(cohort))
+    notes.extend(Notes(dict.fromkeys([*cohort.remarks, *design_notes(cohort)])))
     if large := [column.name for column in cohort.columns if describe.is_too_large(column)]:
         notes.add(
             f"No standard errors or test for {listing(large)}: under a design, levels times groups "
