@@ -3,7 +3,7 @@
 from typing import Annotated, TypedDict
 
 from skrisk._options.documented import Option
-from skrisk._typing import VectorLike
+from skrisk._typing import TableLike, VectorLike
 
 #: The arguments of a metric that come before the options.
 PREDICTIONS = """
@@ -73,6 +73,16 @@ class CaseOptions(TypedDict, total=False):
             "float",
             "With a ``follow_up`` as ``y``, the time by which a case has the event. Rows are "
             "weighted for censoring, and those with a competing event are controls.",
+        ),
+    ]
+    censoring: Annotated[
+        str | TableLike,
+        Option(
+            '{"conditional", "marginal"} or array-like',
+            "At a horizon, whether the weights come from a Cox model of censoring on the normal "
+            "scores of the predictions, or from its Kaplan-Meier curve. A table with a column of "
+            "predictions for each model makes several calls share one Cox model.",
+            "conditional",
         ),
     ]
 

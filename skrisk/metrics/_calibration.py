@@ -89,7 +89,7 @@ def calibration(
     if not isinstance(n_bins, Integral) or n_bins < 1:
         raise InputError(f"n_bins must be a whole number of at least 1, not {n_bins!r}.")
     sample = Sample.read(y, {"risk": risk}, **options)
-    actual, values = sample.actual, sample.risk(risk, "risk")
+    actual = sample.actual.given(values := sample.risk(risk, "risk"))
     line, reason = calibration_line(actual, values)
     rows = {
         "slope": limits(line)[1],

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._data import Factor, label_of, read_vector
-from skrisk._inference.performance import require_complete
+from skrisk._inference.performance import WeightedOutcome, require_complete
 from skrisk._options import PREDICTIONS, CaseOptions, MetricOptions, RowOptions, documented
 from skrisk._text import listing
 from skrisk._typing import Bools, VectorLike
@@ -52,10 +52,10 @@ def classification_table(
     accuracy         0.75   0.30   0.95      3      4
     """
     sample = Sample.read(y, {"predicted": predicted}, **options)
-    actual, parts = (
-        sample.actual,
-        fractions(sample.actual.is_case, read_positives(sample, predicted, threshold)),
-    )
+    actual = sample.actual
+    if actual.censoring is not None:
+        actual = actual.given(sample.score(predicted, "predicted"))
+    parts = fractions(actual.is_case, read_positives(sample, actual, predicted, threshold))
     weights = actual.counts * (actual.weights.values.sum() / actual.weights.sample_size)
     rows = [
         (*proportion(actual, part, whole), weights @ (part & whole), weights @ whole)
@@ -80,13 +80,15 @@ def fractions(is_case: Bools, is_positive: Bools) -> dict[str, tuple[Bools, Bool
     return {name: (is_right, whole) for name, whole in wholes.items()}
 
 
-def read_positives(sample: Sample, predicted: VectorLike, threshold: float | None) -> Bools:
+def read_positives(
+    sample: Sample, actual: WeightedOutcome, predicted: VectorLike, threshold: float | None
+) -> Bools:
     """Whether each row is predicted to be a case."""
     if threshold is not None:
         if not isinstance(threshold, Real) or np.isnan(threshold):
             raise InputError(f"threshold must be a number or None, not {threshold!r}.")
         return sample.score(predicted, "predicted") >= threshold
-    actual, rows = sample.actual, sample.cohort.rows
+    rows = sample.cohort.rows
     outcome = None if actual.censoring else read_vector(sample.y, "y", "factor")
     if not (isinstance(outcome, Factor) and _holds_labels(predicted, outcome)):
         return sample.risk(predicted, "predicted") >= actual.prevalence
@@ -139,8 +141,8 @@ def roc_table(
     1.0                1.0          0.0  0.50
     """
     sample = Sample.read_for_values(y, {"score": score}, sample_weight, **options)
-    actual, known = sample.actual, sample.actual.counts > 0
-    cuts, ranks = np.unique(-sample.score(score, "score")[known], return_inverse=True)
+    actual = sample.actual.given(values := sample.score(score, "score"))
+    cuts, ranks = np.unique(-values[known := actual.counts > 0], return_inverse=True)
     true, false = (
         np.cumsum(np.bincount(ranks + 1, (actual.counts * rows)[known]))
         for rows in (actual.is_case, ~actual.is_case)

@@ -7,7 +7,7 @@ import numpy as np
 
 from skrisk._inference import performance
 from skrisk._options import RowOptions, documented
-from skrisk._typing import VectorLike
+from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.metrics._input import Sample, limits
 
@@ -43,6 +43,7 @@ def concordance(
     *,
     method: str = "harrell",
     horizon: float | None = None,
+    censoring: str | TableLike = "conditional",
     **options: Unpack[RowOptions],
 ) -> Concordance:
     """Estimate Harrell's or Uno's C with a 95% interval, in O(n log n).
@@ -62,6 +63,9 @@ def concordance(
         delayed entry.
     horizon : float, optional
         Compare only the events up to this time.
+    censoring : {"conditional", "marginal"} or array-like, default="conditional"
+        The source of Uno's weights up to a horizon, as in :func:`auc_interval`. Without a horizon
+        it is the Kaplan-Meier curve, and Harrell's C has no weights.
 
     Returns
     -------
@@ -80,7 +84,7 @@ def concordance(
     0.8
     """
     require_method(method)
-    sample = Sample.read(y, {"score": score}, horizon=horizon, **options)
+    sample = Sample.read(y, {"score": score}, horizon=horizon, censoring=censoring, **options)
     cohort, measure = sample.cohort, measure_concordance(sample, score, method)
     actual = performance.WeightedOutcome(cohort.outcome, cohort.sampling)
     estimates = actual.estimates([measure], bessel=False)
@@ -102,6 +106,16 @@ def require_method(method: object) -> None:
 
 
 def measure_concordance(sample: Sample, score: VectorLike, method: str) -> performance.Measure:
-    outcome, weights = sample.cohort.outcome, sample.cohort.weights.values
-    values = sample.score(score, "score")
-    return performance.concordance(outcome, values, weights, method=method, horizon=sample.horizon)
+    cohort, horizon, values = sample.cohort, sample.horizon, sample.score(score, "score")
+    if (censoring_on := sample.shared) is None:
+        # Uno's C has weights without a horizon too.
+        end = np.inf if horizon is None and method == "uno" else horizon
+        censoring_on = values if performance.is_conditional(sample.censoring, end) else None
+    return performance.concordance(
+        cohort.outcome,
+        values,
+        cohort.weights.counts,
+        method=method,
+        horizon=horizon,
+        censoring_on=censoring_on,
+    )

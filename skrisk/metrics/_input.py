@@ -14,7 +14,8 @@ from skrisk._inference.performance import WeightedOutcome, read_risk, read_score
 from skrisk._options import CaseOptions
 from skrisk._outcomes import kind_of
 from skrisk._sampling import read_weights
-from skrisk._typing import Bools, Floats, VectorLike
+from skrisk._typing import Bools, Floats, TableLike, VectorLike
+from skrisk.exceptions import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Sample:
     y: VectorLike
     cohort: Cohort
     horizon: float | None
+    censoring: str | TableLike
 
     @classmethod
     def read(
@@ -33,6 +35,7 @@ class Sample:
         *,
         event: object = None,
         horizon: float | None = None,
+        censoring: str | TableLike = "conditional",
         sample_weight: VectorLike | None = None,
         weight_kind: str | None = None,
         cluster: VectorLike | None = None,
@@ -50,7 +53,7 @@ class Sample:
             cluster=cluster,
             survey_strata=survey_strata,
         )
-        return cls(y, cohort, horizon)
+        return cls(y, cohort, horizon, censoring)
 
     @classmethod
     def read_for_values(
@@ -66,7 +69,21 @@ class Sample:
 
     @cached_property
     def actual(self) -> WeightedOutcome:
-        return WeightedOutcome.of(self.cohort, self.horizon)
+        """Its weights for censoring are final once it has been ``given`` the predictions."""
+        if (shared := self.shared) is None:
+            return WeightedOutcome.of(self.cohort, self.horizon, self.censoring)
+        return WeightedOutcome.of(self.cohort, self.horizon).given(shared)
+
+    @cached_property
+    def shared(self) -> Floats | None:
+        """The predictions of the models that share a model of censoring, if any were passed."""
+        if not np.ndim(self.censoring):
+            return None
+        if self.horizon is None:
+            raise InputError("censoring is about the weights at a horizon. Give horizon= too.")
+        require_aligned(y=self.y, censoring=self.censoring)
+        columns = np.asarray(self.censoring).reshape(len(self.censoring), -1).T
+        return np.column_stack([self.score(column, "censoring") for column in columns])
 
     def score(self, values: VectorLike, name: str) -> Floats:
         return read_score(values, name, len(self.y))[self.cohort.rows]

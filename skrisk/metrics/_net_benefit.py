@@ -55,9 +55,11 @@ def net_benefit(
     0.5             0.2500      0.000         0.0
     """
     sample = Sample.read(y, {"risk": risk}, **options)
-    actual, values = sample.actual, sample.risk(risk, "risk")
+    actual = sample.actual.given(values := sample.risk(risk, "risk"))
+    # This is the same for all models of one cohort, whatever their weights for censoring.
+    crude = actual.prevalence if actual.censoring is None else actual.censoring.marginal_risk
     if thresholds is None:
-        thresholds = np.arange(1, 100) * min(1, 10 * actual.prevalence / 0.99) / 100
+        thresholds = np.arange(1, 100) * min(1, 10 * crude / 0.99) / 100
     cuts = read_thresholds(thresholds, "thresholds")
     columns = {
         "net_benefit": benefit_curve(actual, values, cuts),
@@ -65,6 +67,7 @@ def net_benefit(
         "treat_none": 0.0,
     }
     table = pd.DataFrame(columns, index=pd.Index(cuts, name="threshold"))
+    table.attrs["crude_risk"] = crude
     if intervals or options["cluster"] is not None:
         estimates = (actual.estimates([benefit(actual, values >= cut, cut)]) for cut in cuts)
         table[["lower", "upper"]] = [limits(each, high=1)[0][1:] for each in estimates]

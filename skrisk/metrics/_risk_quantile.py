@@ -72,6 +72,7 @@ def risk_quantile_odds_ratio(
 def quantile_odds_ratio(
     actual: WeightedOutcome, score: Floats, quantile: float
 ) -> QuantileOddsRatio:
+    actual = actual.given(score)
     high, low = _groups(score, actual.weights.counts, quantile)
     members = np.array([[rows & actual.is_case, rows & ~actual.is_case] for rows in (high, low)])
     cells = members @ actual.counts

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 from sklearn.metrics import accuracy_score, make_scorer
 
 from skrisk._inference import performance
@@ -33,6 +34,7 @@ def get_scorer(
     *,
     event: object = None,
     horizon: float | None = None,
+    censoring: str = "conditional",
     threshold: float | None = None,
     quantile: float = 0.95,
     method: str = "harrell",
@@ -53,6 +55,9 @@ def get_scorer(
     horizon : float, optional
         With a ``follow_up`` as ``y``, the time by which a case has the event. The model needs
         ``predict_risk`` or ``predict_survival_function``.
+    censoring : {"conditional", "marginal"}, default="conditional"
+        Whether the weights at the horizon come from a Cox model of censoring on the normal scores
+        of the predictions, or from its Kaplan-Meier curve.
     threshold : float, optional
         The risk at which ``"net_benefit"`` acts and, with ``horizon``, at which a row is called
         positive; by default the prevalence of the scored rows.
@@ -81,6 +86,9 @@ def get_scorer(
         )
     performance.require_upper_quantile(quantile)
     require_method(method)
+    performance.is_conditional(
+        censoring, np.inf if horizon is None and method == "uno" else horizon
+    )
     if quantile != 0.95 and name != "risk_quantile_odds_ratio":
         raise InputError(f"quantile applies to 'risk_quantile_odds_ratio', not to {name!r}.")
     if method != "harrell" and name != "concordance":
@@ -93,7 +101,7 @@ def get_scorer(
             )
         if len(read_thresholds(threshold, "threshold")) > 1:
             raise InputError("threshold takes one risk. Make a scorer for each.")
-    return Scorer(name, event, horizon, threshold, quantile, method)
+    return Scorer(name, event, horizon, threshold, quantile, method, censoring)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,15 +118,14 @@ class Scorer:
     threshold: float | None
     quantile: float
     method: str
+    censoring: str = "conditional"
     # Any scorer that takes sample_weight can keep the requests for it.
     _routing: Any = field(default_factory=lambda: make_scorer(accuracy_score), repr=False)
 
     def __call__(
         self, estimator: Any, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None
     ) -> float:
-        sample = Sample.read_for_values(
-            y, {}, sample_weight, event=self.event, horizon=self.horizon
-        )
+        sample = self._read(y, sample_weight)
         if self.name == "concordance":
             return measure_concordance(sample, estimator.predict(X), self.method).value
         actual = sample.actual
@@ -127,11 +134,18 @@ class Scorer:
                 risk_by(estimator, X, actual.censoring.horizon), "The predicted risk"
             )
         elif self.name in _OF_LABELS:
-            return self._of_decisions(actual, read_positives(sample, estimator.predict(X), None))
+            return self._of_decisions(
+                actual, read_positives(sample, actual, estimator.predict(X), None)
+            )
         else:
             column = event_position(estimator.classes_, self.event)
             risk = sample.risk(estimator.predict_proba(X)[:, column], "predict_proba")
-        return self._of_risks(actual, risk)
+        return self._of_risks(actual.given(risk), risk)
+
+    def _read(self, y: VectorLike, sample_weight: VectorLike | None) -> Sample:
+        return Sample.read_for_values(
+            y, {}, sample_weight, event=self.event, horizon=self.horizon, censoring=self.censoring
+        )
 
     def _cut(self, actual: performance.WeightedOutcome) -> float:
         return actual.prevalence if self.threshold is None else self.threshold
@@ -190,7 +204,7 @@ class Scorer:
                 f"{self.name!r} judges risks, so no threshold changes it. Tune a threshold by one "
                 f"of {listing(_OF_DECISIONS)}."
             )
-        sample = Sample.read_for_values(
-            y, {}, sample_weight, event=self.event, horizon=self.horizon
+        sample = self._read(y, sample_weight)
+        return self._of_decisions(
+            sample.actual, read_positives(sample, sample.actual, predicted, None)
         )
-        return self._of_decisions(sample.actual, read_positives(sample, predicted, None))

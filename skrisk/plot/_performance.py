@@ -168,14 +168,15 @@ def decision_curve(
     ----------
     result : ModelComparison, DataFrame or dict of DataFrame
         From ``validation.compare_models`` or ``metrics.net_benefit``; a dict is by model name,
-        for the same rows. Models whose scores are not risks are left out, and the legend says so.
+        for the same rows and, at a horizon, with all the models' risks as ``censoring``. Models
+        whose scores are not risks are left out, and the legend says so.
     """
     columns = ["net_benefit", "treat_all"]
     models = _by_model(
         result, "decision_curve", metrics.net_benefit, lambda x: is_table(x, columns)
     )
-    everyone = _treat_all([table for table in models.values() if table is not None])
-    ax, entries = curve_axes(ax, [*models, "Treat all"]), []
+    everyone, of_everyone = _treat_all([table for table in models.values() if table is not None])
+    ax, entries = curve_axes(ax, [*models, of_everyone]), []
     for number, (name, table) in enumerate(models.items()):
         if table is None:
             entries.append(_left_out(name))
@@ -194,7 +195,7 @@ def decision_curve(
         if len(useful := best.index[best > 0.02 * top]):
             ax.set_xlim(right=min(ax.get_xlim()[1], max(1.5 * useful.max(), 2 * best.index.min())))
     name_axes(ax, "Risk threshold", "Net benefit")
-    legend_beside(ax, [*entries, (treat_all, "Treat all"), (treat_none, "Treat none")])
+    legend_beside(ax, [*entries, (treat_all, of_everyone), (treat_none, "Treat none")])
     return ax
 
 
@@ -259,11 +260,15 @@ def _left_out(name: object) -> Entry:
     return swatch(), legend_name(name, "Not drawn: gives no risks")
 
 
-def _treat_all(tables: list[pd.DataFrame]) -> pd.Series:
+def _treat_all(tables: list[pd.DataFrame]) -> tuple[pd.Series, str]:
+    """The line and its name. Tables of one cohort differ in it if their censoring weights do."""
     benefits = pd.concat([table["treat_all"] for table in tables]).groupby(level=0)
-    if not np.allclose(benefits.min(), benefits.max()):
+    if np.allclose(benefits.min(), benefits.max()):
+        return benefits.first(), "Treat all"
+    risks = [table.attrs.get("crude_risk", np.nan) for table in tables]
+    if not np.allclose(risks, risks[0]):
         raise InputError(
             "The tables differ in treat_all, so they come from different cohorts. Draw each "
             "cohort's decision curve on its own axes."
         )
-    return benefits.first()
+    return benefits.mean(), "Treat all\nMean over the censoring models"

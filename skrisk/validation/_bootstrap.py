@@ -75,6 +75,7 @@ class BootstrapValidation:
         n_resamples: int = 200,
         method: str = "auto",
         horizon: float | None = None,
+        censoring: str = "conditional",
         notes: Notes | None = None,
         **options: Unpack[LoopOptions],
     ) -> Self:
@@ -91,7 +92,7 @@ class BootstrapValidation:
         require_each_class(cohort := by_participant(cohort), 2, "bootstrap_validate")
         cohort.outcome.require_model(estimator)
         horizon, distinct = cohort.outcome.read_horizon(horizon), holds_out_rows(estimator)
-        actual, tally = WeightedOutcome.at(cohort, horizon), _Tally(cohort.n_rows)
+        actual, tally = WeightedOutcome.at(cohort, horizon, censoring), _Tally(cohort.n_rows)
         with Loop.start(notes, **options) as loop:
             model, refitter = Refitter.of(estimator, cohort).whole(loop.generator(), loop.notes)
             scores, judge = refitter.scores(model, horizon), _Judge(refitter, actual, horizon)
@@ -146,6 +147,7 @@ def bootstrap_validate(
     n_resamples: int = 200,
     method: Literal["auto", ".632+", "out_of_bag", "corrected"] = "auto",
     horizon: float | None = None,
+    censoring: str = "conditional",
     event: object = None,
     **options: Unpack[ResamplingOptions],
 ) -> BootstrapValidation:
@@ -194,6 +196,7 @@ def bootstrap_validate(
         n_resamples=n_resamples,
         method=method,
         horizon=horizon,
+        censoring=censoring,
         **only(LoopOptions, options),
     )
 
@@ -219,7 +222,7 @@ class _Judge:
 
     def chance(self, risks: Floats) -> pd.Series:
         """Each figure if the same predictions were dealt to the rows at random."""
-        share, shares = self.actual.prevalence, self.refitter.cohort.weights.shares
+        share, shares = self.actual.given(risks).prevalence, self.refitter.cohort.weights.shares
         brier = share - 2 * share * (shares @ risks) + shares @ risks**2
         return pd.Series({"auc": 0.5, "concordance": 0.5, "slope": 0.0, "brier": brier})
 

@@ -10,14 +10,13 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score
 
 from skrisk import metrics
 from skrisk._cohort import Cohort
 from skrisk._data import Numeric
 from skrisk._inference import Estimates
-from skrisk._inference.performance import WeightedOutcome, read_score, require_upper_quantile
-from skrisk._options import documented, only
+from skrisk._inference.performance import is_conditional, read_score, require_upper_quantile
+from skrisk._options import CaseOptions, documented, only
 from skrisk._pipelines import Refitter, UntraceableError, gives_risks
 from skrisk._text import Notes, listing
 from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
@@ -91,6 +90,7 @@ class ModelComparison:
         *,
         cv: Any = 5,
         horizon: float | None = None,
+        censoring: str = "conditional",
         quantile: float = 0.95,
         notes: Notes | None = None,
         **options: Unpack[LoopOptions],
@@ -102,6 +102,7 @@ class ModelComparison:
         require_upper_quantile(quantile)
         n_given, cohort = cohort.input_table.n_rows, by_participant(cohort)
         horizon = cohort.outcome.read_horizon(horizon)
+        is_shared = is_conditional(censoring, horizon) and horizon is not None
         measures = cohort.outcome.performance(horizon)
         with Loop.start(notes, **options) as loop:
             splits = read_splits(cv, cohort, n_given, horizon, loop.generator())
@@ -111,12 +112,15 @@ class ModelComparison:
         folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
         order = np.argsort(rows)
         tested, scores, folds = cohort.part(rows[order]), scores[order], folds[order]
-        areas, by_fold = discrimination(tested, scores, folds, horizon)
+        areas, by_fold = discrimination(tested, scores, folds, horizon, censoring)
+        judging = metric_options(tested, horizon, scores if is_shared else censoring)
         names = pd.Index(list(models), name="model", tupleize_cols=False)
         figures = [
             _auc_figures(areas, at)
             | (
-                _pooled_figures(tested, scores[:, at], risks, quantile, horizon)
+                _pooled_figures(
+                    tested.outcome.plain_labels, scores[:, at], risks, quantile, judging
+                )
                 if "brier" in measures
                 else {}
             )
@@ -138,7 +142,7 @@ class ModelComparison:
             tested.sampling.clusters,
             horizon,
             resampling,
-            metric_options(tested, horizon),
+            judging,
             summary.rename(columns={"auc": measures[0]}),
         )
 
@@ -168,8 +172,7 @@ class ModelComparison:
 
     def roc(self, model: str) -> pd.DataFrame:
         """Return :func:`~skrisk.metrics.roc_table` of one model's held-out scores."""
-        scores, weights = self._scores(model), self.sample_weight
-        return metrics.roc_table(self.y, scores, horizon=self.horizon, sample_weight=weights)
+        return _roc(self.y, self._scores(model), self._options)
 
     def _scores(self, model: str) -> Floats:
         if model not in self.predictions:
@@ -185,6 +188,7 @@ def compare_models(
     *,
     cv: Any = 5,
     horizon: float | None = None,
+    censoring: str = "conditional",
     event: object = None,
     quantile: float = 0.95,
     **options: Unpack[ResamplingOptions],
@@ -233,7 +237,13 @@ def compare_models(
         raise InputError("models must map names to models, such as {'logistic': Logistic()}.")
     cohort = read_cohort(X, y, list(models.values()), options, event=event, directed=True)
     return ModelComparison.of(
-        models, cohort, cv=cv, horizon=horizon, quantile=quantile, **only(LoopOptions, options)
+        models,
+        cohort,
+        cv=cv,
+        horizon=horizon,
+        censoring=censoring,
+        quantile=quantile,
+        **only(LoopOptions, options),
     )
 
 
@@ -314,17 +324,18 @@ def _auc_figures(areas: Estimates, model: int) -> dict[str, float]:
     return dict(zip(_AUC, [auc, *limits, *versus_first], strict=True))
 
 
+def _roc(y: VectorLike, scores: Floats, options: dict[str, Any]) -> pd.DataFrame:
+    weights = options["sample_weight"]
+    return metrics.roc_table(y, scores, sample_weight=weights, **only(CaseOptions, options))
+
+
 def _pooled_figures(
-    tested: Cohort, scores: Floats, are_risks: bool, quantile: float, horizon: float | None
+    y: VectorLike, scores: Floats, are_risks: bool, quantile: float, options: dict[str, Any]
 ) -> dict[str, float]:
-    actual, y = WeightedOutcome.of(tested, horizon), tested.outcome.plain_labels
-    options = metric_options(tested, horizon)
     line = metrics.calibration(y, scores, **options) if are_risks else None
     top = metrics.risk_quantile_odds_ratio(y, scores, quantile=quantile, **options)
-    known = actual.counts > 0
-    precision = average_precision_score(
-        actual.is_case[known], scores[known], sample_weight=actual.counts[known]
-    )
+    points = _roc(y, scores, options)
+    precision = (points["sensitivity"].diff() * points["ppv"]).sum()
     calibration = [getattr(line, name, np.nan) for name in _CALIBRATION]
     return dict(
         zip(_POOLED, [precision, *calibration, top.odds_ratio, top.lower, top.upper], strict=True)

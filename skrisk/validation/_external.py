@@ -68,6 +68,7 @@ def external_validate(
     y: VectorLike,
     *,
     horizon: float | None = None,
+    censoring: str = "conditional",
     thresholds: VectorLike | None = None,
     event: object = None,
     **design: Unpack[DesignOptions],
@@ -106,14 +107,14 @@ def external_validate(
     event = getattr(model, "event", None) if event is None else event
     cohort = read_cohort(X, y, None, design, event=event, directed=True)
     horizon, column = cohort.outcome.read_horizon(horizon), None
-    actual = WeightedOutcome.of(cohort, horizon)
+    actual = WeightedOutcome.of(cohort, horizon, censoring)
     _require_risks(model, horizon)
     if cohort.outcome.event_column is not None:
         event = predicted_class(model.classes_, event)
         column = event_position(model.classes_, event)
     risk = event_scores(model, _own_columns(model, cohort), column, horizon)
     outcome = cohort.outcome.plain_labels
-    options = metric_options(cohort, horizon)
+    actual, options = actual.given(risk), metric_options(cohort, horizon, censoring)
     auc = metrics.auc_interval(outcome, risk, **options)
     if column == 0 and auc.upper < 0.5:
         raise InputError(

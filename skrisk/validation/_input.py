@@ -14,7 +14,7 @@ from skrisk._options import Option
 from skrisk._outcomes import TimeToEvent
 from skrisk._pipelines import own_params, parts
 from skrisk._sampling import Weights
-from skrisk._typing import Seed, TableLike, VectorLike
+from skrisk._typing import Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
 
 _MAX_PEOPLE = 20_000_000
@@ -29,6 +29,9 @@ VALIDATED = """
         A binary outcome, or :func:`~skrisk.follow_up`.
     event : label, optional
         The value of ``y`` that marks a case. It defaults to 1, True or "yes".
+    censoring : {"conditional", "marginal"}, default="conditional"
+        At a horizon, whether the weights come from a Cox model of censoring on the normal scores
+        of the predictions, which compared models share, or from its Kaplan-Meier curve.
     """
 
 
@@ -134,7 +137,9 @@ def _with_codes(cohort: Cohort, estimator: Any) -> Cohort:
     return cohort
 
 
-def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
+def metric_options(
+    cohort: Cohort, horizon: float | None, censoring: str | Floats = "conditional"
+) -> dict[str, Any]:
     """The horizon and the cohort's weights and clusters, as the metrics take them."""
     weights, sampling = cohort.weights, cohort.sampling
     # The metrics refuse a stratum of which these rows show only one unit.
@@ -142,6 +147,7 @@ def metric_options(cohort: Cohort, horizon: float | None) -> dict[str, Any]:
         strata = None if 1 in sampling.domain_sizes(strata, strata.max() + 1)[0] else strata
     return {
         "horizon": horizon,
+        "censoring": censoring,
         "sample_weight": weights.values,
         "weight_kind": "counts" if weights.are_frequencies else "sampling",
         "cluster": sampling.clusters,

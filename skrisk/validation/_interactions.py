@@ -11,6 +11,7 @@ from scipy import stats
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric
+from skrisk._inference.performance import is_conditional
 from skrisk._options import documented, only
 from skrisk._pipelines import half
 from skrisk._text import Notes
@@ -81,6 +82,7 @@ class InteractionScreen:
         n_pairs: int = 10,
         alpha: float = 0.05,
         horizon: float | None = None,
+        censoring: str = "conditional",
         categorical_features: Columns | None = None,
         notes: Notes | None = None,
         **options: Unpack[LoopOptions],
@@ -91,6 +93,7 @@ class InteractionScreen:
         """
         require_count(n_pairs, "n_pairs", 1)
         require_error_rate(alpha)
+        is_conditional(censoring, horizon)
         whole = by_participant(cohort)
         cohort = followed_to(whole, horizon)
         columns = every_variable(declaring(cohort, categorical_features), "screen_interactions")
@@ -111,7 +114,9 @@ class InteractionScreen:
         held_out = np.column_stack([*both, *predictions])
         # Rows that outlast the horizon are the AUC's controls, so they need their own times.
         tested = (whole if whole.n_rows == cohort.n_rows else cohort).part(testing.rows)
-        areas = discrimination(tested, held_out, np.zeros(len(held_out), dtype=int), horizon)[0]
+        areas = discrimination(
+            tested, held_out, np.zeros(len(held_out), dtype=int), horizon, censoring
+        )[0]
         names = [(columns[a].term.name, columns[b].term.name) for a, b in pairs]
         table = pd.DataFrame(
             names, pd.Index(map(":".join, names), name="pair"), ["first", "second"]
@@ -150,6 +155,7 @@ def screen_interactions(
     n_pairs: int = 10,
     alpha: float = 0.05,
     horizon: float | None = None,
+    censoring: str = "conditional",
     categorical_features: Columns | None = None,
     **options: Unpack[ResamplingOptions],
 ) -> InteractionScreen:
@@ -199,6 +205,7 @@ def screen_interactions(
         n_pairs=n_pairs,
         alpha=alpha,
         horizon=horizon,
+        censoring=censoring,
         categorical_features=categorical_features,
         **only(LoopOptions, options),
     )

@@ -128,11 +128,15 @@ def joint_test(slopes: Estimates, at: Positions = slice(None)) -> tuple[int, flo
 
 
 def discrimination(
-    cohort: Cohort, scores: Floats, folds: Ints, horizon: float | None
+    cohort: Cohort,
+    scores: Floats,
+    folds: Ints,
+    horizon: float | None,
+    censoring: str = "conditional",
 ) -> tuple[Estimates, Floats]:
     """Each score's first measure of performance, such as the AUC: overall and by fold."""
     name = cohort.outcome.performance(horizon)[0]
-    return DISCRIMINATION[name](WeightedOutcome.at(cohort, horizon), scores, folds)
+    return DISCRIMINATION[name](WeightedOutcome.at(cohort, horizon, censoring), scores, folds)
 
 
 def difference(estimates: Estimates, a: int, b: int) -> tuple[float, ...]:

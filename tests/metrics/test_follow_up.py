@@ -42,17 +42,18 @@ def simulate(n=600, seed=0, competing=0.1):
 @each_case("survival_metrics")
 def test_auc_and_brier_agree_with_riskregression(case):
     (data, y), expected, horizon = stored(case), case["results"], case["options"]["horizon"]
+    options = {"horizon": horizon, "censoring": "marginal"}
     for name in case["features"]:
-        auc = metrics.auc_interval(y, data[name], horizon=horizon)
+        auc = metrics.auc_interval(y, data[name], **options)
         keys = "estimate", "se", "lower", "upper"
         assert_close(
             [auc.auc, auc.se, auc.lower, auc.upper],
             [expected["auc"][name][key] for key in keys],
             1e-8,
         )
-        brier = metrics.calibration(y, data[name], horizon=horizon).intervals.loc["brier"]
+        brier = metrics.calibration(y, data[name], **options).intervals.loc["brier"]
         assert_close(brier, [expected["brier"][name][key] for key in brier.index], 1e-8)
-    paired = metrics.compare_auc(y, data["full"], data["coarse"], horizon=horizon)
+    paired = metrics.compare_auc(y, data["full"], data["coarse"], **options)
     for key in ("difference", "se", "lower", "upper", "p"):
         assert_close(getattr(paired, key), expected["auc"]["paired"][key], 1e-8)
 
@@ -63,9 +64,10 @@ def test_concordance_agrees_with_survival(name, method):
     case = cases("survival_metrics")[name]
     data, y = stored(case)
     for key, horizon in {method: None, f"{method}_to_horizon": case["options"]["horizon"]}.items():
+        options = {"censoring": "marginal"} if horizon else {}
         for score in case["features"]:
             found, expected = (
-                metrics.concordance(y, data[score], method=method, horizon=horizon),
+                metrics.concordance(y, data[score], method=method, horizon=horizon, **options),
                 case["results"][key][score],
             )
             assert_close([found.estimate, found.se], [expected["estimate"], expected["se"]], 1e-8)

@@ -8,7 +8,7 @@ from skrisk._inference.performance.calibration import (
     calibration_shift,
     log_observed_to_expected,
 )
-from skrisk._inference.performance.censoring import read_horizon
+from skrisk._inference.performance.censoring import is_conditional, read_horizon
 from skrisk._inference.performance.concordance import concordance
 from skrisk._inference.performance.figures import DISCRIMINATION, RESAMPLED, risk_figures
 from skrisk._inference.performance.scores import (

@@ -28,6 +28,7 @@ def aucs(
     rows in one fold, with a yes/no outcome, the covariance is DeLong's.
     """
     folds = np.zeros(len(scores), dtype=int) if folds is None else folds
+    actual = actual.given(scores)
     sizes = np.bincount(folds, actual.weights.values)
     by_fold, terms = np.zeros((len(sizes), scores.shape[1])), np.zeros(scores.shape)
     for fold, share in enumerate(sizes / sizes.sum()):

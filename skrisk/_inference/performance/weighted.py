@@ -9,7 +9,7 @@ import numpy as np
 from skrisk._cohort import Cohort
 from skrisk._inference.estimates import Estimates
 from skrisk._inference.life_table import LifeTable
-from skrisk._inference.performance.censoring import Censoring, refuse_delayed_entry
+from skrisk._inference.performance.censoring import Censoring, is_conditional, refuse_delayed_entry
 from skrisk._outcomes import Outcome, TimeToEvent
 from skrisk._sampling import Sampling, Weights
 from skrisk._typing import Bools, Floats, Ints
@@ -35,24 +35,41 @@ class WeightedOutcome:
     outcome: Outcome
     sampling: Sampling
     censoring: Censoring | None = None
+    #: Whether the weights for censoring are to depend on the predictions, once they are ``given``.
+    awaits_predictions: bool = False
 
     @classmethod
-    def of(cls, cohort: Cohort, horizon: float | None = None) -> "WeightedOutcome":
+    def of(
+        cls, cohort: Cohort, horizon: float | None = None, censoring: str = "conditional"
+    ) -> "WeightedOutcome":
         """For judging risks, which needs to know who is a case."""
         cohort.outcome.require_risks(horizon)
-        return cls.at(cohort, horizon)
+        return cls.at(cohort, horizon, censoring)
 
     @classmethod
-    def at(cls, cohort: Cohort, horizon: float | None = None) -> "WeightedOutcome":
+    def at(
+        cls, cohort: Cohort, horizon: float | None = None, censoring: str = "conditional"
+    ) -> "WeightedOutcome":
+        awaits = is_conditional(censoring, horizon)
         if horizon is None:
             return cls(cohort.outcome, cohort.sampling)
         outcome = cohort.outcome.require(TimeToEvent, "horizon")
         refuse_delayed_entry(outcome)
-        life = LifeTable.of(outcome, cohort.weights.values)
-        actual = cls(outcome, cohort.sampling, Censoring(life, outcome.read_horizon(horizon)))
+        life = LifeTable.of(outcome, cohort.weights.counts)
+        weighting = Censoring(life, outcome.read_horizon(horizon))
+        actual = cls(outcome, cohort.sampling, weighting, awaits)
         if not actual.counts[~actual.is_case].any():
             raise InputError(f"Nobody is event-free at horizon={horizon}. Choose an earlier one.")
         return actual
+
+    def given(self, predictions: Floats) -> "WeightedOutcome":
+        """For judging these predictions: a column, or one for each model that is compared.
+
+        Only the first that are given count, so that models can share one model of censoring.
+        """
+        if not (self.awaits_predictions and self.censoring):
+            return self
+        return WeightedOutcome(self.outcome, self.sampling, self.censoring.given(predictions))
 
     @property
     def weights(self) -> Weights:
@@ -80,8 +97,7 @@ class WeightedOutcome:
 
     @property
     def reaches_horizon(self) -> bool:
-        """False for a subset or resample whose last row is censored before the horizon."""
-        return bool(self.counts.sum() > (1 - 1e-9) * self.weights.sample_size)
+        return self.censoring is None or self.censoring.reaches_horizon
 
     def n_people(self, rows: Bools) -> int:
         """The participants among these rows whose state is known."""
@@ -95,16 +111,20 @@ class WeightedOutcome:
         """Some rows, with weights for their own censoring."""
         outcome, sampling, censoring = self.outcome.take(rows), self.sampling.take(rows), None
         if self.censoring is not None:
-            life = LifeTable.of(outcome.require(TimeToEvent, "horizon"), sampling.weights.values)
-            censoring = replace(self.censoring, life=life)
-        return WeightedOutcome(outcome, sampling, censoring)
+            life = LifeTable.of(outcome.require(TimeToEvent, "horizon"), sampling.weights.counts)
+            scores = self.censoring.scores
+            censoring = replace(
+                self.censoring, life=life, scores=None if scores is None else scores[:, rows]
+            )
+        return replace(self, outcome=outcome, sampling=sampling, censoring=censoring)
 
     def repeated(self, times: Floats | Ints) -> "WeightedOutcome":
         """A resample in which each row is drawn so many ``times``."""
-        weights, censoring = self.weights.values * times, None
+        sampling, censoring = self.sampling.with_weights(self.weights.values * times), None
         if self.censoring is not None:
-            censoring = replace(self.censoring, life=self.censoring.life.weighted(weights))
-        return WeightedOutcome(self.outcome, self.sampling.with_weights(weights), censoring)
+            life = self.censoring.life.weighted(sampling.weights.counts)
+            censoring = replace(self.censoring, life=life)
+        return replace(self, sampling=sampling, censoring=censoring)
 
     def measure(self, value: float, terms: Floats) -> Measure:
         """A figure that moves as the sum of ``terms``, which are in proportion to ``counts``."""
