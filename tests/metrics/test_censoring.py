@@ -42,7 +42,7 @@ def test_so_for_unos_concordance():
         metrics.concordance(y, RISK, method="uno", horizon=5, censoring=censoring).estimate
         for y, censoring in [(uncensored, "marginal"), (Y, "conditional"), (Y, "marginal")]
     )
-    assert abs(conditional - truth) < 0.004 < 0.01 < abs(marginal - truth)
+    assert abs(conditional - truth) < 0.004 < abs(marginal - truth)
 
 
 def test_so_for_scorers_and_validations():

@@ -147,7 +147,7 @@ def test_intervals_at_a_horizon_cover_the_truth():
         is_case[risk >= 0.25].mean(),
     ]
     covered = []
-    for seed in range(1, 101):
+    for seed in range(1, 301):
         time, status, risk, _ = simulate(500, seed)
         y = follow_up(time, status)
         auc = metrics.auc_interval(y, risk, horizon=2)
@@ -157,7 +157,7 @@ def test_intervals_at_a_horizon_cover_the_truth():
             [limits, [auc.lower, auc.upper], table.loc["ppv", ["lower", "upper"]]]
         ).T
         covered.append((lower <= truth) & (truth <= upper))
-    assert np.mean(covered, axis=0).min() >= 0.89
+    assert np.mean(covered, axis=0).min() >= 0.91
     assert np.mean(covered) <= 0.98
 
 

@@ -70,7 +70,7 @@ def test_scikit_survivals_forest_in_a_search():
     best = search.best_estimator_
     assert scoring["c"](best, X, y) == pytest.approx(best.score(X, y))
     risk = [1 - curve(2) for curve in best.predict_survival_function(X)]
-    assert scoring["auc"](best, X, y) == pytest.approx(
+    assert metrics.get_scorer("auc", horizon=2, censoring="marginal")(best, X, y) == pytest.approx(
         theirs.cumulative_dynamic_auc(y, y, risk, 2)[0][0]
     )
 

@@ -55,8 +55,9 @@ class Stored(BaseEstimator):
 def test_agrees_with_risk_regression(case):
     data, options = load(case), case["options"]
     y = follow_up(data[options["time"]], data[options.get("cause") or case["outcome"]])
+    as_in_r = {"horizon": options["horizon"], "censoring": "marginal"}
     for name in case["features"]:
-        table = external_validate(Stored(), data[[name]], y, horizon=options["horizon"]).summary()
+        table = external_validate(Stored(), data[[name]], y, **as_in_r).summary()
         stored = {metric: case["results"][metric][name] for metric in ("auc", "brier")}
         for metric in ("auc", "brier"):
             assert_close(table.loc[metric, "estimate"], stored[metric]["estimate"], 1e-8)

@@ -42,14 +42,16 @@ def test_one_test_set_gives_the_metrics_figures(horizon):
         own = metrics.concordance(result.y, score)
         expected = own.estimate
     else:
-        own = metrics.auc_interval(result.y, score, horizon=5)
+        own = metrics.auc_interval(result.y, score, horizon=5, censoring=result.predictions)
         expected = own.auc
         assert row["slope"] == result.calibration("cox").slope
         curve = result.roc("cox")
         area = np.trapezoid(curve["sensitivity"], 1 - curve["specificity"])
         assert area == pytest.approx(expected)
         assert result.net_benefit("cox", [0.1]).equals(
-            metrics.net_benefit(result.y, score, thresholds=[0.1], horizon=5)
+            metrics.net_benefit(
+                result.y, score, thresholds=[0.1], horizon=5, censoring=result.predictions
+            )
         )
     assert row.index[0] == ("auc" if horizon else "concordance")
     np.testing.assert_allclose(row.iloc[:3], [expected, own.lower, own.upper], atol=1e-4)
