@@ -10,6 +10,7 @@ from skrisk._checks.declared import confirm_blanks, confirm_limits
 from skrisk._checks.identifiers import identifier_notes, identifiers
 from skrisk._checks.leaks import leaks, restatements, time_questions
 from skrisk._checks.matched_sets import matched_sets, warn_of_sets
+from skrisk._checks.outliers import count_outliers
 from skrisk._checks.skip_patterns import (
     Skipped,
     absent_gates,

@@ -9,7 +9,6 @@ import numpy as np
 from skrisk._data import Column, Factor, Table, label_of
 from skrisk._data.partitioned import PartitionedTable
 from skrisk._data.states import missing_marks
-from skrisk._data.table import is_settled
 from skrisk._text import listing
 from skrisk._text.questions import Answer, Question, warn_of
 from skrisk._typing import Floats
@@ -129,7 +128,7 @@ def code_questions(table: Table, positions: Iterable[int] | None = None) -> list
     """Ask about suspected codes, unless ``missing_codes`` says that the column has none."""
     questions = []
     for position in range(table.n_columns) if positions is None else positions:
-        if table.missing_codes.get(position) == frozenset() or table.checked or is_settled():
+        if table.missing_codes.get(position) == frozenset() or table.checked:
             continue
         if codes := suspected_codes(column := table.column(position, strict=False)):
             typed = str if isinstance(column, Factor) else _literal
@@ -147,7 +146,7 @@ def code_questions(table: Table, positions: Iterable[int] | None = None) -> list
 
 def warn_of_codes(table: Table, strata: Collection[int] = ()) -> None:
     """For models, which take their input literally. Few rows of a large table are read."""
-    if table.is_sparse or table.checked or is_settled():
+    if table.is_sparse or table.checked:
         return
     if isinstance(table, PartitionedTable):
         table.in_largest(partial(warn_of_codes, strata=strata))

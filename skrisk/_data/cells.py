@@ -102,17 +102,10 @@ def as_factor(column: Numeric) -> Factor:
     return replace(cast(Factor, interpret(column.name, cells, kind="factor")), blanks=column.blanks)
 
 
-def interpret(
-    name: str,
-    cells: Cells,
-    *,
-    kind: str,
-    codes: Collection[str] = (),
-    settled: Factor | None = None,
-) -> Column:
+def interpret(name: str, cells: Cells, *, kind: str, codes: Collection[str] = ()) -> Column:
     """Read stored cells as ``kind``: "numeric", "factor", or "auto" to decide from the cells.
 
-    ``codes`` stand for missing values. ``settled`` is the same column in a table of more rows.
+    ``codes`` stand for missing values.
     """
     rows_per_value = count_codes(cells.codes, len(cells.values))
     used = rows_per_value > 0
@@ -123,9 +116,6 @@ def interpret(
         _refuse_from_preview(name, cells, used, kind, codes)
     labels = [_label(x, codes) if use else "" for x, use in zip(cells.values, used, strict=True)]
     levels = [label for label in dict.fromkeys(labels) if label]
-    if settled and kind == "auto" and levels and set(levels) <= set(settled.levels):
-        every = recode(cells.codes, labels, settled.levels)
-        return Factor(name, every, settled.levels, order=settled.order).used()
     rows_per_level = Counter[str]()
     for label, count in zip(labels, rows_per_value.tolist(), strict=True):
         rows_per_level[label] += count

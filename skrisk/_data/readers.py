@@ -18,7 +18,7 @@ from skrisk._data.cells import (
     no_variable,
     with_limits_as_values,
 )
-from skrisk._data.columns import Column, Factor, Numeric
+from skrisk._data.columns import Column, Numeric
 from skrisk._data.text import is_number
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._typing import Floats, VectorLike
@@ -30,7 +30,6 @@ def read_vector(
     name: str,
     kind: str = "auto",
     codes: Collection[str] = (),
-    settled: Factor | None = None,
 ) -> Column:
     """Read a series, list or 1-D array.
 
@@ -53,7 +52,7 @@ def read_vector(
     if isinstance(stored, Cells):
         stored = with_limits_as_values(stored, codes) if kind == "assay" else stored
         kind = "numeric" if kind in ("days", "assay") else kind
-        return interpret(name, stored, kind=kind, codes=codes, settled=settled)
+        return interpret(name, stored, kind=kind, codes=codes)
     if numbers := [float(code) for code in codes if is_number(code)]:
         stored = np.where(np.isin(stored, np.array(numbers, stored.dtype)), np.nan, stored)
     return as_numeric(name, stored)

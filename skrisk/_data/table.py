@@ -3,9 +3,7 @@
 import copy
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -30,18 +28,6 @@ from skrisk.exceptions import InputError
 
 References: TypeAlias = Mapping[Any, object]
 MissingCodes: TypeAlias = Mapping[Any, Iterable[object] | float | str]
-
-_WHOLE: ContextVar["Table | None"] = ContextVar("whole", default=None)
-
-
-def whole_table() -> "Table | None":
-    """The table of which the one at hand is a resample, if it is one."""
-    return _WHOLE.get()
-
-
-def is_settled() -> bool:
-    """Whether the table at hand is a resample of one that has been checked."""
-    return whole_table() is not None
 
 
 class Table:
@@ -151,7 +137,7 @@ class Table:
 
     def possible_factors(self) -> list[int]:
         """The columns that have to be read to know their kind; all others are numbers."""
-        return sorted({*self._unknown_kinds.values(), *self.declared, *self.references})
+        return sorted({*self._unknown_kinds, *self.declared, *self.references})
 
     def column(self, position: int, *, strict: bool = True) -> Column:
         """Read a column as declared. If ``strict``, refuse a reference for a number."""
@@ -261,31 +247,7 @@ class Table:
             stored = self._by_column[:, [position]].toarray().ravel().astype(float)
         else:
             stored = self.source[:, position]
-        whole = _WHOLE.get()
-        settled = (
-            whole.factor_named(name) if whole and whole is not self and kind == "auto" else None
-        )
-        return read_vector(stored, name, kind, self.missing_codes.get(position, ()), settled)
-
-    @contextmanager
-    def settling(self) -> Iterator[None]:
-        """Within this context, any table is a resample of this one, and is read as this one is."""
-        token = _WHOLE.set(self)
-        try:
-            yield
-        finally:
-            _WHOLE.reset(token)
-
-    def factor_named(self, name: str) -> Factor | None:
-        """The column of that name, if its cells alone make it a factor."""
-        if (position := self._unknown_kinds.get(name)) is None:
-            return None
-        try:
-            with self.settling():
-                column = self.column(position, strict=False)
-        except InputError:
-            return None
-        return column if isinstance(column, Factor) else None
+        return read_vector(stored, name, kind, self.missing_codes.get(position, ()))
 
     def as_checked(self) -> "Table":
         table = copy.copy(self)
@@ -297,12 +259,8 @@ class Table:
         return self.source.index
 
     @cached_property
-    def _unknown_kinds(self) -> dict[str, int]:
-        return {
-            self.names[at]: at
-            for at, is_number in enumerate(self.stores_numbers())
-            if not is_number
-        }
+    def _unknown_kinds(self) -> list[int]:
+        return [at for at, is_number in enumerate(self.stores_numbers()) if not is_number]
 
     def stored_matrix(self) -> NDArray[Any] | None:
         """The whole table as it lies in memory, if that is one array of numbers."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._data.columns import Numeric
-from skrisk._data.table import Table, whole_table
+from skrisk._data.table import Table
 from skrisk._sampling.weights import Weights, quantiles
 from skrisk._terms.kinds import MainTerm, SplineTerm
 from skrisk._typing import ColumnKey, Floats
@@ -54,7 +54,7 @@ def read_splines(
         knots = _knots(name, option, values, weights.people[rows] if has_counts else None)
         if len(knots):
             terms[position] = SplineTerm.learn(name, knots, values, weights.values[rows])
-        elif not (is_auto or _fit_whole_table(table.checked or whole_table(), name, option)):
+        elif not (is_auto or _fit_whole_table(table.checked, name, option)):
             raise InputError(
                 f"splines names {name!r}, which has too few distinct values for its knots. Remove "
                 "it from splines, or name it in categorical_features."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from skrisk._checks import identifier_notes, restatements
+from skrisk._checks import count_outliers, identifier_notes, restatements
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
 from skrisk._data.cells import as_factor
@@ -51,7 +51,7 @@ def describe(people: Participants, log: Log) -> Description:
 
 def account_for_rows(people: Participants, missing: pd.DataFrame, log: Log) -> Description:
     cohort, sampling, left_out = people.cohort, people.cohort.sampling, None
-    log.note("flow", *_unit_notes(cohort))
+    log.note("flow", *cohort.remarks, *_unit_notes(cohort))
     if 0 < people.is_complete.sum() < cohort.n_rows:
         with log.attempt("left_out"):
             left_out = _complete_against_incomplete(people)
@@ -64,6 +64,8 @@ def account_for_rows(people: Participants, missing: pd.DataFrame, log: Log) -> D
         n_clusters=sampling.n_units if sampling.is_clustered else None,
         n_strata=None if sampling.strata is None else len(np.unique(sampling.strata)),
         person_time=None if followed is None else float(followed.sum()),
+        declared=cohort.remarks,
+        outliers=count_outliers(cohort.columns),
         n_competing=int(_has_competing_event(cohort).sum()),
         **(_follow_up(cohort) if people.roles.time else _outcome_mean(people)),
     )

@@ -33,6 +33,8 @@ class Participants:
         The user's, by column name. In the cohort they are missing already.
     splines : dict or None
         The knots that the user asked for, by column name; None if the data decide.
+    detection_limits : tuple of str
+        The columns that were declared to have them. In the cohort they hold numbers.
     """
 
     cohort: Cohort
@@ -42,6 +44,7 @@ class Participants:
     exclusions: dict[str, int]
     missing_codes: dict[str, list[str]]
     splines: dict[str, Any] | None
+    detection_limits: tuple[str, ...] = ()
 
     @property
     def features(self) -> list[str]:

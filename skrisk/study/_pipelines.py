@@ -85,7 +85,12 @@ class Models:
     def of(cls, people: Participants, **options: Any) -> "Models":
         codes = {name: x for name, x in people.missing_codes.items() if name in people.features}
         cohort = people.cohort.renumbered()
-        imputer = fit_cohort(FrameImputer(missing_codes=codes or None), cohort, Notes())
+        assays = [name for name in people.detection_limits if name in people.features]
+        blanks = {column.name: column.blanks for column in cohort.columns if column.blanks}
+        imputer = FrameImputer(
+            missing_codes=codes or None, blanks=blanks or None, detection_limits=assays or None
+        )
+        fit_cohort(imputer, cohort, Notes())
         return cls(people, imputer, transform_cohort(imputer, cohort), **options)
 
     def on(self, people: Participants) -> "Models":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._checks import Candidates, Question, identifiers, leaks
+from skrisk._checks import Candidates, Question, absent_gates, identifiers, leaks, skip_patterns
 from skrisk._cohort import Cohort
 from skrisk._data import Table, label_of, row_labels
 from skrisk._options import FollowUpOptions, only
@@ -38,7 +38,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
 
     cohort = Cohort.from_roles(
         data,
-        checks=[no_risk_factors],
+        checks=[no_risk_factors, skip_patterns, absent_gates],
         features=None if options.get("features") is None else features,
         groups={"by": names["by"]},
         **{name: options.get(name) for name in ("outcome", "time", "per")},
@@ -63,6 +63,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
     columns = {x.name: x for x in [*cohort.columns, *cohort.groups["by"]]}
     candidates = replace(cohort.with_columns(columns[name] for name in features), groups={})
     codes = table.declaring(None, None, options["missing_codes"]).missing_codes
+    assays = table.positions(options["detection_limits"], "detection_limits")
     return Participants(
         candidates.renumbered().checked(),
         roles,
@@ -71,6 +72,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         {"no weight": n_weightless} if n_weightless else {},
         {table.names[at]: sorted(own) for at, own in codes.items()},
         splines,
+        tuple(table.names[at] for at in assays),
     )
 
 

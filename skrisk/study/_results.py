@@ -58,6 +58,10 @@ class Description:
         The participants, if some have several rows of start and stop.
     median_follow_up : float or None
         By the reverse Kaplan-Meier method; None if its curve stays above one half.
+    declared : tuple of str
+        Sentences on the blanks and detection limits that the user declared.
+    outliers : dict
+        By column, how many values lie far from all others.
     """
 
     features: list[str]
@@ -75,6 +79,8 @@ class Description:
     person_time: float | None = None
     median_follow_up: float | None = None
     n_competing: int = 0
+    declared: tuple[str, ...] = ()
+    outliers: dict[str, int] = field(default_factory=dict)
     n_imputations: int = 0
     chains: pd.DataFrame | None = None
 

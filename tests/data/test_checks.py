@@ -8,8 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_set_output_transform_pandas
 
 from skrisk import FeatureScreen, Logistic, RiskFactorStudy, epi
-from skrisk._checks import open_questions
-from skrisk._data import Table
+from skrisk._checks import count_outliers, open_questions
+from skrisk._data import Numeric, Table
 from skrisk.exceptions import InputError, MissingCodeWarning
 from skrisk.preprocessing import FrameImputer
 
@@ -122,3 +122,13 @@ def test_names_are_refused_and_never_quoted(dtype, spoil):
 def test_first_names_with_few_rows_each_are_refused_by_a_study():
     data = DATA.assign(who=[name.replace(" ", "").lower() for name in NAMES] * 6)
     assert "'who' looks like an ID" in str(refusal(RiskFactorStudy("y").fit, data))
+
+
+@pytest.mark.parametrize("factor", [88, -88, 1000])
+def test_a_few_values_in_another_unit_are_outliers_and_a_long_tail_is_not(factor):
+    rng = np.random.default_rng(0)
+    creatinine = rng.lognormal(0, 0.3, 3000)
+    creatinine[:3] *= factor
+    columns = {"creatinine": creatinine, "rare": 1.0 * (np.arange(3000) < 4)}
+    columns |= {f"crp{at}": rng.lognormal(0, 0.8, 3000) for at in range(30)}
+    assert count_outliers(Numeric(*x) for x in columns.items()) == {"creatinine": 3}

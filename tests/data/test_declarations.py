@@ -96,9 +96,7 @@ def test_a_study_keeps_a_question_for_few_and_reports_its_declarations():
     page = fitted.to_html()
     assert "below a detection limit" in page
     assert "declared not to apply" in page
-    assert np.isfinite(
-        fitted.pipeline_.predict_proba(data[fitted.pipeline_.feature_names_in_])
-    ).all()
+    assert np.isfinite(fitted.predict_proba(data)).all()
 
 
 def test_steps_of_a_pipeline_warn_and_go_on():

@@ -8,7 +8,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 from skrisk import FeatureScreen, Logistic, epi, follow_up
-from skrisk._data import Table, read_vector
+from skrisk._data import read_vector
 from skrisk._outcomes import event_indicator
 from skrisk.exceptions import InputError
 
@@ -162,15 +162,6 @@ def test_a_measurement_with_one_label_is_no_factor(convert):
     ages = pd.Categorical([*map(convert, range(30, 70)), "70 or older"] * 9)
     with pytest.raises(InputError, match=r"'age'.*'70 or older'"):
         read_vector(ages, "age")
-
-
-def test_a_resample_is_read_as_the_whole_table():
-    data = pd.DataFrame(
-        {"stage": ["1", "2"] * 499 + ["3a"] * 2, "centre": [f"c{at % 150}" for at in range(1000)]}
-    )
-    with Table(data).settling():
-        stage, centre = (Table(data[:300]).read(at) for at in range(2))
-    assert (stage.levels, len(centre.levels)) == (("1", "2"), 150)
 
 
 @pytest.mark.parametrize("other", [-1, "<1", "0-1"])

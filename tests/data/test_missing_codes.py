@@ -27,6 +27,7 @@ DRAWS = {
     "flag": lambda rng, n: rng.integers(2, size=n),
     "question": lambda rng, n: rng.integers(1, 3, n),
     "likert": lambda rng, n: rng.integers(1, 6, n),
+    "tumours": lambda rng, n: rng.choice([1, 1, 1, 2, 2, 3, 4, 5, 6, 8], n),
     "doses": lambda rng, n: rng.choice([1, 2, 4, 8], n),
 }
 

@@ -13,6 +13,8 @@ from skrisk.study._report._words import Words, counted, joined
 from skrisk.study._results import HasValidation, StudyResults
 
 _PACKAGES = ("scikit-learn", "imbalanced-learn", "numpy", "scipy", "pandas")
+#: What the methods say of one that has not been published.
+OWN = "skrisk's own"
 
 
 def references(text: str) -> Iterator[Paragraph]:
@@ -29,7 +31,8 @@ def design(results: StudyResults, words: Words) -> Iterator[str]:
     if described.screen is not None:
         yield (
             f"Of {counted(len(described.missing), 'variable')}, {len(described.features):,} passed "
-            "a screen for near-duplicates and for over 75% missing values."
+            "a screen for near-duplicates, for over 75% missing values and for restating the "
+            "outcome."
         )
     if roles.counts:
         yield f"The frequency weights were those in {words.name(roles.counts)}."
@@ -73,17 +76,20 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
         name for name, codes in (results.settings.get("missing_codes") or {}).items() if codes
     ]:
         yield f"Declared codes in {words.names(coded)} were read as missing."
+    yield from map(words.note, described.declared)
     if unknown := described.flow.loc["outcome missing", "rows"]:
         yield (f"Left out were {counted(unknown, 'row')} with an unknown {wording.unknown}.")
     if not (incomplete := described.flow.loc["incomplete", "rows"]):
-        yield "No variable in the models had a missing value."
+        apart = "Apart from that, no" if described.declared else "No"
+        yield f"{apart} variable in the models had a missing value."
     elif described.n_imputations:
         yield (
             f"The missing values of {counted(incomplete, 'row')} were imputed "
-            f"{described.n_imputations} times by chained equations (van Buuren and "
-            f"Groothuis-Oudshoorn 2011), from the other variables and {wording.imputed_from}, "
-            "assuming that they were missing at random. Estimates were pooled by Rubin's rules "
-            "(Rubin 1987)."
+            f"{described.n_imputations} times by chained equations, from the other variables and "
+            f"{wording.imputed_from}, assuming that they were missing at random. The imputation "
+            f"models are {OWN}, and not those of mice: a continuous variable was matched on its "
+            "predicted mean and spread, and non-linear terms and interactions predicted where the "
+            "data showed them. Estimates were pooled by Rubin's rules (Rubin 1987)."
         )
         if not results.roles.design:
             yield "Prediction models used single imputation, from the other variables alone."
@@ -120,8 +126,9 @@ def validation(results: HasValidation, words: Words) -> Iterator[str]:
         source = result.citation.partition(")")[0].replace("(", "")
         yield (
             f"Predictions were validated on {result.resampling.n_resamples:,} bootstrap "
-            f"resamples by {ESTIMATORS[result.method]} ({source}), repeating the "
-            "selection in each."
+            f"resamples by {ESTIMATORS[result.method]} ({source}). In each, the model was fitted "
+            "afresh, with any selection and choice of splines that it makes. The confidence "
+            f"intervals of these estimates, from the spread over resamples, are {OWN}."
         )
     if found.calibration is not None:
         yield (
@@ -130,15 +137,18 @@ def validation(results: HasValidation, words: Words) -> Iterator[str]:
         )
     if words.roles.time and (found.validation or found.comparison is not None):
         yield (
-            f"Risks{words.by_horizon} were judged with weights for censoring (Uno et al. 2007)."
-            if words.by_horizon
-            else "They were judged by their concordance (Harrell, Lee and Mark 1996)."
+            f"Risks{words.by_horizon} were judged with inverse probability of censoring weights "
+            f"(Gerds and Schumacher 2006). Their source is {OWN}: a Cox model of censoring on the "
+            "normal scores of the predictions."
+            if words.by_horizon and not words.roles.entry
+            else "Predictions were judged by their concordance (Harrell, Lee and Mark 1996)."
         )
 
 
 def software(results: StudyResults, words: Words) -> Iterator[str]:
     versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     yield f"skrisk {__version__}, Python {platform.python_version()}, {versions}."
+    yield f'Any method that is {OWN} is defined in its manual, under "Our own methods".'
     yield f"The seed was {results.settings['random_state']}. This call repeats the study:"
 
 

@@ -38,6 +38,12 @@ def findings(results: StudyResults, words: Words) -> Iterator[str]:
         rows, cases = described.flow.loc["complete", ["rows", "cases"]]
         had = f", who had {counted(cases, words.case)}" * roles.has_cases
         yield f"What follows rests on the {rows:,} with no missing value{had}."
+    if outliers := described.outliers:
+        shown = [f"{words.name(name)} ({count:,})" for name, count in outliers.items()]
+        yield (
+            f"There are outliers, far from all other values, in {joined(shown)}. They were kept, "
+            "and can hide an effect or make it look non-linear: check their units."
+        )
 
 
 def _size_and_outcome(results: StudyResults, words: Words) -> str:
