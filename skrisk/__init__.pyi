@@ -18,6 +18,8 @@ from .inspection import PDPImportance, PDPSelector, pdp_importance
 from .linear_model import (
     AdaptiveLassoCox,
     AdaptiveLassoLogistic,
+    AdditiveCox,
+    AdditiveLogistic,
     Cox,
     ElasticNetCox,
     ElasticNetLogistic,
@@ -33,6 +35,8 @@ from .study import RiskFactorStudy
 __all__ = [
     "AdaptiveLassoCox",
     "AdaptiveLassoLogistic",
+    "AdditiveCox",
+    "AdditiveLogistic",
     "Cox",
     "ElasticNetCox",
     "ElasticNetLogistic",

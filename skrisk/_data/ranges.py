@@ -9,16 +9,18 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._data.columns import Numeric
+from skrisk._data.columns import Column, Numeric
 from skrisk._data.partitioned import PartitionedTable
 from skrisk._data.table import Table
 from skrisk._text import warn
 from skrisk._typing import Floats, Ints, Matrix
-from skrisk.exceptions import OutOfRangeWarning
+from skrisk.exceptions import BlankColumnWarning, OutOfRangeWarning
 
 _NINES = 10.0 ** np.arange(1, 11) - 1
 # NumPy reduces down the columns of a narrow array slowly, so rows are joined to this length.
 _LONG_ROW = 1024
+# A wholly blank column is no accident once its chance is below this.
+_BY_CHANCE = 0.002
 
 
 def extremes(values: Floats) -> Floats:
@@ -46,7 +48,7 @@ def merged(parts: Sequence[Floats]) -> Floats:
 
 
 def table_extremes(table: Table, positions: Ints) -> Floats:
-    """Of the continuous variables at ``positions``, which have no missing values."""
+    """Of the continuous variables at ``positions``."""
     if isinstance(table, PartitionedTable):
         return merged(table.each(partial(table_extremes, positions=positions)))
     found = np.full((table.n_columns, 2), np.nan)
@@ -54,9 +56,8 @@ def table_extremes(table: Table, positions: Ints) -> Floats:
         found[positions] = matrix_extremes(table.source)[positions]
     elif 16 * len(positions) > table.n_columns and (whole := table.stored_matrix()) is not None:
         found[positions] = matrix_extremes(whole)[positions]
-    else:
-        for at in positions.tolist():
-            found[at] = extremes(_numbers(table, at))
+    for at in positions[np.isnan(found[positions, 0])].tolist():
+        found[at] = extremes(_numbers(table, at))
     return found
 
 
@@ -110,4 +111,20 @@ def warn_of_outside(names: Sequence[str], ends: Floats, ranges: Floats) -> None:
             f"about {low[at, 0]:g} to {high[at, 0]:g}, so predictions for those rows are "
             "unreliable. Check the column's unit, and replace any codes by missing values.",
             OutOfRangeWarning,
+        )
+
+
+def rough_share(share: float) -> float:
+    """A share of missing values, rounded up to a tenth so that it tells of no single row."""
+    return min(int(10 * share + 1e-9) + 1, 9.9) / 10
+
+
+def warn_if_blank(column: Column, missing_share: float, result: str) -> None:
+    """Warn if new rows all lack a column, which its share in training cannot explain."""
+    missing = column.missing
+    if missing_share ** len(missing) < _BY_CHANCE and missing.all():
+        warn(
+            f"Column {column.name!r} is blank in all {len(missing):,} rows, so {result} and "
+            "predictions make no use of it. Check that it was exported and read correctly.",
+            BlankColumnWarning,
         )

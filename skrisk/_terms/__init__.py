@@ -3,6 +3,7 @@
 from skrisk._terms.bands import FEW_VALUES, MOST_BANDS, Bands, Distribution, read_values, written
 from skrisk._terms.fit_terms import FitTerms
 from skrisk._terms.kinds import (
+    AdditiveTerm,
     FactorTerm,
     InteractionTerm,
     MainTerm,

@@ -27,7 +27,7 @@ from skrisk._data.scales import require_usable_scale, require_usable_scales
 from skrisk._data.table import Table
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.rows.sources import DenseSource, Source, source_of
-from skrisk._solvers.threads import LONG_ROWS
+from skrisk._solvers.threads import LONG_ROWS, in_order
 from skrisk._terms.as_stored import stored_values
 from skrisk._terms.kinds import (
     FactorTerm,
@@ -38,6 +38,7 @@ from skrisk._terms.kinds import (
     SplineTerm,
     Term,
     Values,
+    additive_term,
     term_from_data,
 )
 from skrisk._terms.knots import Splines, read_splines
@@ -124,6 +125,19 @@ class ModelTerms:
         require_distinct_terms(design.coef_names)
         return design
 
+    @classmethod
+    def additive(cls, cohort: Cohort) -> "ModelTerms":
+        """Give each column a curve or an effect for every level, and one for a missing value."""
+        table, shares, people = cohort.table, cohort.weights.shares, cohort.weights.people
+
+        def term(position: int) -> MainTerm:
+            if position in cohort.strata_positions:
+                return OmittedTerm(table.names[position])
+            require_usable_scale(column := table.read(position))
+            return additive_term(column, shares, people)
+
+        return cls(tuple(in_order(term, range(table.n_columns), pays=table.n_rows >= LONG_ROWS)))
+
     def to_data(self) -> list[dict[str, Any]]:
         return [term.to_data() for term in self.terms]
 
@@ -204,7 +218,7 @@ class ModelTerms:
                 values[term.name] = stored
             else:
                 read.append((term, table.read(position, term.reads)))
-        refuse_missing(column for _, column in read)
+        refuse_missing(column for term, column in read if not term.takes_missing)
         for _, column in read:
             require_usable_scale(column, may_be_tiny=True)
         return values | {term.name: term.encode(column) for term, column in read}

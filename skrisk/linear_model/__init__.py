@@ -1,5 +1,6 @@
 """Logistic and Cox models that take a raw table and answer by variable."""
 
+from skrisk.linear_model._additive import AdditiveCox, AdditiveLogistic
 from skrisk.linear_model._bare import bare_model as bare_model
 from skrisk.linear_model._cox import Cox
 from skrisk.linear_model._logistic import Logistic
@@ -12,6 +13,8 @@ from skrisk.linear_model._robust import RobustLogistic
 __all__ = [
     "AdaptiveLassoCox",
     "AdaptiveLassoLogistic",
+    "AdditiveCox",
+    "AdditiveLogistic",
     "Cox",
     "ElasticNetCox",
     "ElasticNetLogistic",

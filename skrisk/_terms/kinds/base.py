@@ -91,6 +91,7 @@ class MainTerm(Term):
     """The term of one input column, which is read as ``reads`` says."""
 
     reads: ClassVar[str] = "numeric"
+    takes_missing: ClassVar[bool] = False
     name: str
 
     @property
