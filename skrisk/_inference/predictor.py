@@ -54,6 +54,23 @@ class Predictor:
         """The event's log odds, or its log relative hazard."""
         return self.design.linear_predictor(table, self.coef[0], self.ranges) + self.intercept
 
+    def contributions(self, table: Table) -> Floats:
+        """Each column's part in that, less its training mean; shape (n_rows, n_columns).
+
+        The two columns of an interaction each get half of it.
+        """
+        design, coef = self.design, self.coef[0]
+        means = np.zeros(len(coef)) if self.means is None else self.means
+        if table.is_sparse:
+            table = Table(table.source.toarray())
+        values, parts = design.read(table), np.zeros((table.n_rows, len(design.main)), order="F")
+        owners = [*zip(range(len(design.main))), *design.pairs]
+        for at in np.unique(design.term_of_coef[coef != 0]).tolist():
+            own = design.slices[at]
+            effect = design.terms[at].effect(values, coef[own]) - means[own] @ coef[own]
+            parts[:, owners[at]] += effect[:, None] / len(owners[at])
+        return parts
+
     def model(self, cause: int = 0) -> Floats:
         """One cause's coefficients, counted from 0, with the intercept first if there is one."""
         return self.coef[cause] if self.baseline else np.append(self.intercept, self.coef[cause])

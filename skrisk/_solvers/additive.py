@@ -133,7 +133,9 @@ def fit_ridge(matrix: CodedMatrix, family: Family, inflation: Floats) -> tuple[F
         information = matrix.information(at)
         for _ in range(_UPDATES_A_ROUND):
             df = prior.update(information, gradient + information @ coef)
-        objective = partial(point, prior.precision, cholesky(information + np.diag(prior.precision)))
+        objective = partial(
+            point, prior.precision, cholesky(information + np.diag(prior.precision))
+        )
         start = objective(coef)
         move = start.gradient @ solve(start.cholesky, start.gradient)
         if move < _SETTLED * matrix.size or number == _MOST_ROUNDS - 1:
@@ -161,7 +163,8 @@ class _Prior:
         df = (1 - precision * np.einsum("ij,ij->j", half, half))[1:]
 
         def pooled(by: Ints, amounts: Floats, usual: float, weight: float) -> Floats:
-            return ((np.bincount(by, amounts) + weight * usual) / (np.bincount(by, df) + weight))[by]
+            totals = np.bincount(by, amounts) + weight * usual
+            return (totals / (np.bincount(by, df) + weight))[by]
 
         self._variances = pooled(self._kinds, squares / self._factors, _USUAL_VARIANCE, _KIND_DF)
         self._factors = pooled(self._groups, squares / self._variances, 1, _GROUP_DF)

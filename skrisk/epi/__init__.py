@@ -14,6 +14,7 @@ from skrisk.epi._output.format import format_table
 from skrisk.epi._output.labels import term_labels
 from skrisk.epi._output.write import write_tables
 from skrisk.epi._regression.ratios import hazard_ratio_table, odds_ratio_table
+from skrisk.epi._sample_size import SampleSize, sample_size
 from skrisk.epi._scores.points import PointsTable, points_table
 from skrisk.epi._stratified.analysis import StratifiedAnalysis, stratified_analysis
 from skrisk.epi._stratified.cells import OddsRatio
@@ -32,6 +33,7 @@ __all__ = [
     "KaplanMeier",
     "OddsRatio",
     "PointsTable",
+    "SampleSize",
     "StratifiedAnalysis",
     "baseline_table",
     "cumulative_incidence",
@@ -48,6 +50,7 @@ __all__ = [
     "points_table",
     "proportion_difference",
     "rate_table",
+    "sample_size",
     "standardized_risks",
     "stratified_analysis",
     "term_labels",

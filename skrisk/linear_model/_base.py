@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrisk._checks import warn_of_codes
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import References, Table, empty_like, is_dask, lazily
+from skrisk._data import References, Table, empty_like, is_dask, lazily, row_labels
 from skrisk._data.lazy_rows import in_fixed_order
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import (
@@ -191,6 +191,25 @@ class LinearModel(CohortStep, BaseEstimator):
         coef = self._adopted.coef.copy()
         coef[0] = np.ravel(values)
         self._adopted = replace(self._adopted, coef=coef)
+
+    def contributions(self, X: TableLike) -> pd.DataFrame:
+        """Split each row's prediction among the variables.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (n_rows, n_features)
+
+        Returns
+        -------
+        DataFrame
+            A column for each variable but the strata. A row adds up to its linear predictor, such
+            as the log odds of ``classes_[1]``, less the mean of that in the training rows. The two
+            variables of an interaction each get half of it.
+        """
+        table, design = self._read_features(X), self.design_
+        rows = row_labels(table, np.arange(table.n_rows))
+        parts = pd.DataFrame(self.predictor_.contributions(table), rows, design.names, copy=False)
+        return parts.drop(columns=[design.names[at] for at in self.predictor_.strata_positions])
 
     def _read_features(self, X: TableLike) -> Table:
         check_is_fitted(self)

@@ -2,6 +2,7 @@
 
 from skrisk.plot._curves import dose_response, shapes
 from skrisk.plot._diagnostics import imputation_chains, influence, schoenfeld_residuals
+from skrisk.plot._effects import contributions, effects
 from skrisk.plot._estimates import factor_ranking, rates, standardized_risks
 from skrisk.plot._flow import flow
 from skrisk.plot._forest import forest
@@ -22,10 +23,12 @@ __all__ = [
     "balance",
     "calibration",
     "coefficient_path",
+    "contributions",
     "criterion_path",
     "cumulative_incidence",
     "decision_curve",
     "dose_response",
+    "effects",
     "external_validation",
     "factor_ranking",
     "flow",

@@ -6,13 +6,16 @@ from numbers import Real
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
+from skrisk._data import Table
 from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
 from skrisk._estimator import Classifier, all_or_nothing, read_features
 from skrisk._outcomes import Binary, event_position
@@ -23,6 +26,15 @@ from skrisk.exceptions import InputError
 from skrisk.sampling._correction import Correction
 from skrisk.sampling._recalibration import is_exact, is_off, recalibrated, within_bands
 from skrisk.sampling._under_sampler import RepresentativeUnderSampler
+
+_BLOCK_CELLS = 1 << 23
+# Beyond these log odds a chance rounds to 0, and its logarithm is infinite.
+_MOST_LOG_ODDS = 745
+
+
+def _passed_on(method: Any) -> Any:
+    """The method exists if the model inside has it."""
+    return available_if(lambda self: hasattr(self._model(), method.__name__))(method)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +181,29 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         self.estimator_ = self._fitted(sample, cohort, is_weighted)
         self.correction_ = self._correction(cohort, sample, is_weighted)
         self._flag_nobody_if_empty(cohort)
+        if hasattr(self, "contributions"):
+            self._mean_parts = self._means(cohort)
         return self
+
+    @_passed_on
+    def decision_function(self, X: TableLike) -> Floats:
+        """Return the log odds of ``classes_[1]`` in the original cohort, shape (n_rows,)."""
+        return self._log_odds(X).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+
+    def _log_odds(self, X: TableLike) -> Floats:
+        check_is_fitted(self, "estimator_")
+        table = read_features(self, X, reset=False)
+        chances = np.asarray(self.estimator_.predict_proba(table.source), dtype=float)
+        return self.correction_.log_odds(chances, table)
+
+    @_passed_on
+    def contributions(self, X: TableLike) -> pd.DataFrame:
+        """Split the log odds, less their mean in the cohort, as the estimator's method does.
+
+        In a matched design, the column ``(matching)`` has what the strata add.
+        """
+        check_is_fitted(self, "estimator_")
+        return self._parts(read_features(self, X, reset=False)) - self._mean_parts
 
     def predict_proba(self, X: TableLike) -> Floats:
         """Return each class's probability in the original cohort, shape (n_rows, 2)."""
@@ -185,6 +219,15 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         return np.asarray(
             self.classes_[np.where(chances[:, event] >= self.threshold_, event, 1 - event)]
         )
+
+    @property
+    def selected_features_(self) -> NDArray[Any]:
+        """The columns that the estimator kept, if it selects or follows a selector."""
+        chain = Chain.of(self.estimator_)
+        for step in [chain.model, *reversed(chain.transformers)]:
+            if hasattr(step, "selected_features_"):
+                return np.asarray(step.selected_features_)
+        raise AttributeError(f"{type(chain.model).__name__} has no selected_features_.")
 
     @property
     def offset_(self) -> float:
@@ -206,11 +249,14 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
             params["sampler"] = RepresentativeUnderSampler()
         return cast(Self, super().set_params(**params))
 
-    def _log_odds(self, X: TableLike) -> Floats:
-        check_is_fitted(self, "estimator_")
-        table = read_features(self, X, reset=False)
-        chances = np.asarray(self.estimator_.predict_proba(table.source), dtype=float)
-        return self.correction_.log_odds(chances, table)
+    def _model(self) -> Any:
+        return Chain.of(getattr(self, "estimator_", self.estimator)).model
+
+    def _parts(self, table: Table) -> pd.DataFrame:
+        chain = Chain.of(self.estimator_)
+        return self.correction_.parts(
+            chain.model.contributions(chain.transform(table.source)), table
+        )
 
     def _sampler(self) -> Any:
         return RepresentativeUnderSampler() if self.sampler is None else self.sampler
@@ -231,9 +277,19 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         is_default = self.threshold == "prevalence"
         self.threshold_ = self.prevalence_ if is_default else float(self.threshold)
 
+    def _means(self, cohort: Cohort) -> Floats:
+        """The mean of each contribution in the cohort, a block of rows at a time."""
+        n_blocks = 1 + cohort.n_rows * cohort.table.n_columns // _BLOCK_CELLS
+        total, shares = np.zeros(1), cohort.weights.shares
+        with Notes().catching():
+            for rows in np.array_split(np.arange(cohort.n_rows), n_blocks):
+                table = Table(cohort.table.take_rows(rows), may_be_empty=True)
+                total = total + shares[rows] @ self._parts(table).to_numpy()
+        return total
+
     def _flag_nobody_if_empty(self, cohort: Cohort) -> None:
         """Everybody's risk is then the prevalence, so rounding would decide who reaches it."""
-        model = Chain.of(self.estimator_).model
+        model = self._model()
         has_variables = np.any(getattr(model, "coef_", getattr(model, "n_features_in_", 1)))
         if has_variables or self.correction_.strata is not None or self.threshold != "prevalence":
             return

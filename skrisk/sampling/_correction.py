@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 from skrisk._cohort import Cohort
@@ -87,6 +88,11 @@ class Correction:
 
     def log_odds(self, chances: Floats, table: Table) -> Floats:
         return self.slope * self.sample_log_odds(chances) + self.offsets(table)
+
+    def parts(self, contributions: pd.DataFrame, table: Table) -> pd.DataFrame:
+        """The cohort's log odds by variable, up to constants, from those of the sample."""
+        matching = {} if self.strata is None else {"(matching)": self.offsets(table)}
+        return (self.slope * contributions).assign(**matching)
 
     def moved(self, intercept: float, slope: float) -> Self:
         offset, by_stratum = self.offset + intercept, self.stratum_offsets + intercept

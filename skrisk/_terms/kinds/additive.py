@@ -80,7 +80,7 @@ class AdditiveTerm(MainTerm):
         raise NotImplementedError
 
     def _directions(self, shares: Floats, n_waves: int) -> tuple[Floats, list[int]]:
-        """Columns of effects at the knots or levels, which have these ``shares``, and their kinds."""
+        """Columns of effects at the knots or levels, which have ``shares``, and their kinds."""
         raise NotImplementedError
 
     def to_data(self) -> dict[str, Any]:
