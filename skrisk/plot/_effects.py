@@ -16,9 +16,7 @@ from skrisk.plot._canvas import COLOURS, GUIDE, Axes, line_style, marker_style, 
 from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import plain, wrap
 
-_MOST_LEVELS = 8
-# Beyond so many knots the outer two are left out, since one outlier would squeeze the rest.
-_FEW_KNOTS = 10
+_MOST_LEVELS, _FEW_KNOTS = 8, 6
 # A positive variable whose last knot is so many times the middle one gets a log axis.
 _SKEWED = 8
 
@@ -83,12 +81,16 @@ def effects(
 
 
 def _draw_curve(ax: Axes, knots: Floats, heights: Floats) -> None:
-    inner = slice(1, -1) if len(knots) > _FEW_KNOTS else slice(None)
-    knots, heights = knots[inner], heights[inner]
+    if len(knots) > _FEW_KNOTS:
+        # The outer knots are the most extreme values, and outliers would squeeze the rest.
+        reach = (knots[-2] - knots[1]) / 2
+        is_near = (knots > knots[1] - reach) & (knots < knots[-2] + reach)
+        knots, heights = knots[is_near], heights[is_near]
     ax.plot(knots, heights, marker="o", markersize=2.5, **line_style(0))
     if knots[0] > 0 and knots[-1] > _SKEWED * np.median(knots):
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
+        ticks = [float(f"{x:.1g}") for x in np.geomspace(knots[0], knots[-1], 4)]
+        ax.set_xticks(ticks, [f"{x:g}" for x in ticks])
         ax.minorticks_off()
     elif len(knots) <= 3:
         ax.set_xticks(knots)
@@ -149,7 +151,7 @@ def contributions(
     figures = [f"{width:+z.2f}" for width in widths]
     rows = RowAxes.draw(ax, names, figures=["Effect", *figures])
     rows.stripe()
-    rows.ax.barh(rows.y, widths, 0.9, color=[COLOURS[width > 0] for width in widths])
+    rows.ax.barh(rows.y, widths, 0.9, color=[COLOURS[int(width > 0)] for width in widths])
     rows.ax.axvline(0, **GUIDE)
     rows.write_beside("Effect", figures)
     total = f"Linear predictor against the average training row\n(in all, {parts.sum():+z.2f})"
