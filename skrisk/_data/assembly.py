@@ -38,13 +38,17 @@ def as_pandas(columns: Iterable[Column], index: Any = None) -> pd.DataFrame:
 def shaped_like(table: Table, columns: Iterable[Column]) -> TableLike:
     """The same kind of table as ``table``, with its labels, holding these complete columns."""
     if table.is_pandas:
-        return as_pandas(columns, table.source.index).set_axis(table.source.columns, axis=1)
+        frame, labels = as_pandas(columns, table.source.index), table.source.columns
+        if len(added := frame.columns[table.n_columns :]):
+            # scikit-learn refuses names of which only some are text.
+            labels = labels.append(added) if table.has_names else pd.RangeIndex(frame.shape[1])
+        return frame.set_axis(labels, axis=1)
     if not table.is_frame:
         return as_pandas(columns).to_numpy()
     backend = nw.get_native_namespace(table.source)
     # narwhals.from_dict would turn an Enum into a Categorical, which has no order of levels.
-    frame = nw.from_native(table.source, eager_only=True)
-    return frame.with_columns([_series(column, backend) for column in columns]).to_native()
+    whole = nw.from_native(table.source, eager_only=True)
+    return whole.with_columns([_series(column, backend) for column in columns]).to_native()
 
 
 def with_categoricals(table: Table) -> Table:

@@ -131,6 +131,11 @@ def label_of(value: object) -> str:
     return " ".join(text.split())
 
 
+def indicator_name(name: str) -> str:
+    """That of the column which marks where another was missing, as in scikit-learn."""
+    return f"missingindicator_{name}"
+
+
 def _twin(label: str, levels: Sequence[str]) -> str:
     """The one level that has the value of ``label``, or else the label itself.
 

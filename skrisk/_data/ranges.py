@@ -56,13 +56,15 @@ def table_extremes(table: Table, positions: Ints) -> Floats:
         found[positions] = matrix_extremes(table.source)[positions]
     elif 16 * len(positions) > table.n_columns and (whole := table.stored_matrix()) is not None:
         found[positions] = matrix_extremes(whole)[positions]
+    found[[at for at, codes in table.missing_codes.items() if codes]] = np.nan
     for at in positions[np.isnan(found[positions, 0])].tolist():
         found[at] = extremes(_numbers(table, at))
     return found
 
 
 def _numbers(table: Table, position: int) -> NDArray[np.number]:
-    if (stored := table.stored_column(position)) is not None:
+    stored = None if table.missing_codes.get(position) else table.stored_column(position)
+    if stored is not None:
         return stored
     column = table.read(position, "numeric")
     assert isinstance(column, Numeric)

@@ -149,6 +149,15 @@ class LoadedModel(BaseEstimator):
             )
         return self._last.predict_interval(self._rows(X), *times, **options)
 
+    def contributions(self, X: TableLike) -> pd.DataFrame:
+        """Split each row's linear predictor among the variables, as ``Logistic`` and ``Cox`` do."""
+        if self.flat.correction is not None:
+            raise InputError(
+                "The file does not hold the mean of its matched or recalibrated sample's shift. "
+                "Call contributions on the ResampledClassifier itself."
+            )
+        return self._linear.contributions(self._rows(X))
+
     def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """Return the accuracy or, with follow-up, Harrell's concordance."""
         if self.flat.classes is None:
@@ -167,7 +176,9 @@ class LoadedModel(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.allow_nan = True, bool(self.flat.imputer)
+        takes_missing = all(x.takes_missing for x in self.flat.predictor.design.main if x.width)
+        tags.input_tags.string = True
+        tags.input_tags.allow_nan = bool(self.flat.imputer) or takes_missing
         if self.flat.classes is not None:
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_class=False)

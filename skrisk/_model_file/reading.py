@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from skrisk._data.columns import indicator_name
 from skrisk._inference import Baseline, Hazards, Predictor
 from skrisk._model_file.fields import Field
 from skrisk._pipelines import FlatModel, Recalibration
@@ -19,9 +20,11 @@ _KEYS = (
 )
 # These are left out where they are not needed.
 _KEYS_OF_FORMAT_2 = ("ranges",)
+_ADDITIVE_KINDS = {"curve": ["knots"], "levels": ["levels", "shares"]}
+_DECLARED_KEYS = ("missing_share", "missing_codes", "detection_limits")
 _MOST_KNOTS = 100
 _FILL_KEYS = ("column", "levels", "typical", "limits", "skipped", "regression", "missing_codes")
-_FILL_KEYS_OF_FORMAT_2 = ("range", "missing_share", "detection_limits")
+_FILL_KEYS_OF_FORMAT_2 = ("range", "missing_share", "detection_limits", "indicator")
 # A row's missing values cost the cube of this.
 _MOST_PREDICTORS = 500
 
@@ -32,7 +35,8 @@ _Levels: TypeAlias = dict[str, set[str] | None]
 def format_needed(data: dict[str, Any]) -> int:
     """The oldest format that can hold a model, so that older releases load all that they can."""
     keys = {*data, *(key for fill in data["imputation"] for key in fill)}
-    return 2 if keys & {*_KEYS_OF_FORMAT_2, *_FILL_KEYS_OF_FORMAT_2} else 1
+    keys.update(term["kind"] for term in data["terms"])
+    return 2 if keys & {*_KEYS_OF_FORMAT_2, *_FILL_KEYS_OF_FORMAT_2, *_ADDITIVE_KINDS} else 1
 
 
 def read_model(file: Field) -> FlatModel:
@@ -93,7 +97,8 @@ def _design(terms: Field) -> ModelTerms:
             term.only("kind", "left", "right")
             for side in term["left"], term["right"]:
                 is_known = main.get(side["column"].text()) == side.value
-                side.require(is_known and side.value["kind"] != "omitted", "an earlier term")
+                can_interact = side.value["kind"] not in ("omitted", *_ADDITIVE_KINDS)
+                side.require(is_known and can_interact, "an earlier term")
         else:
             _check_main_term(term)
             term.require(len(main) == at, "before the interactions")
@@ -104,15 +109,21 @@ def _design(terms: Field) -> ModelTerms:
 
 def _check_main_term(term: Field) -> None:
     own = {"number": [], "omitted": [], "factor": ["levels", "shares"], "spline": ["knots"]}
+    own |= {kind: [*keys, *_DECLARED_KEYS] for kind, keys in _ADDITIVE_KINDS.items()}
     kind = term["kind"].text(tuple(own))
     term.only("kind", "column", *own[kind])
-    if kind == "factor":
+    if kind in _ADDITIVE_KINDS:
+        term["missing_share"].number(0, 1)
+        term["missing_codes"].texts()
+        is_flag = isinstance(term["detection_limits"].value, bool)
+        term["detection_limits"].require(is_flag, "true or false")
+    if kind in ("factor", "levels"):
         shares = term["shares"].array(len(term["levels"].texts()), least=0)
         term["shares"].require(abs(shares.sum() - 1) < 1e-6, "shares that add up to 1")
-    elif kind == "spline":
-        knots = term["knots"].array(None)
-        is_sound = 3 <= len(knots) <= _MOST_KNOTS and np.all(np.diff(knots) > 0)
-        term["knots"].require(is_sound, f"3 to {_MOST_KNOTS} rising numbers")
+    elif kind in ("spline", "curve"):
+        knots, fewest = term["knots"].array(None), 3 if kind == "spline" else 1
+        is_sound = fewest <= len(knots) <= _MOST_KNOTS and np.all(np.diff(knots) > 0)
+        term["knots"].require(is_sound, f"{fewest} to {_MOST_KNOTS} rising numbers")
 
 
 def _baseline(file: Field, shape: tuple[int, ...], has_strata: bool) -> Baseline:
@@ -165,7 +176,8 @@ def _imputer(field: Field, columns: list[str]) -> FrameImputer | None:
     fills = field.items()
     levels = {x["column"].text(): set(x["levels"].texts()) if x["levels"] else None for x in fills}
     field.require(len(levels) == len(fills), "one entry for each column")
-    field.require(not fills or set(columns) <= set(levels), "given for each term's column")
+    made = {*levels, *(indicator_name(x["column"].value) for x in fills if x.get("indicator"))}
+    field.require(not fills or set(columns) <= made, "given for each term's column")
     for fill in fills:
         fill.only(*_FILL_KEYS, *_FILL_KEYS_OF_FORMAT_2)
         own = levels[fill["column"].value]
@@ -178,8 +190,8 @@ def _imputer(field: Field, columns: list[str]) -> FrameImputer | None:
             fill["range"].range()
         if "missing_share" in fill.value:
             fill["missing_share"].number(0, 1)
-        if "detection_limits" in fill.value:
-            fill["detection_limits"].require(fill["detection_limits"].value is True, "true")
+        for key in {"detection_limits", "indicator"}.intersection(fill.value):
+            fill[key].require(fill[key].value is True, "true")
         if fill["skipped"]:
             _check_skipped(fill["skipped"], own, levels)
         if fill["regression"]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data import Table, row_labels
+from skrisk._data.columns import indicator_name
 from skrisk._inference import Predictor
 from skrisk._outcomes import event_position
 from skrisk._pipelines.predictions import Recalibrated
@@ -121,6 +123,7 @@ def flatten(fitted: Any, user: str) -> FlatModel:
     imputer, originals = chain.transformers[filling[0]], names[filling[0]]
     own, used = _names_in(imputer), set(flat.predictor.design.names)
     used.update(flat.matched if flat.correction and flat.correction["filled"] else [])
+    used.update([name for name in originals if indicator_name(name) in used])
     fills = imputer.to_data([x for x, name in zip(own, originals, strict=True) if name in used])
     return replace(
         flat, imputer=imputer.from_data(_renamed(fills, own, originals)) if used else None
@@ -138,8 +141,11 @@ def _names_by_step(chain: Chain, user: str) -> list[list[str]]:
             names = [*(names or [[]]), list(step.names)]
             continue
         names = names or [_names_in(step)]
-        kept = step.get_support(indices=True) if isinstance(step, SelectorMixin) else None
-        names.append(names[-1] if kept is None else [names[-1][at] for at in kept])
+        if isinstance(step, SelectorMixin):
+            names.append([names[-1][at] for at in step.get_support(indices=True)])
+        else:
+            marked = compress(names[-1], (x in step.indicators_ for x in step.fills_))
+            names.append([*names[-1], *map(indicator_name, marked)])
     return names
 
 

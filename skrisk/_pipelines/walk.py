@@ -108,7 +108,8 @@ def is_ours(part: Any) -> bool:
 
 def keeps_cells(transformer: Any) -> bool:
     """Whether it only picks columns or imputes, as selectors and all of skrisk's own do."""
-    return isinstance(transformer, SelectorMixin) or is_ours(transformer)
+    is_plain = is_ours(transformer) and not getattr(transformer, "indicators_", None)
+    return is_plain or isinstance(transformer, SelectorMixin)
 
 
 def holds_out_rows(estimator: Any) -> bool:

@@ -30,6 +30,7 @@ from skrisk._solvers.rows.sources import DenseSource, Source, source_of
 from skrisk._solvers.threads import LONG_ROWS, in_order
 from skrisk._terms.as_stored import stored_values
 from skrisk._terms.kinds import (
+    AdditiveTerm,
     FactorTerm,
     InteractionTerm,
     MainTerm,
@@ -128,13 +129,12 @@ class ModelTerms:
     @classmethod
     def additive(cls, cohort: Cohort) -> "ModelTerms":
         """Give each column a curve or an effect for every level, and one for a missing value."""
-        table, shares, people = cohort.table, cohort.weights.shares, cohort.weights.people
+        table = cohort.table
 
         def term(position: int) -> MainTerm:
             if position in cohort.strata_positions:
                 return OmittedTerm(table.names[position])
-            require_usable_scale(column := table.read(position))
-            return additive_term(column, shares, people)
+            return additive_term(table, position, cohort.weights)
 
         return cls(tuple(in_order(term, range(table.n_columns), pays=table.n_rows >= LONG_ROWS)))
 
@@ -203,6 +203,16 @@ class ModelTerms:
     def coef_names(self) -> list[str]:
         return [name for term in self.terms for name in term.coef_names]
 
+    def declared(self, table: Table) -> Table:
+        """New rows under the codes and detection limits that the terms keep."""
+        own = {} if self.is_linear else dict(enumerate(self.main))
+        additive = {at: term for at, term in own.items() if isinstance(term, AdditiveTerm)}
+        codes = {at: term.missing_codes for at, term in additive.items() if term.missing_codes}
+        assays = [at for at, term in additive.items() if term.detection_limits]
+        if not (codes or assays):
+            return table
+        return table.declaring(None, None, codes, detection_limits=assays)
+
     def read(
         self, table: Table, only: Container[int] | None = None, *, as_stored: bool = False
     ) -> dict[str, NDArray[Any]]:
@@ -210,7 +220,7 @@ class ModelTerms:
 
         Numbers are floats and codes are wide, unless they may be left ``as_stored``.
         """
-        values, read = {}, []
+        values, read, table = {}, [], self.declared(table)
         for position, term in enumerate(self.main):
             if isinstance(term, OmittedTerm) or not (only is None or position in only):
                 continue

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from skrisk._cohort import Cohort
+from skrisk._cohort import Cohort, Columns
+from skrisk._data import MissingCodes
 from skrisk._estimator import FitReport
 from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.additive import CodedColumn, CodedMatrix, fit_ridge
@@ -31,6 +32,13 @@ class AdditiveModel(LinearModel):
     training rows and shrunk towards zero, by ridge penalties that empirical Bayes estimates from
     the data. Nothing is random, and no variable is dropped: for a short list, use a lasso.
 
+    Parameters
+    ----------
+    missing_codes : dict, optional
+        By column, the values that stand for a missing one; an empty list says that none does.
+    detection_limits : list of names or positions, optional
+        Columns in which "<3.66" counts as half that limit, and ">1210" as that limit.
+
     Attributes
     ----------
     coef_, term_names_ : ndarray
@@ -48,6 +56,17 @@ class AdditiveModel(LinearModel):
 
     # Every level has an effect of its own, so none is a reference.
     reference: ClassVar[None] = None  # type: ignore[misc]
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = LinearModel._parameter_constraints | {
+        "missing_codes": [dict, None],
+        "detection_limits": ["array-like", str, None],
+    }
+    missing_codes: MissingCodes | None = None
+    detection_limits: Columns | None = None
+
+    def _as_declared(self, cohort: Cohort) -> Cohort:
+        codes, assays = self.missing_codes, self.detection_limits
+        table = cohort.table.declaring(None, None, codes, detection_limits=assays)
+        return super()._as_declared(replace(cohort, table=table))
 
     def _learn_terms(self, cohort: Cohort) -> ModelTerms:
         with serial_blas():

@@ -135,9 +135,16 @@ def external_validation(result: ExternalValidation, ax: Axes | None = None) -> A
         (swatch(), f"{name}\n{format_interval(*table.loc[row], digits=digits)}")
         for row, (name, digits) in _EXTERNAL.items()
     ]
-    ax = curve_axes(ax, [text for _, text in figures])
-    groups = _draw_groups(ax, result.calibration, "Model", 0), "Groups of risk"
-    legend_beside(ax, [groups, _draw_ideal(ax, result.horizon), *figures])
+    ax = curve_axes(ax, ["Smooth curve", *(text for _, text in figures)])
+    dots = _draw_groups(ax, result.calibration, "Model", 0)
+    entries: list[Entry] = [(dots, "Groups of risk")]
+    if len(smooth := result.smooth_calibration.set_index("predicted")):
+        dots.set_linestyle("none")
+        (line,) = ax.plot(smooth["observed"], label="Smooth", **line_style(1) | {"linestyle": "-"})
+        band = shade(ax, smooth.index, smooth["lower"], smooth["upper"], line_style(1)["color"])
+        error = f"Mean error {result.calibration_error['ici']:.3f}"
+        entries.append(((band, line), legend_name("Smooth curve", error)))
+    legend_beside(ax, [*entries, _draw_ideal(ax, result.horizon), *figures])
     return ax
 
 

@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,20 +24,18 @@ from skrisk._data import (
     require_usable_scale,
     shaped_like,
 )
-from skrisk._data.ranges import extremes, rough_ranges, warn_of_outside
+from skrisk._data.columns import indicator_name
+from skrisk._data.ranges import extremes, rough_ranges, rough_share, warn_if_blank, warn_of_outside
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import CohortStep, FitReport, all_or_nothing, read_features
 from skrisk._sampling import Weights, read_weights
 from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import WarmStarts
-from skrisk._text import warn
+from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
-from skrisk.exceptions import BlankColumnWarning, MissingCodeWarning
+from skrisk.exceptions import InputError, MissingCodeWarning
 from skrisk.preprocessing._fill import Fill
 from skrisk.preprocessing._regressions import learn_regressions
-
-# A wholly blank column is no accident once its chance is below this.
-_BY_CHANCE = 0.002
 
 
 class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstimator):
@@ -54,6 +54,9 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         "regression" predicts each column from the few others that tell most about it, by linear
         or multinomial regression. "simple"
         fills numbers with their median, and factors with their commonest level.
+    add_indicator : bool, default=False
+        For each column with missing values in training, add ``missingindicator_<name>``, which is
+        1 where the value was missing.
     categorical_features : list of names or positions, optional
         Integer-coded factors.
     missing_codes : dict, optional
@@ -75,6 +78,8 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         By column, the other columns that its fill depends on.
     levels_ : dict
         The training levels of each factor, by column name.
+    indicators_ : dict
+        By column, the name of its indicator, if it has one.
     notes_ : list of str
         Which blanks were declared not to apply.
     n_features_in_, feature_names_in_
@@ -90,6 +95,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "strategy": [StrOptions({"regression", "simple"})],
+        "add_indicator": ["boolean"],
         "categorical_features": ["array-like", str, None],
         "missing_codes": [dict, None],
         "blanks": [dict, None],
@@ -101,6 +107,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         self,
         *,
         strategy: str = "regression",
+        add_indicator: bool = False,
         categorical_features: Iterable[ColumnKey] | None = None,
         missing_codes: MissingCodes | None = None,
         blanks: Mapping[Any, str] | None = None,
@@ -108,6 +115,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         weight_kind: str | None = None,
     ) -> None:
         self.strategy = strategy
+        self.add_indicator = add_indicator
         self.categorical_features = categorical_features
         self.missing_codes = missing_codes
         self.blanks = blanks
@@ -171,6 +179,10 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         for skipped in find_skipped(columns, weights.values):
             self.fills_[skipped.column] = replace(self.fills_[skipped.column], skipped=skipped)
         self._assays = set(table.detection_limits)
+        incomplete = (x.name for x in columns if self.add_indicator and x.missing.any())
+        self.indicators_ = {name: indicator_name(name) for name in incomplete}
+        if taken := set(self.indicators_.values()).intersection(table.names):
+            raise InputError(f"X has a column {listing(taken)} already. Rename it, or drop it.")
         self.fills_ = _with_ranges(self.fills_, columns, weights.shares)
         self._codes = {table.names[at]: sorted(x) for at, x in table.missing_codes.items()}
 
@@ -184,7 +196,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
 
         Returns
         -------
-        frame or array of shape (n_rows, n_columns)
+        frame or array of shape (n_rows, n_columns + n_indicators)
             A new table of the same kind as ``X``.
         """
         check_is_fitted(self)
@@ -211,14 +223,24 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         fills = list(self.fills_.values())
         columns = {fill.name: _read(table, at, fill) for at, fill in enumerate(fills)}
         if not table.checked:
-            _warn_of_changes(fills, columns, table.n_rows)
+            _warn_of_changes(fills, columns)
+        indicators = [
+            Numeric(indicator, columns[name].missing.astype(np.float32))
+            for name, indicator in self.indicators_.items()
+        ]
         imputed = deque(
             replace(fill.apply(columns), name=name)
             for fill, name in zip(fills, table.names, strict=True)
         )
         # Each column is let go as it is copied out, so that a large table is not held twice.
         columns.clear()
-        return (imputed.popleft() for _ in fills)
+        return chain((imputed.popleft() for _ in fills), indicators)
+
+    def get_feature_names_out(self, input_features: VectorLike | None = None) -> NDArray[Any]:
+        """Return the names of the input columns, then those of the indicators."""
+        names = super().get_feature_names_out(input_features)
+        marked = (x for x, own in zip(names, self.fills_, strict=True) if own in self.indicators_)
+        return np.array([*names, *map(indicator_name, marked)], dtype=object)
 
     @property
     def statistics_(self) -> pd.Series:
@@ -253,6 +275,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
             (fill if name in wanted else fill.alone()).to_data()
             | {"missing_codes": self._codes.get(name, [])}
             | ({"detection_limits": True} if name in self._assays else {})
+            | ({"indicator": True} if name in self.indicators_ else {})
             for name, fill in self.fills_.items()
             if name in needed
         ]
@@ -264,6 +287,8 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         assays = [x["column"] for x in data if x.get("detection_limits")]
         imputer = cls(missing_codes=codes or None, detection_limits=assays or None)
         imputer._assays = set(assays)
+        marked = [x["column"] for x in data if x.get("indicator")]
+        imputer.indicators_ = {name: indicator_name(name) for name in marked}
         imputer.fills_, imputer._codes = {x["column"]: Fill.from_data(x) for x in data}, codes
         imputer.n_features_in_ = len(data)
         imputer.feature_names_in_ = np.array(list(imputer.fills_), dtype=object)
@@ -298,29 +323,21 @@ def _with_ranges(
         column.name: replace(
             fills[column.name],
             range=None if np.isnan(low) else (low, high),
-            missing_share=min(int(10 * shares[column.missing].sum() + 1e-9) + 1, 9.9) / 10,
+            missing_share=rough_share(shares[column.missing].sum()),
         )
         for column, (low, high) in zip(columns, ranges, strict=True)
     }
 
 
-def _warn_of_changes(fills: Sequence[Fill], columns: Mapping[str, Column], n_rows: int) -> None:
+def _warn_of_changes(fills: Sequence[Fill], columns: Mapping[str, Column]) -> None:
     ranges = np.reshape([fill.range or [np.nan] * 2 for fill in fills], (-1, 2))
     warn_of_outside(list(columns), _extremes(columns.values()), ranges)
     for fill in fills:
-        # Model files of format 1 do not say how often a column was missing.
-        is_unlikely = (fill.missing_share or 0.5) ** n_rows < _BY_CHANCE
         column, skipped = columns[fill.name], fill.skipped
-        if not (is_unlikely and column.missing.all()):
-            continue
         # Under a skip pattern, a column is rightly blank for those who were not asked.
-        if skipped and not skipped.filled(column, columns[skipped.gate]).missing.any():
-            continue
-        warn(
-            f"Column {fill.name!r} is blank in all {n_rows:,} rows, so every value is imputed "
-            "and predictions make no use of it. Check that it was exported and read correctly.",
-            BlankColumnWarning,
-        )
+        if not skipped or skipped.filled(column, columns[skipped.gate]).missing.any():
+            # Model files of format 1 do not say how often a column was missing.
+            warn_if_blank(column, fill.missing_share or 0.5, "every value is imputed")
 
 
 def _simple_fill(column: Column, weights: Floats) -> Fill:

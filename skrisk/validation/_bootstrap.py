@@ -30,6 +30,7 @@ from skrisk.validation._input import (
 from skrisk.validation._optimism import CITATIONS, summarise
 
 _ROWS = pd.Index(["resample", "cohort", "out_of_bag"], name="rows")
+_FOLLOWED_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,10 @@ class BootstrapValidation:
         By row position: ``outcome`` (1 for the event), the ``apparent`` prediction, and the mean
         prediction of the refits that left the row ``out_of_bag`` (NaN if none did). Where they
         apply, also ``time``, ``cause`` and ``weight``.
+    instability : DataFrame
+        How much a person's prediction varies between the refits. By tenth of the apparent one, the
+        means of it (``predicted``), of the ``lower`` and ``upper`` ends of its middle 95%, and of
+        its ``absolute_difference`` from the refits'. Large cohorts are followed in 2,000 rows.
     method : {".632+", "out_of_bag", "corrected"}
         The estimator behind ``estimate``; ``citation`` has its source.
     horizon : float or None
@@ -60,6 +65,7 @@ class BootstrapValidation:
     estimator: Any
     replicates: pd.DataFrame = field(repr=False)
     predictions: pd.DataFrame = field(repr=False)
+    instability: pd.DataFrame = field(repr=False)
     method: str
     horizon: float | None
     distinct_rows: bool
@@ -92,11 +98,11 @@ class BootstrapValidation:
         require_each_class(cohort := by_participant(cohort), 2, "bootstrap_validate")
         cohort.outcome.require_model(estimator)
         horizon, distinct = cohort.outcome.read_horizon(horizon), holds_out_rows(estimator)
-        actual, tally = WeightedOutcome.at(cohort, horizon, censoring), _Tally(cohort.n_rows)
+        actual = WeightedOutcome.at(cohort, horizon, censoring)
         with Loop.start(notes, **options) as loop:
             model, refitter = Refitter.of(estimator, cohort).whole(loop.generator(), loop.notes)
             scores, judge = refitter.scores(model, horizon), _Judge(refitter, actual, horizon)
-            draw = partial(_draw, cohort.sampling, distinct)
+            draw, tally = partial(_draw, cohort.sampling, distinct), _Tally(scores)
             figures, resampling = loop.refit(
                 refitter, draw, judge.replicate, n_resamples, "Bootstrap", tally.add
             )
@@ -117,8 +123,8 @@ class BootstrapValidation:
             figure = ["estimate", "lower", "upper"]
             table.loc[metrics.intersection(["auc", "concordance"]), figure] = 0.5
             table.loc[metrics.intersection(["slope", "intercept"]), figure] = np.nan
-        predictions = _predictions(cohort, scores, tally)
-        return cls(model, replicates, predictions, chosen, horizon, distinct, resampling, table)
+        by_row = _predictions(cohort, scores, tally), tally.instability(cohort.weights.shares)
+        return cls(model, replicates, *by_row, chosen, horizon, distinct, resampling, table)
 
     @property
     def citation(self) -> str:
@@ -239,16 +245,29 @@ def _draw(sampling: Sampling, distinct: bool, rng: Rng) -> Floats:
 
 
 class _Tally:
-    """Running totals, so that no refit's predictions are kept."""
+    """Running totals, and the refits' predictions of some rows spread over the apparent ones."""
 
-    def __init__(self, n_rows: int) -> None:
-        self.score_sums, self.times_out = np.zeros((2, n_rows))
+    def __init__(self, apparent: Floats) -> None:
+        self.score_sums, self.times_out = np.zeros((2, len(apparent)))
+        step = -(-len(apparent) // _FOLLOWED_ROWS)
+        self._rows = np.argsort(apparent, kind="stable")[step // 2 :: step]
+        self._scores = [apparent[self._rows]]
 
     def add(self, replicate: tuple[Floats, Floats, Bools]) -> Floats:
         table, scores, is_out = replicate
         self.score_sums += scores * is_out
         self.times_out += is_out
+        self._scores.append(scores[self._rows])
         return table.ravel()
+
+    def instability(self, shares: Floats) -> pd.DataFrame:
+        apparent, *refits = self._scores
+        differences = np.abs(refits - apparent).mean(axis=0)
+        figures = np.array([apparent, *np.quantile(refits, [0.025, 0.975], axis=0), differences])
+        # No group is of fewer than five people.
+        groups = np.array_split(np.arange(len(apparent)), min(max(len(apparent) // 5, 1), 10))
+        means = [np.average(figures[:, x], axis=1, weights=shares[self._rows[x]]) for x in groups]
+        return pd.DataFrame(means, columns=["predicted", "lower", "upper", "absolute_difference"])
 
 
 def _predictions(cohort: Cohort, apparent: Floats, tally: _Tally) -> pd.DataFrame:

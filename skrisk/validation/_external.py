@@ -1,22 +1,23 @@
 """Check a fitted model on another cohort."""
 
-from dataclasses import dataclass, field
-from typing import Any, Unpack
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, Unpack
 
-import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk import metrics
 from skrisk._cohort import Cohort
-from skrisk._data import label_of
-from skrisk._inference.performance import WeightedOutcome, log_observed_to_expected
+from skrisk._data import Column, label_of
+from skrisk._inference.performance import smooth_calibration
 from skrisk._options import documented
 from skrisk._outcomes import event_position, predicted_class
 from skrisk._pipelines import NamedColumns, Recalibrated, event_scores, gives_risks, is_survival
-from skrisk._typing import TableLike, VectorLike
+from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._input import VALIDATED, DesignOptions, metric_options, read_cohort
+from skrisk.validation._subgroups import by_subgroup, judged, read_subgroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,16 @@ class ExternalValidation:
     ----------
     calibration : Calibration
         As from :func:`~skrisk.metrics.calibration`, with the curve and ``in_the_large``.
+    smooth_calibration : DataFrame
+        By ``predicted`` risk, the ``observed`` one with its ``lower`` and ``upper`` limits, from a
+        logistic regression on a restricted cubic spline of the log odds. Empty if none is found.
+    calibration_error : Series
+        The mean (``ici``), median (``e50``) and 90th percentile (``e90``) of the rows' distances
+        between their predicted risk and that curve.
+    subgroups : DataFrame or None
+        By ``subgroup`` and ``level``: ``n`` and ``cases``; the ``auc`` from ``lower`` to ``upper``;
+        ``slope`` and ``observed_to_expected``, each with ``_lower`` and ``_upper``. With fewer than
+        ten cases or controls these are blank, and ``reason`` says so.
     net_benefit : DataFrame
         As from :func:`~skrisk.metrics.net_benefit`, with 95% confidence intervals.
     concordance : Concordance or None
@@ -43,11 +54,55 @@ class ExternalValidation:
     calibration: metrics.Calibration = field(repr=False)
     net_benefit: pd.DataFrame = field(repr=False)
     concordance: metrics.Concordance | None = field(repr=False)
-    recalibrated: Recalibrated = field(repr=False)
+    smooth_calibration: pd.DataFrame = field(repr=False)
+    calibration_error: pd.Series = field(repr=False)
+    subgroups: pd.DataFrame | None = field(repr=False)
+    recalibrated: Recalibrated | None = field(repr=False)
     horizon: float | None
     n_rows: int
     n_cases: int
     _summary: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls,
+        cohort: Cohort,
+        risk: Floats,
+        horizon: float | None,
+        by: Sequence[Column] = (),
+        censoring: str = "conditional",
+        thresholds: VectorLike | None = None,
+    ) -> Self:
+        """Judge risks that were predicted without these rows.
+
+        :meta private:
+        """
+        table, calibration, actual = judged(cohort, risk, horizon, censoring)
+        outcome, options = cohort.outcome.plain_labels, metric_options(cohort, horizon, censoring)
+        has_concordance = "concordance" in cohort.outcome.performance(horizon)
+        curve, errors = smooth_calibration(actual, risk)
+        return cls(
+            calibration,
+            metrics.net_benefit(outcome, risk, thresholds=thresholds, intervals=True, **options),
+            metrics.concordance(outcome, risk, **options) if has_concordance else None,
+            pd.DataFrame(curve.T, columns=["predicted", "observed", "lower", "upper"]),
+            pd.Series(errors, ["ici", "e50", "e90"]),
+            by_subgroup(cohort, risk, by, horizon, censoring) if by else None,
+            None,
+            horizon,
+            cohort.counts.n,
+            actual.n_people(actual.is_case),
+            table,
+        )
+
+    def of_model(self, model: Any, event: object) -> Self:
+        """The same, with the recalibration of the model that gave the risks.
+
+        :meta private:
+        """
+        fit = self.calibration
+        line = (fit.intercept, fit.slope) if fit.slope > 0 else (fit.in_the_large, 1.0)
+        return replace(self, recalibrated=Recalibrated(model, *line, self.horizon, event))
 
     def summary(self) -> pd.DataFrame:
         """Tabulate the performance.
@@ -67,6 +122,7 @@ def external_validate(
     X: TableLike,
     y: VectorLike,
     *,
+    by: Any = None,
     horizon: float | None = None,
     censoring: str = "conditional",
     thresholds: VectorLike | None = None,
@@ -81,6 +137,9 @@ def external_validate(
         It has to give risks. It is not refitted or changed.
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         Rows that the model has never seen. A frame's columns are taken by name.
+    by : str, list of str, array-like or frame, optional
+        Subgroups in which to judge it too: columns of ``X``, or values for each row. Each variable
+        is taken in turn, and one with more than five values by its tertiles.
     horizon : float, optional
         With follow-up, the time by which risks are judged.
     thresholds : array-like, optional
@@ -107,49 +166,22 @@ def external_validate(
     event = getattr(model, "event", None) if event is None else event
     cohort = read_cohort(X, y, None, design, event=event, directed=True)
     horizon, column = cohort.outcome.read_horizon(horizon), None
-    actual = WeightedOutcome.of(cohort, horizon, censoring)
+    cohort.outcome.require_risks(horizon)
     _require_risks(model, horizon)
     if cohort.outcome.event_column is not None:
         event = predicted_class(model.classes_, event)
         column = event_position(model.classes_, event)
     risk = event_scores(model, _own_columns(model, cohort), column, horizon)
-    outcome = cohort.outcome.plain_labels
-    actual, options = actual.given(risk), metric_options(cohort, horizon, censoring)
-    auc = metrics.auc_interval(outcome, risk, **options)
-    if column == 0 and auc.upper < 0.5:
+    found = ExternalValidation.of(
+        cohort, risk, horizon, read_subgroups(by, cohort), censoring, thresholds
+    )
+    if column == 0 and found.summary().loc["auc", "upper"] < 0.5:
         raise InputError(
             f"The model's risks of class {label_of(event)} fall with the outcome. In a study's "
             "model class 1 is the event, however the study's outcome was coded: code this outcome "
             "as 1 for the event too."
         )
-    calibration = metrics.calibration(outcome, risk, **options)
-    ratio = actual.estimates([log_observed_to_expected(actual, risk)])
-    rows = {
-        "auc": [auc.auc, auc.lower, auc.upper],
-        **{name: calibration.intervals.loc[name] for name in ("brier", "slope", "intercept")},
-        "observed_to_expected": np.exp([ratio.coef[0], *ratio.intervals()[:2, 0]]),
-    }
-    line = (
-        (calibration.intercept, calibration.slope)
-        if calibration.slope > 0
-        else (calibration.in_the_large, 1.0)
-    )
-    return ExternalValidation(
-        calibration,
-        metrics.net_benefit(outcome, risk, thresholds=thresholds, intervals=True, **options),
-        metrics.concordance(outcome, risk, **options)
-        if "concordance" in cohort.outcome.performance(horizon)
-        else None,
-        Recalibrated(model, *line, horizon, event),
-        horizon,
-        cohort.counts.n,
-        actual.n_people(actual.is_case),
-        pd.DataFrame(
-            np.array(list(rows.values())),
-            pd.Index(rows, name="metric"),
-            ["estimate", "lower", "upper"],
-        ),
-    )
+    return found.of_model(model, event)
 
 
 def _own_columns(model: Any, cohort: Cohort) -> TableLike:

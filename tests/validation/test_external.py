@@ -159,3 +159,38 @@ def test_a_model_whose_class_1_is_this_outcomes_0_is_refused():
         external_validate(Logistic().fit(X, 1 * is_ill), X, 1 - is_ill, event=0)
     same_coding = external_validate(Logistic().fit(X, 1 - is_ill), X, 1 - is_ill, event=0)
     assert same_coding.summary().loc["auc", "estimate"] > 0.8
+
+
+def _bent(n=6000):
+    """A straight model of a cohort in which the risk is a fifth higher in one site."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=n), "site": rng.choice(["a", "b"], n)})
+    X.loc[:39, "site"], X.loc[40:299, "site"] = "tiny", None
+    truth = 1 / (1 + np.exp(2 - X["x"] - 0.4 * X["x"] ** 2)) * np.where(X["site"] == "b", 1, 0.6)
+    y = rng.random(n) < truth
+    return Logistic().fit(X[["x"]], y), X, y
+
+
+def test_each_subgroup_is_judged_as_a_cohort_unless_it_is_too_small():
+    model, X, y = _bent()
+    table = external_validate(model, X, y, by=["site", "x"]).subgroups
+    assert table.loc["site"].index.tolist() == ["a", "b", "tiny", "(missing)"]
+    assert table.loc["x", "n"].tolist() == [2000] * 3
+    alone = external_validate(model, X[X["site"] == "b"], y[X["site"] == "b"]).summary()
+    row = table.loc["site", "b"]
+    assert row[["auc", "lower", "upper"]].tolist() == pytest.approx(alone.loc["auc"].tolist())
+    assert row["observed_to_expected_lower"] > 1.1
+    assert table.loc["site", "tiny"].dropna().index.tolist() == ["n", "cases", "reason"]
+    assert "fewer than 10 cases" in table.loc[("site", "tiny"), "reason"]
+    given = external_validate(model, X[["x"]], y, by=X["site"]).subgroups
+    pd.testing.assert_frame_equal(given, table.loc[["site"]])
+
+
+def test_the_smooth_curve_shows_what_the_slope_hides():
+    model, X, y = _bent()
+    found, risk = external_validate(model, X, y), model.predict_proba(X[["x"]])[:, 1]
+    truth = 0.8 / (1 + np.exp(2 - X["x"] - 0.4 * X["x"] ** 2))
+    assert found.calibration.slope == pytest.approx(1)
+    assert found.calibration_error["ici"] == pytest.approx(np.abs(truth - risk).mean(), rel=0.3)
+    lowest = found.smooth_calibration.iloc[0]
+    assert lowest["lower"] > 2 * lowest["predicted"]

@@ -7,6 +7,7 @@ from skrisk._inference.performance.calibration import (
     calibration_line,
     calibration_shift,
     log_observed_to_expected,
+    smooth_calibration,
 )
 from skrisk._inference.performance.censoring import is_conditional, read_horizon
 from skrisk._inference.performance.concordance import concordance

@@ -3,14 +3,16 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from skrisk._inference.estimates import Estimates
+from skrisk._inference.estimates import Estimates, critical_value
 from skrisk._inference.fit import Fit
 from skrisk._inference.performance.weighted import Measure, WeightedOutcome
 from skrisk._solvers.families import LogisticFamily
 from skrisk._solvers.newton.ascent import Point, ascend, cholesky
+from skrisk._terms import NumberTerm, SplineTerm
 from skrisk._typing import Bools, Floats
 
 _QUICK_STEPS = 5
+_CASES_FOR_FOUR_KNOTS, _CURVE_POINTS = 100, 60
 
 
 def brier(actual: WeightedOutcome, risk: Floats) -> Measure:
@@ -40,6 +42,37 @@ def calibration_shift(actual: WeightedOutcome, risk: Floats) -> Estimates:
     )
     shift = fit.coef if fit.converged else np.full(1, np.nan)
     return _estimates(actual, shift, np.ones((len(y), 1)), offset)
+
+
+def smooth_calibration(actual: WeightedOutcome, risk: Floats) -> tuple[Floats, Floats]:
+    """A spline of the log odds (Austin and Steyerberg 2019), and the rows' distances from it.
+
+    The curve has rows of predicted and observed risks and their limits. The distances are given
+    by their mean, median and 90th percentile.
+    """
+    x, is_case, shares = _log_odds(risk, actual.counts), actual.is_case, actual.weights.shares
+    n_rarer = min(actual.n_people(is_case), actual.n_people(~is_case))
+    ranks = [0.1, 0.5, 0.9] if n_rarer < _CASES_FOR_FOUR_KNOTS else [0.05, 0.35, 0.65, 0.95]
+    # The curve stops short of the highest and lowest risks, which are single people's.
+    tail = min(max(0.01, 5 / actual.weights.people.sum()), 0.5)
+    *knots, low, high = _quantiles(x, [*ranks, tail, 1 - tail], shares)
+    distinct = np.unique(knots)
+    term = SplineTerm("x", distinct) if len(distinct) > 2 else NumberTerm("x")
+    grid = np.linspace(np.floor(10 * low) / 10, np.ceil(10 * high) / 10, _CURVE_POINTS)
+    terms, along = (np.column_stack([np.ones(len(z)), term.expand({"x": z})]) for z in (x, grid))
+    fit = Fit.of_arrays(terms[:, 1:], LogisticFamily(1.0 * is_case, actual.counts), firth=False)
+    if not fit.converged or fit.separated or fit.aliased.any():
+        return np.empty((4, 0)), np.full(3, np.nan)
+    found = _estimates(actual, fit.coef, terms, 0.0)
+    eta, se = along @ fit.coef, np.sqrt(np.abs(np.sum(along @ found.covariance * along, axis=1)))
+    reach, distances = critical_value(found.df) * se, np.abs(expit(terms @ fit.coef) - risk)
+    errors = [shares @ distances, *_quantiles(distances, [0.5, 0.9], shares)]
+    return expit(np.array([grid, eta, eta - reach, eta + reach])), np.array(errors)
+
+
+def _quantiles(values: Floats, ranks: list[float], shares: Floats) -> Floats:
+    # The margin keeps the rounding of the shares from choosing between two neighbours.
+    return np.quantile(values, np.add(ranks, 1e-9), weights=shares, method="inverted_cdf")
 
 
 def fitted_line(is_case: Bools, risk: Floats, counts: Floats) -> tuple[Floats, str | None]:

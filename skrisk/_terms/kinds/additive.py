@@ -14,12 +14,15 @@ from scipy.special import ndtr, ndtri
 
 from skrisk._data.columns import Column, Factor, Numeric
 from skrisk._data.ranges import rough_share, warn_if_blank
+from skrisk._data.scales import require_usable_scale
+from skrisk._data.table import Table
+from skrisk._sampling import Weights
 from skrisk._solvers.additive import LINE, MISSING, WAVE, CodedColumn
 from skrisk._terms.kinds.base import MainTerm, Values
 from skrisk._terms.kinds.factor import FactorTerm
 from skrisk._typing import Floats, Ints
 
-MOST_KNOTS = 16
+_MOST_KNOTS = 16
 # A knot is the mean of so many people's values, or a value that they share.
 _PEOPLE_PER_KNOT = 5
 # Knots are evenly spaced in normal scores up to this one, with one more at each extreme.
@@ -30,12 +33,18 @@ _STEPS = 16
 _LEAST_VARIANCE = 0.01
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class AdditiveTerm(MainTerm):
-    """The last coefficient is the effect of a missing value, which had about ``missing_share``."""
+    """The last coefficient is the effect of a missing value, which had about ``missing_share``.
+
+    No imputer comes before it, so it keeps the user's declarations on its column itself.
+    """
 
     takes_missing = True
     is_continuous = False
     missing_share: float
+    missing_codes: tuple[str, ...]
+    detection_limits: bool
 
     @property
     def points(self) -> list[str]:
@@ -84,7 +93,13 @@ class AdditiveTerm(MainTerm):
         raise NotImplementedError
 
     def to_data(self) -> dict[str, Any]:
-        return super().to_data() | {"missing_share": self.missing_share}
+        own = _declarations(vars(self))
+        return super().to_data() | own | {"missing_codes": list(self.missing_codes)}
+
+
+def _declarations(data: Mapping[str, Any]) -> dict[str, Any]:
+    own = {key: data[key] for key in ("missing_share", "detection_limits")}
+    return own | {"missing_codes": tuple(data["missing_codes"])}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +108,6 @@ class CurveTerm(AdditiveTerm):
 
     kind = "curve"
     knots: Floats
-    missing_share: float
 
     @cached_property
     def points(self) -> list[str]:
@@ -136,7 +150,7 @@ class CurveTerm(AdditiveTerm):
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["column"], np.array(data["knots"], dtype=float), data["missing_share"])
+        return cls(data["column"], np.array(data["knots"], dtype=float), **_declarations(data))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +158,6 @@ class LevelsTerm(AdditiveTerm, FactorTerm):
     """A factor without a reference level. A level that training did not see has the effect 0."""
 
     kind = "levels"
-    missing_share: float
 
     @property
     def points(self) -> list[str]:
@@ -167,17 +180,25 @@ class LevelsTerm(AdditiveTerm, FactorTerm):
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
         factor = FactorTerm.from_data(data)
-        return cls(factor.name, factor.levels, factor.shares, data["missing_share"])
+        return cls(factor.name, factor.levels, factor.shares, **_declarations(data))
 
 
-def additive_term(column: Column, shares: Floats, people: Floats) -> AdditiveTerm:
-    """The term of a training column, whose rows have these weights and counts of people."""
-    missing = column.missing
-    share = 1.0 if missing.all() else rough_share(float(shares[missing].sum()))
-    if isinstance(column, Factor):
+def additive_term(table: Table, position: int, weights: Weights) -> AdditiveTerm:
+    """The term of a training column."""
+    require_usable_scale(column := table.column(position))
+    missing, shares = column.missing, weights.shares
+    own: dict[str, Any] = {
+        "missing_share": 1.0 if missing.all() else rough_share(float(shares[missing].sum())),
+        "missing_codes": tuple(sorted(table.missing_codes.get(position, ()))),
+        "detection_limits": column.name in table.detection_limits,
+    }
+    if isinstance(column, Factor) and not missing.all():
         factor = FactorTerm.learn(column.used(), shares)
-        return LevelsTerm(factor.name, factor.levels, factor.shares, share)
-    return CurveTerm(column.name, _knots(column.take(~missing), people[~missing]), share)
+        return LevelsTerm(factor.name, factor.levels, factor.shares, **own)
+    if isinstance(column, Factor):
+        # Text may yet come, and a level without an effect lets the column be read as such.
+        return LevelsTerm(column.name, column.levels[:1] or ("(none)",), np.ones(1), **own)
+    return CurveTerm(column.name, _knots(column.take(~missing), weights.people[~missing]), **own)
 
 
 def _knots(column: Numeric, people: Floats) -> Floats:
@@ -189,12 +210,12 @@ def _knots(column: Numeric, people: Floats) -> Floats:
         counts = np.bincount(codes, people)
     if not len(distinct := distinct.astype(float)):
         return np.zeros(1)
-    if len(distinct) <= MOST_KNOTS and counts.min() >= _PEOPLE_PER_KNOT:
+    if len(distinct) <= _MOST_KNOTS and counts.min() >= _PEOPLE_PER_KNOT:
         return distinct
     ends = np.append(0, np.cumsum(counts))
     n_groups = max(int(ends[-1]) // _PEOPLE_PER_KNOT, 2)
     reach = min(_OUTER_SCORE, -ndtri(0.5 / n_groups))
-    ranks = ndtr(np.linspace(-reach, reach, MOST_KNOTS - 2)[: MOST_KNOTS // 2 - 1])
+    ranks = ndtr(np.linspace(-reach, reach, _MOST_KNOTS - 2)[: _MOST_KNOTS // 2 - 1])
     lower = np.append(0, ranks * n_groups).astype(int)
     size, middle = ends[-1] / n_groups, distinct[len(distinct) // 2]
     first = np.union1d(lower, n_groups - 1 - lower) * size
