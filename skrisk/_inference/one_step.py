@@ -35,7 +35,7 @@ def one_step(
     at = likelihood.family.at(eta)
 
     def beyond_model(columns: Floats, slices: list[slice], rule: Any, way: CentredTerms) -> Any:
-        task, width = partial(_products, rule[0]), columns.shape[1]
+        task, width = partial(_products, rule[0], way.is_small), columns.shape[1]
         sums = add_up(way.blocks, task, columns, at.residuals, at.curvature, *rule[1:])
         (score, size), square, cross = sums[:2], sums[2 : 2 + width], sums[2 + width :]
         cross[0] *= likelihood.family.has_intercept
@@ -57,14 +57,14 @@ def one_step(
             yield Estimates(coef, bread if meat is None else bread @ meat[own, own] @ bread, df)
 
 
-def _products(rule: Callable[..., Floats], stream: Stream) -> Floats:
+def _products(rule: Callable[..., Floats], is_small: bool, stream: Stream) -> Floats:
     """The added columns' scores and sizes, and their information with themselves and the model."""
 
     def of_block(
         block: Matrix, columns: Floats, residuals: Floats, curvature: Floats, *per_row: Any
     ) -> Floats:
         pushed, sizes = rule(columns, *per_row), curvature @ np.square(columns)
-        cross = transposed_times(block, pushed)
+        cross = block.T @ pushed if is_small else transposed_times(block, pushed)
         return np.vstack([residuals @ columns, sizes, columns.T @ pushed, cross])
 
     return np.asarray(reduce(iadd, starmap(of_block, stream)))

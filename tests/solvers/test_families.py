@@ -5,10 +5,17 @@ import pytest
 from scipy import sparse
 
 from skrisk._solvers.families import CoxFamily, LogisticFamily
-from skrisk._solvers.path import Basis, source_of
+from skrisk._solvers.path import Basis
 from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.rows.sources import DenseSource, SmallSource, SparseSource
 
 COEF = np.array([0.5, -0.3, 0.2])
+SOURCES = {
+    "small": lambda X: SmallSource(X, len(X)),
+    "by row": lambda X: DenseSource(X, len(X)),
+    "by column": lambda X: DenseSource(np.asfortranarray(X), len(X)),
+    "sparse": lambda X: SparseSource(sparse.csr_array(X)),
+}
 
 
 def cohort(n=60):
@@ -82,11 +89,11 @@ def test_counts_equal_repeated_rows_under_efrons_ties():
 
 
 @pytest.mark.parametrize("family", list(families()))
-@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("layout", SOURCES)
 @pytest.mark.parametrize(("dtype", "tol"), [(np.float64, 1e-13), (np.float32, 2e-6)])
 def test_many_models_at_once_equal_each_alone(family, layout, dtype, tol):
     X = cohort()[0] * (cohort()[0] > 0.3)
-    basis = Basis.build(source_of(layout(X), 60), family, np.array([0, 1, 1]), {})
+    basis = Basis.build(SOURCES[layout](X), family, np.array([0, 1, 1]), {})
     terms = np.vstack([block for _, block in basis.blocks(np.arange(3))()])
     terms = np.column_stack([np.full(60, family.has_intercept), terms])
     thetas = np.random.default_rng(1).normal(scale=0.3, size=(37, 4))
@@ -108,7 +115,7 @@ def test_many_models_at_once_equal_each_alone(family, layout, dtype, tol):
 def test_risks_beyond_a_precision_give_no_number_instead_of_a_wrong_one(slope):
     X, time, y, _, _ = cohort()
     family = CoxFamily(y, np.ones(60), time=time)
-    basis = Basis.build(source_of(X, 60), family, np.arange(3), {})
+    basis = Basis.build(DenseSource(X, 60), family, np.arange(3), {})
     thetas = np.array([[0, slope], [0, 1.0]])
     for dtype, is_lost in (np.float32, True), (np.float64, slope > 100):
         losses, gradients = Loss(basis, np.array([0]), dtype, keep=False).evaluate(thetas)

@@ -50,8 +50,9 @@ def test_hard_data_are_solved(kind, shape):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_hard_data_are_solved_over_time(kind):
-    X, y = simulate(kind, 3000, 40)
+@pytest.mark.parametrize("n_rows", [400, 4500])
+def test_hard_data_are_solved_over_time(kind, n_rows):
+    X, y = simulate(kind, n_rows, 40)
     time, weights = days(y), np.random.default_rng(0).uniform(0.2, 3, len(y))
     X = sparse.csr_array(X) if kind == "rare indicators" else X
     options = {"criterion": "bic", "alphas": 40}
@@ -70,15 +71,15 @@ def test_a_wide_table_is_solved_over_time(l1_ratio):
 
 
 def test_flags_as_floats_give_the_path_of_flags_as_bytes():
-    X, y = make_biobank(2000, 30, prevalence=0.2, random_state=0)
+    X, y = make_biobank(12_000, 30, prevalence=0.2, random_state=0)
     flags = np.round(X)
-    assert source_of(flags, 2000).smallest.nbytes == flags.size
+    assert source_of(flags, len(X)).smallest.nbytes == flags.size
     np.testing.assert_array_equal(
         *(lasso().fit(x, y).coef_path_ for x in (flags, flags.astype("i1")))
     )
     for odd in 0.5, 128, np.nan:
         flags[-1, -1] = odd
-        assert source_of(flags, 2000).smallest.nbytes == flags.nbytes
+        assert source_of(flags, len(X)).smallest.nbytes == flags.nbytes
 
 
 @pytest.mark.parametrize(("n", "p", "seed"), [(200, 40, 331), (200, 80, 251)])
@@ -139,9 +140,9 @@ def test_stopping_early_is_never_silent():
 def test_a_model_that_is_not_a_number_never_counts_as_solved():
     groups, one = Groups(np.array([1, 2]), np.ones((3, 2)), 0.0), np.ones(1)
     broken, zero = np.array([[0, np.nan, 0]]), np.zeros((1, 3))
-    assert groups.measure(zero, zero, one, one)[1] == 0
-    assert groups.measure(broken, zero, one, one)[1] == np.inf
-    assert groups.measure(zero, broken, one, one)[1] == np.inf
+    assert groups.worst(zero, zero, one, one) == 0
+    assert groups.worst(broken, zero, one, one) == np.inf
+    assert groups.worst(zero, broken, one, one) == np.inf
 
 
 def test_no_group_gets_a_step_long_enough_to_diverge():

@@ -13,8 +13,9 @@ from skrisk._solvers.rows.unwritten import block_moments
 from skrisk._solvers.threads import serial_blas
 
 
-@pytest.mark.parametrize("n_levels", [1, 4, 400])
-def test_pieces_of_any_layout_are_served_as_their_terms(n_levels):
+@pytest.mark.parametrize("n_levels", [1, 4, 900])
+@pytest.mark.parametrize("serve", [source_of, DenseSource])
+def test_pieces_of_any_layout_are_served_as_their_terms(n_levels, serve):
     rng = np.random.default_rng(0)
     numbers, codes = rng.integers(100, size=(50, 3)), rng.integers(-1, n_levels, size=50)
     dtypes = "f8", "f4", "f2", "i1", "u1", "i2", "u2", "i4", "i8", ">f8", bool
@@ -23,8 +24,8 @@ def test_pieces_of_any_layout_are_served_as_their_terms(n_levels):
     expected = np.column_stack([*pieces, codes[:, None] == np.arange(1, n_levels)])
     expected = np.column_stack([expected, numbers[:, 0] * numbers[:, 1]])
     pieces += [Codes(codes, n_levels), Product(numbers[:, 0], numbers[:, 1])]
-    source = pickle.loads(pickle.dumps(source_of(pieces, 50)))
-    assert source.is_sparse == (n_levels == 400)
+    source = pickle.loads(pickle.dumps(serve(pieces, 50)))
+    assert source.is_sparse == (n_levels == 900 and serve is source_of)
     for rows in slice(None), slice(7, 99), slice(3, 40, 5), np.array([9, 2, 2]):
         np.testing.assert_array_equal(source[rows], expected[rows])
 
@@ -55,7 +56,8 @@ def test_separate_columns_give_their_terms_written_or_not(n_rows, offset, dtype,
     x, codes = (rng.normal(size=n_rows) + offset).astype(np.float32), rng.integers(4, size=n_rows)
     knots, wide = np.array([-1.5, -0.4, 0.4, 1.6]) + offset, rng.normal(size=n_rows) + offset
     curves = [SplinePart(x, np.array([knot, *knots[2:], 3.1])) for knot in knots[:2]]
-    source = DenseSource([x, *curves, codes, Codes(codes, 4), wide, Product(wide, codes)], n_rows)
+    pieces = [x, *curves, codes, Codes(codes, 4), wide, Product(wide, codes)]
+    source = DenseSource(pieces, n_rows)
     cubes = np.maximum(x[:, None] - knots, 0) ** 3
     shares = (knots[3] - knots[:2]) / (knots[3] - knots[2])
     curved = (cubes[:, :2] - cubes[:, 2:3] * shares + cubes[:, 3:] * (shares - 1)) / 3.1**2
@@ -66,7 +68,8 @@ def test_separate_columns_give_their_terms_written_or_not(n_rows, offset, dtype,
     expected = np.column_stack([np.ones(n_rows), (terms[:, order] - centre) * scale])
     rows, layout = slice(0, n_rows), (order, centre, scale)
     close = partial(np.testing.assert_allclose, rtol=error, atol=error * (1 + offset / 1e3))
-    close(source.block(rows, *layout, np.empty(expected.size, dtype)), expected)
+    for way in source, source_of(pieces, n_rows):
+        close(way.block(rows, *layout, np.empty(expected.size, dtype)), expected)
     block, coef = source.unwritten(rows, *layout, dtype), rng.normal(size=9)
     values = rng.random((5, n_rows)) / n_rows
     close(block @ coef, expected @ coef)

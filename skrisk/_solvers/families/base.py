@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -64,9 +64,8 @@ class Evaluation:
 
     def information(self, blocks: RowBlocks) -> Floats:
         """Minus the Hessian in the blocks' coefficients, in one pass."""
-        return np.asarray(
-            sum(weighted_square(block, self.curvature[rows]) for rows, block in blocks())
-        )
+        weights = self.curvature
+        return np.asarray(sum(weighted_square(x, weights[at], len(weights)) for at, x in blocks()))
 
     def scores(self, blocks: RowBlocks) -> Iterator[tuple[slice, Matrix]]:
         """Each row's part in the gradient of those coefficients: its score residuals."""
@@ -79,7 +78,7 @@ class Evaluation:
     def score_sums(self, blocks: RowBlocks, factors: Floats) -> tuple[Floats, Floats]:
         """The sum of the scores, and that of their outer products times ``factors``."""
         rule, *per_row = self._score_rule(blocks)
-        sums = add_up(blocks, partial(_score_sums, rule), factors, *per_row)
+        sums = add_up(blocks, partial(_score_sums, rule, len(factors)), factors, *per_row)
         return sums[0], sums[1:]
 
 
@@ -89,10 +88,10 @@ def applied(
     return ((rows, rule(block, *(x[rows] for x in per_row))) for rows, block in blocks())
 
 
-def _score_sums(rule: Callable[..., Floats], stream: Stream) -> Floats:
+def _score_sums(rule: Callable[..., Floats], n_rows: int, stream: Stream) -> Floats:
     parts = ((rule(block, *per_row), factors) for block, factors, *per_row in stream)
     return np.asarray(
-        sum(np.vstack([x.sum(axis=0), weighted_square(x, factors)]) for x, factors in parts)
+        sum(np.vstack([x.sum(axis=0), weighted_square(x, w, n_rows)]) for x, w in parts)
     )
 
 
@@ -178,6 +177,8 @@ class Family(ABC):
     has_intercept: ClassVar[bool] = True
     #: If so, the log-likelihood is minus half the deviance: 0 for a perfect fit.
     has_dispersion: ClassVar[bool] = False
+    #: Whether ``evaluate`` also takes many models' predictors, one in each row, which is quicker.
+    evaluates_many: ClassVar[bool] = False
     #: The curvature of a unit of weight by which grpreg counts a group's degrees of freedom.
     curvature_bound: ClassVar[float] = 1.0
 
@@ -274,6 +275,18 @@ class Family(ABC):
         return 0.0 if self.has_dispersion else 0.5
 
     # Only the path solver and LSA need the rest.
+
+    def at_many(self, etas: Floats) -> Evaluation:
+        """``at`` for one model in each row of ``etas``."""
+        if self.evaluates_many:
+            return self.at(etas)
+        each = ((at.loglik, at.residuals, at.curvature) for at in map(self.at, etas))
+        return Evaluation(*cast(Any, map(np.array, zip(*each, strict=True))))
+
+    def slopes(self, etas: Floats) -> tuple[Floats, Floats]:
+        """Only the log-likelihoods and residuals of ``at_many``; ``etas`` may be overwritten."""
+        at = self.at_many(etas)
+        return np.asarray(at.loglik), at.residuals
 
     def row_losses(self) -> RowLosses:
         if not self.has_intercept:

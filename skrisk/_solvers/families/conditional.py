@@ -4,6 +4,7 @@ Going down a set's rows, each is a case with a chance that depends only on how m
 still to come. Sums over that chain cost rows times cases, however many subsets there are.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from skrisk._solvers.families.base import Evaluation, Family, RowBlocks
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled_when_busy, shared
 from skrisk._typing import Floats, Ints, Matrix
 
 
@@ -84,7 +85,7 @@ class ConditionalFamily(Family):
         return ConditionalEvaluation(loglik, residuals, curvature, sets, own, weights)
 
 
-@compiled
+@shared
 def _chain(eta: Floats, n_cases: int) -> tuple[Floats, Floats, float]:
     """One set's chain, by row and number of cases to come, this row included.
 
@@ -98,7 +99,7 @@ def _chain(eta: Floats, n_cases: int) -> tuple[Floats, Floats, float]:
         for k in range(min(n_cases, size - row), 0, -1):
             with_row = eta[row] + log_sums[k - 1]
             log_sums[k] = with_row if k == size - row else np.logaddexp(log_sums[k], with_row)
-            is_case[row, k] = np.exp(with_row - log_sums[k])
+            is_case[row, k] = math.exp(with_row - log_sums[k])
     reach[0, n_cases] = 1
     for row in range(size):
         for k in range(1, n_cases + 1):
@@ -107,7 +108,7 @@ def _chain(eta: Floats, n_cases: int) -> tuple[Floats, Floats, float]:
     return reach, is_case, log_sums[n_cases]
 
 
-@compiled
+@compiled_when_busy(lambda eta, starts, n_cases: 20 * np.diff(starts) @ n_cases)
 def _chances_and_sums(eta: Floats, starts: Ints, n_cases: Ints) -> tuple[Floats, Floats]:
     """Each row's chance of being a case, and each set's logarithm of the sum."""
     chances, log_sums = np.zeros(len(eta)), np.zeros(len(n_cases))
@@ -119,7 +120,7 @@ def _chances_and_sums(eta: Floats, starts: Ints, n_cases: Ints) -> tuple[Floats,
     return chances, log_sums
 
 
-@compiled
+@compiled_when_busy(lambda _, x, starts, n_cases: 10 * x.shape[1] * np.diff(starts) @ n_cases)
 def _covariances(eta: Floats, terms: Floats, starts: Ints, n_cases: Ints) -> Floats:
     """The covariance of each row's being a case with each term's total over its set's cases."""
     result = np.zeros(terms.shape)

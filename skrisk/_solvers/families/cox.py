@@ -20,7 +20,6 @@ from skrisk._solvers.families.base import (
     applied,
 )
 from skrisk._solvers.families.risk_sets import RiskSets, add_rows
-from skrisk._solvers.kernels.jit import compiled
 from skrisk._solvers.kernels.losses import (
     CASES,
     cox_residuals,
@@ -131,20 +130,21 @@ class CoxEvaluation(Evaluation):
         """That table, and the terms' square under each of ``expected``."""
         sets, n_cells = self.sets, self.sets.n_cells
         per_row = sets.exit_cell, sets.entry_cell, self.risks, *expected
-        sums = add_up(blocks, partial(_table_and_squares, n_cells), *per_row, height=n_cells)
+        task = partial(_table_and_squares, n_cells, len(self.risks))
+        sums = add_up(blocks, task, *per_row, height=n_cells)
         return sets.close(sums[:n_cells]), sums[n_cells:].reshape(
             len(expected), *sums.shape[1:] * 2
         )
 
 
-def _table_and_squares(n_cells: int, stream: Stream) -> Floats:
+def _table_and_squares(n_cells: int, n_rows: int, stream: Stream) -> Floats:
     sums, squares = np.zeros((0, 0)), []
     for block, exits, entries, risks, *expected in stream:
         if not len(sums):
             width = block.shape[1]
             sums = np.zeros((n_cells + width * len(expected), width))
-            squares = [Square(width, float) for _ in expected]
-        add_rows(sums, exits, entries, block, risks)
+            squares = [Square(width, float, n_rows=n_rows) for _ in expected]
+        add_rows(sums, exits, entries, block, risks, n_rows)
         for square, weights in zip(squares, expected, strict=True):
             square.add(block, weights)
     if squares:
@@ -152,16 +152,11 @@ def _table_and_squares(n_cells: int, stream: Stream) -> Floats:
     return sums
 
 
-@compiled
 def _curved(
     running: Floats, columns: Floats, expected: Floats, risks: Floats, exits: Ints, entries: Ints
 ) -> Floats:
-    out = np.empty(columns.shape)
-    for row in range(len(out)):
-        own, risk, leaves, enters = expected[row], risks[row], exits[row], entries[row]
-        for j in range(len(out[row])):
-            out[row, j] = own * columns[row, j] - risk * (running[leaves, j] - running[enters, j])
-    return out
+    shared = running.take(exits, 0) - running.take(entries, 0)
+    return np.asarray(expected[:, None] * columns - risks[:, None] * shared)
 
 
 def _scores(
@@ -183,7 +178,8 @@ def _means_at(sets: RiskSets, table: Floats, totals: Floats, steps: slice) -> Fl
 
 def _squared_means(sets: RiskSets, table: Floats, totals: Floats, weights: Floats) -> Floats:
     def of_part(steps: slice) -> Floats:
-        return weighted_square(_means_at(sets, table, totals, steps), weights[steps])
+        means = _means_at(sets, table, totals, steps)
+        return weighted_square(means, weights[steps], len(sets.exit_cell))
 
     parts = in_order(of_part, _parts(len(totals)))
     return np.asarray(reduce(iadd, parts, np.zeros((table.shape[1],) * 2)))
@@ -197,7 +193,7 @@ class CoxFamily(Family):
     unless the weights ``are_counts``: then they equal repeated rows.
     """
 
-    has_intercept = False
+    has_intercept, evaluates_many = False, True
     time: Floats
     entry: Floats | None = None
     strata: Ints | None = None
@@ -228,15 +224,15 @@ class CoxFamily(Family):
 
     def evaluate(self, eta: Floats) -> CoxEvaluation:
         sets, (cases, counted) = self.sets, self._rows
-        shift = float(eta.max(where=counted, initial=-np.inf)) if np.any(counted) else 0.0
-        risks = np.exp(lowered := eta - shift, where=counted, out=np.zeros(len(eta)))
+        eta = eta if counted is True else np.where(counted, eta, -np.inf)
+        shift = eta.max(axis=-1) if len(sets.events) else np.zeros(eta.shape[:-1])[()]
+        risks = np.exp(lowered := eta - shift[..., None])
         risks *= self.weights
-        found = sets.totals(risks)
-        totals = np.maximum(found, _LEAST_TOTAL)
-        loglik = float(cases @ lowered - sets.weight @ np.log(totals))
-        if not np.all(found > _LEAST_TOTAL):
-            loglik = -np.inf
-        expected = sets.exposure(sets.weight / totals)
+        found = sets.totals(risks.T).T
+        totals, events = np.maximum(found, _LEAST_TOTAL), sets.events
+        loglik = lowered[..., events] @ cases[events] - np.log(totals) @ sets.weight
+        loglik = np.where((found > _LEAST_TOTAL).all(axis=-1), loglik, -np.inf)[()]
+        expected = sets.exposure((sets.weight / totals).T).T
         np.maximum(expected, 0, out=expected)
         expected *= risks
         return CoxEvaluation(loglik, cases - expected, expected, sets, shift, risks, totals)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +19,27 @@ _LEAST_VARIANCE = 1e-14
 class LogisticFamily(Family):
     """Independent yes-or-no outcomes; the linear predictor is the log odds."""
 
-    curvature_bound = 0.25
+    curvature_bound, evaluates_many = 0.25, True
 
     def evaluate(self, eta: Floats) -> Evaluation:
-        sign = 2.0 * self.y - 1
-        margin = sign * eta
-        odds = np.exp(-np.abs(margin))
-        larger = 1 / (1 + odds)
-        smaller = odds * larger
-        miss = np.where(margin > 0, smaller, larger)
-        loglik = float(self.weights @ (np.minimum(margin, 0) - np.log1p(odds)))
-        variance = np.maximum(smaller * larger, _LEAST_VARIANCE * miss)
-        return Evaluation(loglik, self.weights * miss * sign, self.weights * variance)
+        loglik, miss, odds, total = self._misses(eta * self.unbounded)
+        variance = np.maximum(odds / total**2, _LEAST_VARIANCE * miss)
+        return Evaluation(loglik, miss * self.weights * self.unbounded, variance * self.weights)
+
+    def slopes(self, etas: Floats) -> tuple[Floats, Floats]:
+        if self.offset is not None:
+            return super().slopes(etas)
+        logliks, misses, *_ = self._misses(np.multiply(etas, self.unbounded, etas))
+        return logliks, np.multiply(misses, self.weights * self.unbounded, misses)
+
+    def _misses(self, margin: Floats) -> tuple[Any, Floats, Floats, Floats]:
+        """The log-likelihood, the other outcome's chance, the lesser odds, and one plus those."""
+        odds = np.abs(margin)
+        np.exp(np.negative(odds, odds), odds)
+        miss = np.maximum(odds, margin < 0)
+        loglik = np.minimum(margin, 0, out=margin) @ self.weights
+        loglik -= np.log1p(odds, margin) @ self.weights
+        return loglik, np.divide(miss, np.add(odds, 1, margin), miss), odds, margin
 
     @cached_property
     def null_intercept(self) -> float:

@@ -1,13 +1,15 @@
 """Who is at risk at each event: sums over risk sets, and their transpose, in linear time."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.group_sums import group_totals
+from skrisk._solvers.kernels.jit import compiled, is_small
 from skrisk._solvers.kernels.sorting import n_at_most
-from skrisk._typing import Bools, Floats, Ints, Matrix
+from skrisk._typing import Floats, Ints, Matrix
 
 # A loop along so short a row takes longer to start than to run.
 _NARROW = 8
@@ -27,6 +29,7 @@ class RiskSets:
     time, stratum, n_cases : per slot; ``n_cases`` is the weight of its events
     slot, weight : per step, its slot and the weight of its logarithm
     remaining : per step, the share of each of its slot's events that is still at risk
+    events : the rows that have one
     exit_cell, entry_cell : per row, the cell at which it ends, and the last before it enters
     """
 
@@ -38,14 +41,14 @@ class RiskSets:
         entry: Floats | None,
         strata: Ints | None,
     ) -> None:
-        events = np.flatnonzero(cases > 0)
+        self.events = events = np.flatnonzero(cases > 0)
         times = np.unique(time[events])
         first_key = 0 if strata is None else strata.astype(np.int64) * (len(times) + 1)
         exit_key = first_key + n_at_most(times, time)
         keys = np.unique(exit_key[events])
         self.stratum, rank = np.divmod(keys, len(times) + 1)
         self.time = times[rank - 1]
-        self.opens_stratum: Bools = np.diff(self.stratum, prepend=-1) != 0
+        self._runs = _runs(self.stratum)
         first, last = np.zeros_like(exit_key), exit_key
         if strata is not None:
             first, last = (
@@ -75,13 +78,12 @@ class RiskSets:
     def table(self, width: int) -> Floats:
         return np.zeros((self.n_cells, width))
 
-    def add(self, table: Floats, rows: slice, block: Matrix, factors: Floats) -> None:
-        """Add a block's rows, each times its factor, to their cells. Tables of parts add up."""
-        add_rows(table, self.exit_cell[rows], self.entry_cell[rows], block, factors)
-
     def close(self, table: Floats) -> Floats:
         """Turn each slot's first cell, in place, into the sum over the others at risk there."""
-        _sum_backwards(table, self.opens_stratum)
+        for others, events in self._runs:
+            later = table[others]
+            later[..., :-1, :] += table[events][..., 1:, :]
+            table[others] = np.cumsum(later[..., ::-1, :], axis=-2)[..., ::-1, :]
         return table
 
     def at_steps(self, table: Floats, steps: slice = slice(None)) -> Floats:
@@ -95,28 +97,31 @@ class RiskSets:
         """Per step, the sum over its risk set of ``values``, shape (n_rows,) or (n_rows, k)."""
         columns = values.reshape(len(values), -1)
         table = self.table(columns.shape[1])
-        self.add(table, slice(None), columns, np.broadcast_to(1.0, len(values)))
+        add_rows(table, self.exit_cell, self.entry_cell, columns, None, len(values))
         return self.at_steps(self.close(table)).reshape(len(self.slot), *values.shape[1:])
 
     def cumulated(self, parts: Iterable[tuple[slice, Floats]], width: int) -> Floats:
         """The table of running sums over steps, given as slices with values (steps, width)."""
         table = self.table(width)
         for steps, values in parts:
-            cells = (2 * self.slot[steps] + 2).astype(np.uint32)
-            _add_rows(table, cells, 0 * cells, values, np.ones(len(cells)))
-            _add_rows(table, cells + 1, 0 * cells, values, self.remaining[steps])
+            cells, n_rows = (2 * self.slot[steps] + 2).astype(np.uint32), len(self.exit_cell)
+            add_rows(table, cells, 0 * cells, values, None, n_rows)
+            add_rows(table, cells + 1, 0 * cells, values, self.remaining[steps], n_rows)
         return self.run_on(table)
 
     def run_on(self, table: Floats) -> Floats:
         """Add to each slot's cells, in place, the first cells of its stratum's earlier slots."""
-        _sum_forwards(table, self.opens_stratum)
+        for others, events in self._runs:
+            table[others] = sums = np.cumsum(table[others], axis=-2)
+            own = table[events]
+            own[..., 1:, :] += sums[..., :-1, :]
+            table[events] = own
         return table
 
     def at_rows(self, table: Floats, rows: slice = slice(None)) -> Floats:
         """Each row's part of a cumulated table."""
-        exits, entries = self.exit_cell[rows], self.entry_cell[rows]
-        _differences(table, exits, entries, found := np.empty((len(exits), table.shape[1])))
-        return found
+        found, entries = table.take(self.exit_cell[rows], 0), self.entry_cell[rows]
+        return np.subtract(found, table.take(entries, 0), found) if entries.any() else found
 
     def exposure(self, per_step: Floats, rows: slice = slice(None)) -> Floats:
         """Per row, the sum of ``per_step`` over its risk sets: ``totals`` transposed."""
@@ -125,14 +130,32 @@ class RiskSets:
         return found if per_step.ndim == 2 else found[:, 0]
 
 
-def add_rows(table: Floats, exits: Ints, entries: Ints, block: Matrix, factors: Floats) -> None:
-    if not sparse.issparse(block):
+def _runs(strata: Ints) -> list[tuple[Any, Any]]:
+    """The first and second cells of the strata's slots; strata of one length are stacked."""
+    if not strata.any():
+        return [(slice(2, None, 2), slice(3, None, 2))]
+    firsts, lengths = np.unique(strata, return_index=True, return_counts=True)[1:]
+    cells = (2 * (firsts[lengths == x, None] + np.arange(1, x + 1)) for x in np.unique(lengths))
+    return [(others, others + 1) for others in cells if others.shape[1] > 1]
+
+
+def add_rows(
+    table: Floats, exits: Ints, entries: Ints, block: Matrix, factors: Floats | None,
+    n_rows: int | None = None,
+) -> None:  # fmt: skip
+    """Add a block's rows, each times its factor, to their cells; ``n_rows`` is as in ``Square``."""
+    factors = np.ones(len(exits)) if factors is None else factors
+    if sparse.issparse(block):
+        filled = block.tocoo()
+        values = filled.data * factors[filled.row]
+        np.add.at(table, (exits[filled.row], filled.col), values)
+        np.subtract.at(table, (entries[filled.row], filled.col), values)
+    elif n_rows is None or not is_small(n_rows, table.shape[1]):
         _add_rows(table, exits, entries, block, factors)
-        return
-    filled = block.tocoo()
-    values = filled.data * factors[filled.row]
-    np.add.at(table, (exits[filled.row], filled.col), values)
-    np.subtract.at(table, (entries[filled.row], filled.col), values)
+    else:
+        table += group_totals(values := block * factors[:, None], exits, len(table))
+        if entries.any():
+            table -= group_totals(values, entries, len(table))
 
 
 @compiled
@@ -156,31 +179,3 @@ def _add_rows(table: Floats, exits: Ints, entries: Ints, block: Floats, factors:
             if enters:
                 for j in range(low, high):
                     table[enters, j] -= factor * block[row, j]
-
-
-@compiled
-def _differences(table: Floats, exits: Ints, entries: Ints, out: Floats) -> None:
-    if out.shape[1] == 1:
-        for row in range(len(out)):
-            out[row, 0] = table[exits[row], 0] - table[entries[row], 0]
-        return
-    for row in range(len(out)):
-        for j in range(out.shape[1]):
-            out[row, j] = table[exits[row], j] - table[entries[row], j]
-
-
-@compiled
-def _sum_backwards(table: Floats, opens_stratum: Bools) -> None:
-    for slot in range(len(opens_stratum) - 1, 0, -1):
-        if not opens_stratum[slot]:
-            for j in range(table.shape[1]):
-                table[2 * slot, j] += table[2 * slot + 2, j] + table[2 * slot + 3, j]
-
-
-@compiled
-def _sum_forwards(table: Floats, opens_stratum: Bools) -> None:
-    for slot in range(1, len(opens_stratum)):
-        if not opens_stratum[slot]:
-            for j in range(table.shape[1]):
-                table[2 * slot + 2, j] += table[2 * slot, j]
-                table[2 * slot + 3, j] += table[2 * slot, j]

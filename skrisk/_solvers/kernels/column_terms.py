@@ -12,10 +12,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skrisk._solvers.kernels.jit import compiled, inlined
+from skrisk._solvers.kernels.jit import compiled, inlined, shared, within_kernels
 from skrisk._solvers.kernels.vectors import (
     length,
     load,
+    maximum,
+    minimum,
     pointer,
     prefetch,
     store,
@@ -41,7 +43,27 @@ _STRETCH = 1024
 _AHEAD = 3
 
 
-@compiled
+def spline_term(values: Floats, knots: Floats) -> Floats:
+    """One term of a restricted cubic spline, by NumPy; ``knots`` are a ``SplinePart``'s."""
+    distance = (values - knots[0]) / knots[3]
+    return np.asarray(_cubic(distance, *_cubic_shape(knots)) * knots[3])
+
+
+@shared
+def _cubic_shape(knots: Any) -> tuple[float, float, float]:
+    own, inner, last, span = knots[0], knots[1], knots[2], knots[3]
+    return (inner - own) / span, (last - own) / span, (last - own) / (last - inner)
+
+
+@shared
+def _cubic(distance: Any, middle: float, end: float, reach: float) -> Any:
+    within = minimum(distance, end)
+    a, b = maximum(within, 0), maximum(within - middle, 0)
+    # Continuing along the tangent spares far values a difference of huge cubes.
+    return a * a * a + (distance - within) * (3 * end * middle) - b * reach * b * b
+
+
+@within_kernels
 def _space(count: int, like: Floats) -> Floats:
     """Rows of zeros for a stretch each, whose vectors do not straddle cache lines."""
     memory = np.zeros(count * _STRETCH + 16, like.dtype)
@@ -59,7 +81,7 @@ def _convert(values: Any, step: int, base: Any, unit: Any, column: Floats, size:
             column[row] = (values[np.uint64(row * step)] - base) * unit
 
 
-@compiled
+@within_kernels
 def _read(
     start: int, stride: int, kind: int, other: int, base: float, unit: float,
     column: Floats, size: int,
@@ -102,10 +124,8 @@ def _visit(layout: Layout, j: int, start: int, column: Floats, size: int, held: 
         cells, other, unit = address + first * stride, detail + first * 8, step if step else 1.0
         held = wanted, _read(cells, stride, kind, other, zero, unit, column, size)
     ahead, (base, unit) = (places[later, 0] + first * places[later, 1], places[later, 1]), held[1]
-    line, cubic = ((zero - base) * unit, step / unit), (0.0, 0.0, 0.0)
-    if is_spline:
-        own, inner, last, span = knots[0], knots[1], knots[2], knots[3]
-        cubic = (inner - own) / span, (last - own) / span, (last - own) / (last - inner)
+    line = (zero - base) * unit, step / unit
+    cubic = _cubic_shape(knots) if is_spline else (0.0, 0.0, 0.0)
     ends = scale * knots[3] if is_spline else (1 - centre) * scale, -centre * scale
     return held, (ahead, level, line, cubic, ends)
 
@@ -126,11 +146,7 @@ def _term(column: Floats, row: int, rule: Any) -> Any:
     distance = (values - zero) * step
     if not reach:
         return distance
-    within = min(distance, end)
-    a, b = max(within, 0), max(within - middle, 0)
-    # Continuing along the tangent spares far values a difference of huge cubes.
-    beyond = (distance - within) * (3 * end * middle)
-    return (a * a * a + beyond - b * reach * b * b) * high + low
+    return _cubic(distance, middle, end, reach) * high + low
 
 
 @compiled
@@ -169,7 +185,7 @@ def add_terms(layout: Layout, coef: Floats, out: Floats) -> None:
             out[start + row] += sums[row]
 
 
-@compiled
+@within_kernels
 def _take_stretch(values: Floats, start: int, space: Floats) -> int:
     """Copy rows of ``values``, and fill them up with zeros; return how long they were."""
     size = min(_STRETCH, values.shape[1] - start)

@@ -1,4 +1,4 @@
-"""Compiled block descent on a penalised quadratic, and its optimality conditions.
+"""Compiled block descent on a penalised quadratic.
 
 A model's coordinates are grouped by ``starts``. ``weights`` has rows l1 and l2, and the penalty is
 ``alpha * sum(l1 * norm + l2 * norm ** 2 / 2)``. ``limits`` are the violations allowed. The
@@ -10,9 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled, within_kernels
 from skrisk._solvers.kernels.products import add_strip, dot_column
-from skrisk._solvers.kernels.vectors import any_positive, length, load, store, where_positive, zeros
+from skrisk._solvers.kernels.vectors import (
+    any_positive,
+    length,
+    load,
+    maximum,
+    minimum,
+    store,
+    where_positive,
+    zeros,
+)
 from skrisk._typing import Bools, Floats, Ints
 
 # A group whose gradient is within this share of its penalty may enter as others move.
@@ -25,45 +34,7 @@ _BATCH = 12
 _SETBACK = 4
 
 
-@compiled
-def _violation(theta: Floats, gradient: Floats, low: int, high: int, l1: float, l2: float) -> float:
-    """One group's distance from its optimality condition; infinite if anything is NaN."""
-    norm = 0.0
-    for j in range(low, high):
-        norm += theta[j] * theta[j]
-    shrink = l2 + l1 / math.sqrt(norm) if norm > 0 else 0.0
-    total = 0.0
-    for j in range(low, high):
-        excess = gradient[j] + shrink * theta[j]
-        total += excess * excess
-    if math.isnan(total):
-        return math.inf
-    return math.sqrt(total) if norm > 0 else max(0.0, math.sqrt(total) - l1)
-
-
-@compiled
-def measure(
-    thetas: Floats, gradients: Floats, alphas: Floats, limits: Floats, starts: Ints, weights: Floats
-) -> Floats:
-    """Per model, the penalty and the worst violation that is over its limit, or else 0."""
-    out = np.empty((2, len(alphas)))
-    for lane in range(len(alphas)):
-        theta, alpha, penalty, worst = thetas[lane], alphas[lane], 0.0, 0.0
-        for group in range(len(starts) - 1):
-            low, high = starts[group], starts[group + 1]
-            l1, l2 = alpha * weights[0, group], alpha * weights[1, group]
-            norm = 0.0
-            for j in range(low, high):
-                norm += theta[j] * theta[j]
-            penalty += l1 * math.sqrt(norm) + l2 * norm / 2
-            violation = _violation(theta, gradients[lane], low, high, l1, l2)
-            if violation > max(worst, limits[lane, group]):
-                worst = violation
-        out[0, lane], out[1, lane] = penalty, worst
-    return out
-
-
-@compiled
+@within_kernels
 def _relax(
     low: int, size: int, l1: Any, l2: Any, limit: Any, band: Floats, bound: float,
     thetas: Floats, work: Floats,
@@ -86,7 +57,7 @@ def _relax(
         slope = load(work, at, zero) + shrink * load(thetas, first + at, zero)
         excess += slope * slope
     violation = math.sqrt(excess) - where_positive(norm, 0, l1)
-    is_near, is_over = any_positive(norm + max(violation + _NEAR * l1, 0)), violation - limit
+    is_near, is_over = any_positive(norm + maximum(violation + _NEAR * l1, 0)), violation - limit
     enough = zero
     for iteration in range(_PROXIMAL_STEPS if any_positive(is_over) else 0):
         norm = change = zero
@@ -158,7 +129,7 @@ def descend_on_hessian(
             violation, is_near[group] = _relax(
                 low, size, l1, l2, bar, band, bounds[group], thetas, work
             )
-            worst = max(worst, violation - limit)
+            worst = maximum(worst, violation - limit)
             if not any_positive(violation - bar):
                 continue
             if not slots[group]:
@@ -175,8 +146,8 @@ def descend_on_hessian(
         is_full = not any_positive(worst)
         if momentum and not is_full and sweep < max_sweeps - 2:
             # A lane that is solved, or has lost ground, takes a plain sweep.
-            lowest = min(lowest, worst) if sweep else worst
-            is_gaining = min(worst, _SETBACK * lowest - worst)
+            lowest = minimum(lowest, worst) if sweep else worst
+            is_gaining = minimum(worst, _SETBACK * lowest - worst)
             share = where_positive(is_gaining, momentum * sweep / (sweep + 3), 0)
             _coast(thetas, changes, earlier, moved[:n_moved], share)
     store(work, 0, worst)
@@ -184,7 +155,7 @@ def descend_on_hessian(
     return is_solved
 
 
-@compiled
+@within_kernels
 def _coast(thetas: Floats, changes: Floats, earlier: Floats, moved: Ints, share: Any) -> None:
     """Go on by a share of the move since the ``earlier`` sweep, unless that changes a sign."""
     width = length(share)

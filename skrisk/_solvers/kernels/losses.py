@@ -10,6 +10,8 @@ from skrisk._solvers.kernels.vectors import (
     EXPONENT_LIMITS,
     length,
     load,
+    maximum,
+    minimum,
     store,
     where_positive,
     zeros,
@@ -47,11 +49,11 @@ def logistic_residuals(
             # In two short loops the processor overlaps rows, which doubles the speed.
             for k in range(len(cases)):
                 size = abs(load(values, start + k * width, zero) + intercept)
-                store(all_odds, k * length(zero), math.exp(zero - min(size, EXTREME_LOG_ODDS)))
+                store(all_odds, k * length(zero), math.exp(zero - minimum(size, EXTREME_LOG_ODDS)))
             for k in range(len(cases)):
                 wrongness = (load(values, start + k * width, zero) + intercept) * signs[k]
                 odds = load(all_odds, k * length(zero), zero)
-                loss += (math.log1p(odds) + max(wrongness, 0)) * shares[k]
+                loss += (math.log1p(odds) + maximum(wrongness, 0)) * shares[k]
                 miss = where_positive(wrongness, 1, odds) / (odds + 1)
                 store(values, start + k * width, miss * (signs[k] * shares[k]))
             store(losses, lane, load(losses, lane, zero) + loss)
@@ -87,7 +89,7 @@ def to_hazards(
         weight = cases[slot] / count
         for lane in range(0, width, length(zero)):
             place = (2 * slot + 2) * width + lane
-            others, tied = max(load(table, place, zero), 0), load(table, place + width, zero)
+            others, tied = maximum(load(table, place, zero), 0), load(table, place + width, zero)
             logs = hazard = own = total = zero
             for step in range(count):
                 remaining = 1 - step / count
@@ -101,7 +103,7 @@ def to_hazards(
             store(losses, lane, load(losses, lane, zero) + logs * weight)
             # A total that is not finite makes this NaN, for good.
             so_far = load(least, lane, zero) + total * 0
-            store(least, lane, min(so_far, total))
+            store(least, lane, minimum(so_far, total))
 
 
 @compiled

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled_when_busy, shared
 from skrisk._typing import Bools, Floats, Ints
 
 # What happens at one time, in order: tied events do not meet each other, but do meet the rows
@@ -59,7 +59,7 @@ class Sweep:
         return _sweep(self.rows, self.actions, self.ranks, weights, case_weights)
 
 
-@compiled
+@compiled_when_busy(lambda rows, *_: 20 * len(rows))
 def _sweep(
     rows: Ints, actions: Ints, ranks: Ints, weights: Floats, case_weights: Floats
 ) -> tuple[Floats, Floats]:
@@ -87,7 +87,7 @@ def _sweep(
     return concordant, pairs
 
 
-@compiled
+@shared
 def _add(tree: Floats, rank: int, weight: float) -> None:
     node = rank + 1
     while node < len(tree):
@@ -95,7 +95,7 @@ def _add(tree: Floats, rank: int, weight: float) -> None:
         node += node & -node
 
 
-@compiled
+@shared
 def _below(tree: Floats, rank: int) -> float:
     """The weight at lower ranks, and half of that at ``rank``."""
     total = 0.0

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled, within_kernels
 from skrisk._solvers.kernels.vectors import (
     HAS_WIDE_REGISTERS,
     aligned_zeros,
@@ -74,14 +74,14 @@ def offsets_of(shape: tuple[int, int], is_by_row: bool) -> tuple[Ints, Ints]:
     return np.arange(shape[0]) * down, np.arange(shape[1]) * across
 
 
-@compiled
+@within_kernels
 def _add_row(out: Floats, row: int, lane: int, vector: Any) -> None:
     if row < len(out):
         place = row * out.shape[1] + lane
         store(out, place, load(out, place, vector) + vector)
 
 
-@compiled
+@within_kernels
 def add_strip(
     zero: Any, cells: Floats, starts: Ints, offsets: Ints, factors: Floats, out: Floats,
     first: int, last: int, lane: int,
@@ -125,7 +125,7 @@ def _add_dense(cells: Floats, starts: Ints, offsets: Ints, factors: Floats, out:
             add_strip(single, cells, starts, offsets, factors, out, first, last, lane)
 
 
-@compiled
+@within_kernels
 def dot_column(cells: Floats, rows: Ints, low: int, high: int, values: Floats, total: Any) -> Any:
     """Add to the vector ``total`` a compressed column's products with the lanes of ``values``."""
     zero = zeros(values, 1)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled, is_small
 from skrisk._solvers.kernels.products import add_strip, offsets_of
 from skrisk._solvers.kernels.vectors import HAS_WIDE_REGISTERS, aligned_zeros, lanes_of, zeros
 from skrisk._typing import Floats, Ints, Matrix
@@ -24,24 +24,34 @@ def scaled_rows(block: Matrix, factors: Floats) -> Matrix:
     return block * factors[:, None]
 
 
-def weighted_square(block: Matrix, weights: Floats) -> Floats:
-    """Dense, and added up in float64."""
-    square = Square(block.shape[1], float)
+def weighted_square(block: Matrix, weights: Floats, n_rows: int = 0) -> Floats:
+    """Dense, and added up in float64; ``n_rows`` are the table's, if the block is only a part."""
+    square = Square(block.shape[1], float, n_rows=n_rows or block.shape[0])
     square.add(block, weights)
     return square.total()
 
 
 class Square:
-    """Adds up squares in ``dtype``, or estimates them from about ``share`` of the rows."""
+    """Adds up squares in ``dtype``, or estimates them from about ``share`` of the rows.
 
-    def __init__(self, width: int, dtype: DTypeLike, share: float = 1.0) -> None:
+    NumPy does it for a table whose ``n_rows`` are known to be few.
+    """
+
+    def __init__(
+        self, width: int, dtype: DTypeLike, share: float = 1.0, n_rows: int | None = None
+    ) -> None:
         self._width, self._dtype, self._share = width, dtype, share
+        self._is_small = n_rows is not None and is_small(n_rows, width)
         self._strips: Floats | None = None
         self._whole: Floats | None = None
 
     def add(self, block: Matrix, weights: Floats) -> None:
         if sparse.issparse(block):
             self._add_whole((block.T @ scaled_rows(block, weights.astype(block.dtype))).toarray())
+            return
+        if self._is_small:
+            square = (block.T * np.asarray(weights, float)) @ block
+            self._add_whole((square + square.T) / 2)
             return
         if not (block.flags.forc and block.dtype.char in "fd"):
             block = np.array(block, float)

@@ -4,7 +4,7 @@ numba vectorises a loop only over many iterations, and never across a call to ``
 solver needs the opposite: a few models side by side, held in registers. LLVM maps these vectors
 onto whatever registers the processor has.
 
-Arithmetic, ``abs``, ``min`` and ``max`` work lane by lane; a number stands for a vector of copies.
+Arithmetic and the functions below work lane by lane; a number stands for a vector of copies.
 Arrays are addressed by a flat position that is not checked.
 """
 
@@ -161,9 +161,9 @@ for _name, _operation in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv"
     _lanewise(getattr(operator, _name), _instruction(_operation), 2)
     _lanewise(getattr(operator, f"i{_name}"), _instruction(_operation), 2)
 _lanewise(abs, lambda emitter, x: emitter.call("fabs", x), 1)
-# NaN in the first argument stays NaN.
-_lanewise(min, lambda emitter, a, b: emitter.choose(b, "<", a, b, a), 2)
-_lanewise(max, lambda emitter, a, b: emitter.choose(b, ">", a, b, a), 2)
+#: These take arrays too, outside kernels. NaN in the first argument stays NaN.
+minimum = _lanewise(lambda a, b: np.minimum(a, b), lambda e, a, b: e.choose(b, "<", a, b, a), 2)
+maximum = _lanewise(lambda a, b: np.maximum(a, b), lambda e, a, b: e.choose(b, ">", a, b, a), 2)
 _lanewise(math.sqrt, lambda emitter, x: emitter.call("sqrt", x), 1)
 _lanewise(math.exp, _Emitter.exp, 1)
 # Of positive, normal numbers only; and log1p between 0 and 1.
@@ -271,8 +271,7 @@ def aligned_zeros(n_rows: int, n_lanes: int, dtype: DTypeLike) -> Floats:
     """An array whose vectors do not straddle cache lines, which would double their cost."""
     size = n_rows * n_lanes * np.dtype(dtype).itemsize
     memory = np.zeros(size + _BYTES, np.uint8)
-    start = -memory.ctypes.data % _BYTES
-    return memory[start : start + size].view(dtype).reshape(n_rows, n_lanes)
+    return np.ndarray((n_rows, n_lanes), dtype, memory, -memory.ctypes.data % _BYTES)
 
 
 def in_lanes(models: Floats, n_lanes: int, dtype: DTypeLike) -> Floats:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import starmap
 from operator import iadd
 from typing import Any, Self, TypeVar, cast
@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from skrisk._solvers.families import SharedBlocks, Stream
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled, is_small
 from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
 from skrisk._solvers.newton.ascent import inverse, inverse_cholesky
 from skrisk._solvers.path.blocks import Blocks
@@ -66,7 +66,8 @@ class CentredTerms:
         self.is_sparse = self.is_large and _is_thin(self.X)
         self.is_partitioned = isinstance(self.X, PartitionedSource)
         step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // self.size, min(3 * self.size, _MAX_BLOCK_ROWS))
-        self._height = step
+        self.is_small = is_small(self.n_rows, self.size) and not self.is_partitioned
+        self._height = step = max(step, self.n_rows * self.is_small)
         self._slices = [slice(start, start + step) for start in range(0, self.n_rows, step)]
         if self.is_sparse:
             self.centre, self._slices = self.X.shift[self.columns], [slice(0, self.n_rows)]
@@ -191,7 +192,7 @@ class CentredTerms:
     def cross(self, weights: Floats) -> Floats:
         """``Z.T @ diag(weights) @ Z``."""
         with self.sharing():
-            return self.add_up(weighted_square, weights)
+            return self.add_up(partial(weighted_square, n_rows=self.n_rows), weights)
 
     def squares(self, lower: Floats) -> Floats:
         """Each row's ``z' inv(lower @ lower.T) z``."""

@@ -61,7 +61,9 @@ class Likelihood:
         if type(at) is Evaluation:
             # Independent rows need only one pass, whose blocks can be shared among threads.
             with self.terms.sharing():
-                parts = self.terms.map(_derivatives, at.residuals, at.curvature)
+                parts = self.terms.map(
+                    partial(_derivatives, self.terms.n_rows), at.residuals, at.curvature
+                )
                 gradient, information = next(parts)
                 for part in parts:
                     gradient += part[0]
@@ -80,7 +82,8 @@ class Likelihood:
         """The log-likelihood; a given ``lower`` stands in for that of the information."""
         if self.terms.is_partitioned and self.family.has_intercept:
             # Independent rows are evaluated where they lie, so nothing per row has to travel.
-            sums = self.terms.add_up(partial(_evaluated, coef, lower is None), self.family)
+            task = partial(_evaluated, coef, lower is None, self.terms.n_rows)
+            sums = self.terms.add_up(task, self.family)
             if not np.isfinite(sums[0, 0]):
                 return _nowhere(coef)
             return Point(coef, sums[0, 0], sums[1], cholesky(sums[2:]) if lower is None else lower)
@@ -130,13 +133,17 @@ def _nowhere(coef: Floats) -> Point:
     return Point(coef, -np.inf, np.zeros_like(coef), np.eye(len(coef)))
 
 
-def _derivatives(block: Matrix, residuals: Floats, curvature: Floats) -> tuple[Floats, Floats]:
-    return block.T @ residuals, weighted_square(block, curvature)
+def _derivatives(
+    n_rows: int, block: Matrix, residuals: Floats, curvature: Floats
+) -> tuple[Floats, Floats]:
+    return block.T @ residuals, weighted_square(block, curvature, n_rows)
 
 
-def _evaluated(coef: Floats, needs_information: bool, block: Floats, family: Family) -> Floats:
+def _evaluated(
+    coef: Floats, needs_information: bool, n_rows: int, block: Floats, family: Family
+) -> Floats:
     at = family.at(block @ coef)
-    information = [weighted_square(block, at.curvature)] if needs_information else []
+    information = [weighted_square(block, at.curvature, n_rows)] if needs_information else []
     return np.vstack([np.full(len(coef), at.loglik), at.residuals @ block, *information])
 
 

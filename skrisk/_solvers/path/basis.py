@@ -9,7 +9,7 @@ import numpy as np
 
 from skrisk._solvers.families import Family, RowBlocks, RowLosses, SharedBlocks, Stream
 from skrisk._solvers.path.blocks import Blocks
-from skrisk._solvers.path.passes import Passes
+from skrisk._solvers.path.passes import passes_over
 from skrisk._solvers.path.standardization import moments, orthonormal_groups
 from skrisk._solvers.rows.sources import DenseSource, Source
 from skrisk._solvers.warm_start import LAST_STEP_ERROR
@@ -146,7 +146,7 @@ class Basis:
 
     @property
     def is_large(self) -> bool:
-        return bool(len(self.source) * self.starts[-1] > _FLOAT32_CELLS)
+        return not self.source.is_small and len(self.source) * self.starts[-1] > _FLOAT32_CELLS
 
     @property
     def float32_error(self) -> float:
@@ -154,7 +154,7 @@ class Basis:
 
         Rare indicators are the worst case. Part of the error averages out over blocks of rows.
         """
-        if not 1 / _FLOAT32_UNIT < self.unit_gradient < _FLOAT32_UNIT:
+        if self.source.is_small or not 1 / _FLOAT32_UNIT < self.unit_gradient < _FLOAT32_UNIT:
             return np.inf
         return float(1e-6 + 3e-6 * min(1, (2000 / len(self.source)) ** 0.5)) * self._magnitude
 
@@ -207,7 +207,7 @@ class Basis:
             self.family.reweighted(weights),
         )
         row_losses = family.row_losses()
-        return Passes(blocks, family, row_losses).losses(models) / row_losses.unit
+        return passes_over(blocks, family, row_losses).losses(models) / row_losses.unit
 
     def blocks(self, coordinates: Ints) -> RowBlocks:
         """The values of some coordinates, dense, without a column for the intercept."""

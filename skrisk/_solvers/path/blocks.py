@@ -63,6 +63,11 @@ class Blocks:
             return
         if isinstance(source, PartitionedSource):
             return
+        if source.is_small:
+            self.height, self._store = self.n_rows, np.empty(self.n_cells, dtype)
+            self.matrix = source.block(slice(None), terms, self._centre, self._scale, self._store)
+            self._kept[0] = self.matrix
+            return
         usual = min(max(_BLOCK_CELLS // self.width // 6 * 6, _SHORTEST), _TALLEST)
         self.height = height or max(1, min(self.n_rows, usual, _MOST_BLOCK_CELLS // self.width))
         budget = _ALWAYS_KEPT_BYTES

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from skrisk._solvers.kernels import in_lanes
-from skrisk._solvers.kernels.descent import measure
 from skrisk._typing import Floats, Ints
 
 
@@ -22,19 +21,43 @@ class Groups:
         self.starts = np.append(0, np.cumsum(sizes))
         self.of = np.repeat(np.arange(len(sizes)), sizes)
         places = np.arange(sizes.max())
+        self.are_single, self.has_ridge = len(places) == 1, bool(self.weights[1].any())
         self.inside = places < sizes[self.of, None]
         self.partners = self.starts[self.of, None] + places * self.inside
 
     def sums(self, values: Floats) -> Floats:
-        return np.asarray(np.add.reduceat(values, self.starts[:-1]))
+        """Each group's sum, along the last axis."""
+        return values if self.are_single else np.add.reduceat(values, self.starts[:-1], axis=-1)
+
+    def spread(self, values: Floats) -> Floats:
+        """Each group's value for each of its coordinates."""
+        return values if self.are_single else values[..., self.of]
+
+    def norms(self, values: Floats) -> Floats:
+        return np.abs(values) if self.are_single else np.sqrt(self.sums(values * values))
 
     def limits(self, targets: Floats) -> Floats:
         """The violation that each group may keep, for each target."""
-        return np.asarray(np.maximum(np.outer(targets, self.weights[2]), self.floor))
+        return np.asarray(np.maximum(targets[:, None] * self.weights[2], self.floor))
 
-    def measure(self, thetas: Floats, gradients: Floats, alphas: Floats, targets: Floats) -> Floats:
-        """Each model's penalty, and its worst violation over the limit: 0 if it is solved."""
-        return measure(thetas, gradients, alphas, self.limits(targets), self.starts, self.weights)
+    def penalties(self, thetas: Floats, alphas: Floats) -> Floats:
+        norms, (l1, l2, _) = self.norms(thetas), self.weights
+        return np.asarray(alphas * (norms @ l1 + (norms * norms @ l2 / 2 if self.has_ridge else 0)))
+
+    def violations(self, thetas: Floats, gradients: Floats, alphas: Floats) -> Floats:
+        """Each group's distance from its optimality condition, or less than 0; NaN stays NaN."""
+        norms, l1 = self.norms(thetas), alphas[..., None] * self.weights[0]
+        is_out = norms == 0
+        shrink = l1 / (norms + is_out)
+        if self.has_ridge:
+            shrink += alphas[..., None] * self.weights[1]
+        return self.norms(gradients + self.spread(shrink) * thetas) - l1 * is_out
+
+    def worst(self, thetas: Floats, gradients: Floats, alphas: Floats, targets: Floats) -> Floats:
+        """Each model's worst violation over the limit: 0 if it is solved, infinite if NaN."""
+        with np.errstate(all="ignore"):
+            found = self.violations(thetas, gradients, alphas)
+            return np.asarray(np.fmin((found * (found > self.limits(targets))).max(axis=1), np.inf))
 
     def kernel_arguments(self, band: Floats) -> tuple[Floats, Floats, Ints, Floats]:
         """The band, its blocks' largest eigenvalues (roughly), starts and weights."""

@@ -15,7 +15,7 @@ from skrisk._typing import Bools, Floats, Ints
 # The Hessian is then right to about 1 / sqrt(35), as much as it changes across a window anyway.
 _SAMPLE_ROWS_PER_COORDINATE = 35
 # Each round costs a factorisation; what is left unsolved is taken up after the next pass.
-_SUPPORT_ROUNDS = 30
+SUPPORT_ROUNDS = 30
 # Smaller models are minimised before another thread has woken.
 _THREADED_SIZE = 200
 # Reading and weighting the rows for a Hessian costs as much as this many models' gradients.
@@ -106,48 +106,49 @@ class HessianModel:
             # First, about as many sweeps as the factorisations would cost.
             sweeps = 30 + (3_000 // size + size // 100) * len(lanes)
             lanes = descend(lanes, sweeps, is_crowded * min(_MOST_MOMENTUM, _MOMENTUM * fullness))
-            for _ in range(_SUPPORT_ROUNDS):
+            for _ in range(SUPPORT_ROUNDS):
                 if not lanes.size:
                     break
                 for lane in lanes:
-                    self._step_on_support(thetas[lane], gradients[lane], alphas[lane])
+                    step_on_support(
+                        groups, self.hessian, thetas[lane], gradients[lane], alphas[lane]
+                    )
                 lanes = descend(lanes, 10)
 
         tasks = np.split(np.arange(len(alphas)), range(width, len(alphas), width))
         list((in_order if size > _THREADED_SIZE else map)(solve, tasks))
         return thetas
 
-    def _step_on_support(self, theta: Floats, gradient: Floats, alpha: float) -> None:
-        """A Newton step over the non-zero groups, in place: descent crawls where they correlate."""
-        groups = self.groups
-        l1, l2 = alpha * groups.weights[:2]
-        norms = np.sqrt(groups.sums(theta**2))
-        support = np.flatnonzero(((norms > 0) | (l1 == 0))[groups.of])
-        of, values = groups.of[support], theta[support]
-        lengths = np.where(norms > 0, norms, 1)[of]
-        shrink, unit = l1[of] / lengths, values / lengths
-        system = self.hessian[np.ix_(support, support)] + np.diag(l2[of])
-        if len(groups.sizes) < len(theta):
-            across = np.eye(len(support)) - (of[:, None] == of) * np.outer(unit, unit)
-            system += across * (shrink * (groups.sizes[of] > 1))
-        upper, failed = lapack.dpotrf(system)
-        if failed:
-            return
-        slope = gradient[support] + (shrink + l2[of]) * values
-        has_kink = (l1[of] > 0) & (groups.sizes[of] == 1)
-        direction = np.zeros(len(theta))
-        direction[support] = _newton_within_signs(upper, slope, values, has_kink) - values
-        lengths = np.append(0.5 ** np.arange(8), 0)
-        steps = np.outer(lengths, direction)
-        alphas, pushed = (
-            np.full(len(steps), alpha),
-            direction.astype(self.loss.dtype) @ self.hessian,
-        )
-        objective = groups.measure(theta + steps, steps, alphas, alphas)[0]
-        objective += lengths * (direction @ gradient) + lengths**2 * (direction @ pushed) / 2
-        best = np.argmax(objective <= objective.min() + 1e-14 * abs(objective[-1]))
-        theta += steps[best]
-        gradient += lengths[best] * pushed
+
+def step_on_support(
+    groups: Groups, hessian: Floats, theta: Floats, gradient: Floats, alpha: float
+) -> None:
+    """A Newton step over the non-zero groups, in place: descent crawls where they correlate."""
+    l1, l2 = alpha * groups.weights[:2]
+    norms = groups.norms(theta)
+    support = np.flatnonzero(((norms > 0) | (l1 == 0))[groups.of])
+    of, values = groups.of[support], theta[support]
+    lengths = np.where(norms > 0, norms, 1)[of]
+    shrink, unit = l1[of] / lengths, values / lengths
+    system = hessian[np.ix_(support, support)] + np.diag(l2[of])
+    if len(groups.sizes) < len(theta):
+        across = np.eye(len(support)) - (of[:, None] == of) * np.outer(unit, unit)
+        system += across * (shrink * (groups.sizes[of] > 1))
+    upper, failed = lapack.dpotrf(system)
+    if failed:
+        return
+    slope = gradient[support] + (shrink + l2[of]) * values
+    has_kink = (l1[of] > 0) & (groups.sizes[of] == 1)
+    direction = np.zeros(len(theta))
+    direction[support] = _newton_within_signs(upper, slope, values, has_kink) - values
+    lengths = np.append(0.5 ** np.arange(8), 0)
+    steps = np.outer(lengths, direction)
+    pushed = direction.astype(hessian.dtype) @ hessian
+    objective = groups.penalties(theta + steps, np.array(alpha))
+    objective += lengths * (direction @ gradient) + lengths**2 * (direction @ pushed) / 2
+    best = np.argmax(objective <= objective.min() + 1e-14 * abs(objective[-1]))
+    theta += steps[best]
+    gradient += lengths[best] * pushed
 
 
 def _newton_within_signs(upper: Floats, slope: Floats, start: Floats, has_kink: Bools) -> Floats:

@@ -9,7 +9,7 @@ from scipy import sparse
 from skrisk._solvers.families import Stream
 from skrisk._solvers.path.basis import Basis
 from skrisk._solvers.path.blocks import Blocks
-from skrisk._solvers.path.passes import Passes
+from skrisk._solvers.path.passes import SmallPasses, passes_over
 from skrisk._solvers.rows.sources import as_compressed, compact
 from skrisk._typing import Floats, Ints, Matrix
 
@@ -29,7 +29,9 @@ class Loss:
         #: The relative error of a sum over the rows.
         self.rounding = 30 * float(np.finfo(dtype).eps)
         self.is_dense, self.has_intercept = not basis.source.is_sparse, basis.family.has_intercept
-        self._passes = Passes(self.blocks, basis.family, basis.row_losses)
+        self._passes = passes_over(self.blocks, basis.family, basis.row_losses)
+        #: Whether NumPy makes the passes.
+        self.is_small = isinstance(self._passes, SmallPasses)
         #: The mean curvature, and the unit of linear predictors.
         self.variance, self.scale = basis.variance, basis.family.scale
         #: The rows of the table of risk-set sums that the exact Hessian needs, if it needs one.
@@ -73,6 +75,16 @@ class Loss:
             square[0] = square[:, 0] = 0
             square[0, 0] = self.variance
         return np.ascontiguousarray(square, self.dtype)
+
+    def hessians(self, thetas: Floats) -> Floats:
+        """The Hessian at each of several models, which are found together if that is quicker."""
+        if not (isinstance(self._passes, SmallPasses) and self.has_intercept):
+            return np.array([self.hessian(theta) for theta in thetas])
+        squares = self._passes.squares(self._to_blocks(thetas))
+        if self._transform is None:
+            return squares
+        transform = self._to_blocks(np.eye(self.size))
+        return np.asarray(transform @ squares @ transform.T)
 
     def curvature(self, theta: Floats, eta: Floats) -> Floats:
         """Each row's curvature under one model, whose linear predictors are ``eta``."""

@@ -1,7 +1,7 @@
 """A family's mean loss and its derivatives, in the coefficients of some blocks' columns."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import starmap
 
 import numpy as np
@@ -23,6 +23,10 @@ _WIDE, _STRIP = 4_000, 1_000
 # Separate columns are read quickly only in long runs, which a wide block has no room for.
 _WIDE_BY_COLUMN, _STRIP_BY_COLUMN, _LONG_COLUMN = 500, 63, 2_000
 _COLUMNS_A_LANE = 2
+# NumPy works on so many linear predictors at a time, whose temporaries then stay in the cache.
+_SMALL_BATCH = 1 << 14
+# On more rows, the kernels are several times as fast.
+_SMALL_ROWS = 4_000
 _NO_TABLE = np.empty((0, 0))
 
 
@@ -183,6 +187,56 @@ class Passes:
             return found
         with np.errstate(all="ignore"):
             return found[:width] - self.family.shared_curvature(found[width:])
+
+
+class SmallPasses(Passes):
+    """A small table is one block, on which the family's NumPy definition is quick enough."""
+
+    def _batches(self, models: Floats) -> list[Floats]:
+        step = max(4, _SMALL_BATCH // self.blocks.n_rows)
+        return [models[start : start + step] for start in range(0, len(models), step)]
+
+    def _etas(self, models: Floats) -> Floats:
+        etas = models @ self.blocks.matrix.T
+        # A row of weight 0 must not overflow.
+        return etas if self._all_count else np.multiply(etas, self.family.weights > 0, etas)
+
+    @cached_property
+    def _all_count(self) -> bool:
+        return bool(self.family.weights.all())
+
+    def losses(self, models: Floats) -> Floats:
+        matrix, family = self.blocks.matrix, self.family
+        if family.has_intercept:
+            rows = np.flatnonzero(family.weights)
+            matrix, family = matrix[rows], family[rows]
+        return family.slopes(models @ matrix.T)[0] * -self.row_losses.unit
+
+    def gradients(self, models: Floats) -> Floats:
+        sums = np.empty((len(models), self.blocks.width + 1))
+        with np.errstate(all="ignore"):
+            for batch, out in zip(self._batches(models), self._batches(sums), strict=True):
+                out[:, 0], residuals = self.family.slopes(self._etas(batch))
+                out[:, 1:] = residuals @ self.blocks.matrix
+        sums[~np.isfinite(sums[:, 0])] = np.nan
+        return np.multiply(sums, -self.row_losses.unit, sums)
+
+    def square(self, model: Floats, share: float, *, is_exact: bool) -> Floats:
+        if self.family.has_intercept or not is_exact:
+            return np.asarray(self.squares(model[None])[0])
+        at = self.family.at(self.blocks.matrix @ model)
+        return at.information(lambda: [(slice(None), self.blocks.matrix)]) * self.row_losses.unit
+
+    def squares(self, models: Floats) -> Floats:
+        """The columns' square under each model's curvature."""
+        curvatures = self.family.at_many(self._etas(models)).curvature * self.row_losses.unit
+        scaled = self.blocks.matrix.T * np.sqrt(curvatures)[:, None]
+        return np.asarray(scaled @ scaled.mT)
+
+
+def passes_over(blocks: Blocks, family: Family, row_losses: RowLosses) -> Passes:
+    is_small = blocks.source.is_small and blocks.n_rows <= _SMALL_ROWS
+    return (SmallPasses if is_small else Passes)(blocks, family, row_losses)
 
 
 def _tally(lanes: _Lanes, n_cells: int, stream: Stream) -> Floats:

@@ -264,10 +264,8 @@ class Problem:
             places, groups = self._layout(working)
             thetas = np.ascontiguousarray(stretch.thetas[doubtful][:, places])
             gradients = Loss(self.basis, places[1:] - 1, float, keep=False).evaluate(thetas)[1]
-            holds[doubtful] = (
-                groups.measure(thetas, gradients, stretch.alphas[doubtful], targets[doubtful])[1]
-                == 0
-            )
+            worst = groups.worst(thetas, gradients, stretch.alphas[doubtful], targets[doubtful])
+            holds[doubtful] = worst == 0
         return holds
 
     def _layout(self, working: Bools) -> tuple[Ints, Groups]:

@@ -177,7 +177,9 @@ def _grams(
     def squares(part: Source, row_losses: RowLosses) -> Iterator[Floats]:
         def of_batch(terms: Ints) -> Floats:
             blocks = Blocks(part, terms, centre, scale, float)
-            return blocks.total(partial(_gram, blocks.width), row_losses, size=blocks.width**2)
+            return blocks.total(
+                partial(_gram, blocks.width, len(source)), row_losses, size=blocks.width**2
+            )
 
         return in_order(of_batch, batches)
 
@@ -193,8 +195,8 @@ def _grams(
     )
 
 
-def _gram(width: int, stream: Stream) -> Floats:
-    square = Square(width, float)
+def _gram(width: int, n_rows: int, stream: Stream) -> Floats:
+    square = Square(width, float, n_rows=n_rows)
     for block, row_losses in stream:
         square.add(block, row_losses.weights * row_losses.unit)
     return square.total()

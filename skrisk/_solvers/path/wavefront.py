@@ -13,6 +13,7 @@ from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.hessian_model import HessianModel
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.path.row_model import RowModel
+from skrisk._solvers.path.small_model import SmallModel, suits_splitting
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
 from skrisk._typing import Bools, Floats, Ints
 
@@ -45,7 +46,7 @@ class Wavefront:
         self.path = Solutions.empty(alphas, loss.size)
         self.gradients = np.zeros_like(self.path.thetas)
         self.penalties, self.violations = np.zeros((2, len(alphas)))
-        is_cheap = loss.is_dense and loss.blocks.n_rows > 20 * loss.size
+        is_cheap = loss.is_dense and not loss.is_small and loss.blocks.n_rows > 20 * loss.size
         self.inner_share = _CHEAP_INNER_SHARE if is_cheap else _INNER_SHARE
         self.damping = np.ones(len(alphas))
         self.width, self.admitted, self.is_stalling = float(self.model.widest), 0, False
@@ -75,21 +76,28 @@ class Wavefront:
     def _open(self, lanes: Ints, thetas: Floats, losses: Floats, gradients: Floats) -> None:
         path = self.path
         path.thetas[lanes], path.losses[lanes], self.gradients[lanes] = thetas, losses, gradients
-        self.penalties[lanes], self.violations[lanes] = self.groups.measure(
-            path.thetas[lanes], self.gradients[lanes], path.alphas[lanes], self.targets[lanes]
-        )
+        self.penalties[lanes], self.violations[lanes] = self._measure(lanes, thetas, gradients)
         self.admitted += len(lanes)
+
+    def _measure(self, lanes: Ints, thetas: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        alphas = self.path.alphas[lanes]
+        worst = self.groups.worst(thetas, gradients, alphas, self.targets[lanes])
+        return self.groups.penalties(thetas, alphas), worst
 
     def _admit(self, n_open: int) -> Ints:
         """Open the next penalties at the last model reached; far ones would start too badly."""
         path, last = self.path, self.admitted - 1
         room = min(int(self.width) - n_open, max(2, int(self.width) // 2))
         following = path.alphas[self.admitted :][: max(0, room)]
-        count = max(int(np.sum(following >= _FARTHEST * path.alphas[last])), not n_open)
-        # A vector costs the same however few of its lanes are filled.
-        over = (n_open + count) % lanes_of(self.loss.dtype)
-        lanes = self.admitted + np.arange(count - over if 3 * over < count else count)
-        self._open(lanes, path.thetas[last], path.losses[last], self.gradients[last])
+        count = len(following)
+        if not isinstance(self.model, SmallModel):
+            count = int(np.sum(following >= _FARTHEST * path.alphas[last]))
+            # A vector costs the same however few of its lanes are filled.
+            over = (n_open + count) % lanes_of(self.loss.dtype)
+            count -= over * (3 * over < count)
+        lanes = self.admitted + np.arange(max(count, not n_open))
+        if lanes.size:
+            self._open(lanes, path.thetas[last], path.losses[last], self.gradients[last])
         return lanes
 
     def _advance(self, old: Ints, new: Ints) -> None:
@@ -102,9 +110,7 @@ class Wavefront:
         )
         trials = self._propose(lanes, new)
         losses, reached = self.loss.evaluate(trials)
-        penalties, after = self.groups.measure(
-            trials, reached, path.alphas[lanes], self.targets[lanes]
-        )
+        penalties, after = self._measure(lanes, trials, reached)
         rise, relief = losses - path.losses[lanes], self.penalties[lanes] - penalties
         # Rounding hides a small change of the loss, but not the gradients at both ends.
         sizes = np.maximum(np.abs(losses), self.loss.variance * self.loss.scale**2)
@@ -146,6 +152,9 @@ class Wavefront:
         self.is_stalling = bool(not is_better[0] or 2 * np.sum(rates > 0.6) > len(rates))
         self.width = self.width / 2 if self.is_stalling else self.width * 1.25 + 0.5
         self.width = min(model.widest, max(1.0, self.width))
+        if isinstance(model, SmallModel):
+            model.n_hessians *= 1 + self.is_stalling * (model.n_hessians < model.widest)
+            return
         if isinstance(model, HessianModel):
             slowness = 1 - np.log(np.clip(rates, _IDEAL_RATE, 1)) / np.log(_IDEAL_RATE)
             # A pass for few lanes costs about as much as one for eight.
@@ -159,7 +168,9 @@ class Wavefront:
             model.is_exact = True
 
 
-def _model_for(loss: Loss, groups: Groups) -> HessianModel | RowModel:
+def _model_for(loss: Loss, groups: Groups) -> HessianModel | RowModel | SmallModel:
+    if suits_splitting(loss):
+        return SmallModel(loss, groups)
     if loss.blocks.source.is_partitioned:
         return HessianModel(loss, groups)
     is_wide = loss.is_dense and loss.size > max(_AFFORDABLE, 2 * loss.blocks.n_rows)

@@ -133,7 +133,8 @@ def _sum(*parts: Floats) -> Floats:
 class PartitionedSource:
     """Terms whose ``partitions`` are each a ``DenseSource``."""
 
-    is_sparse, is_partitioned, is_by_column = False, True, False
+    is_partitioned = True
+    is_sparse = is_by_column = is_small = False
 
     def __init__(self, partitions: Partitions, n_terms: int) -> None:
         self.partitions, self.shape = partitions, (partitions.n_rows, n_terms)

@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
-from skrisk._solvers.kernels.column_terms import DTYPES, PRODUCT, SPLINE, gather_by_column
+from skrisk._solvers.kernels import is_small
+from skrisk._solvers.kernels.column_terms import (
+    DTYPES,
+    PRODUCT,
+    SPLINE,
+    gather_by_column,
+    spline_term,
+)
 from skrisk._solvers.kernels.gather import gather_by_row, gather_columns, to_bytes
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.unwritten import ColumnBlock, RowBlock
@@ -55,7 +62,7 @@ Piece: TypeAlias = NDArray[Any] | Codes | Product | SplinePart
 class DenseSource:
     """Terms held in a 2-D array of any order and numeric dtype, or in one piece per column."""
 
-    is_sparse = is_partitioned = False
+    is_sparse = is_partitioned = is_small = False
 
     def __init__(self, cells: NDArray[Any] | Sequence[Piece], n_rows: int) -> None:
         self._cells: NDArray[Any] | list[Piece]
@@ -154,6 +161,56 @@ class DenseSource:
         return ColumnBlock(self._places, rows, terms, centre, scale, dtype)
 
 
+class SmallSource(DenseSource):
+    """So few terms and rows that they are written out once, and NumPy does the rest."""
+
+    is_small, is_by_column = True, False
+    _cells: Floats
+
+    def __init__(self, cells: NDArray[Any] | Sequence[Piece], n_rows: int) -> None:
+        pieces = [cells] if isinstance(cells, np.ndarray) else cells
+        columns = [np.empty((0, n_rows)), *map(_written, pieces)]
+        self._cells = np.concatenate(columns, dtype=float).T
+        self.shape, self.nbytes = self._cells.shape, self._cells.nbytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SmallSource, (self._cells, len(self))
+
+    @property
+    def smallest(self) -> DenseSource:
+        return self
+
+    def times(self, coef: Floats) -> Floats:
+        # Unlike BLAS, this gives equal rows equal digits.
+        return np.asarray((self._cells * coef).sum(axis=1))
+
+    def block(self, rows: slice, terms: Ints, centre: Floats, scale: Floats, out: Floats) -> Floats:
+        block = out.reshape(len(terms) + 1, -1)
+        block[0] = 1
+        with np.errstate(all="ignore"):
+            np.multiply(self._cells.T[terms, rows] - centre[:, None], scale[:, None], block[1:])
+        return block.T
+
+    def can_leave_unwritten(self, n_terms: int, dtype: DTypeLike) -> bool:
+        return False
+
+
+def dense_source(cells: NDArray[Any] | Sequence[Piece], n_rows: int) -> DenseSource:
+    width = cells.shape[1] if isinstance(cells, np.ndarray) else sum(map(_width, cells))
+    return (SmallSource if is_small(n_rows, width) else DenseSource)(cells, n_rows)
+
+
+def _written(piece: Piece) -> NDArray[Any]:
+    """A piece's terms, one in each row."""
+    if isinstance(piece, Codes):
+        return np.asarray(piece.codes == np.arange(1, piece.n_levels)[:, None])
+    if isinstance(piece, Product):
+        return np.asarray(np.multiply(piece.left, piece.right, dtype=float)[None])
+    if isinstance(piece, SplinePart):
+        return spline_term(np.asarray(piece.values, float), piece.knots)[None]
+    return piece.T if piece.ndim == 2 else piece[None]
+
+
 def _readable(array: NDArray[Any]) -> NDArray[Any]:
     """A view that the kernels can read and type alike; only unusual layouts are copied."""
     array = array.view(np.int8) if array.dtype == bool else array.view()
@@ -216,7 +273,8 @@ class SparseSource:
     without losing digits.
     """
 
-    is_sparse, is_partitioned, is_by_column = True, False, False
+    is_sparse = True
+    is_partitioned = is_by_column = is_small = False
 
     def __init__(self, matrix: Matrix) -> None:
         self._original, self.shape = matrix, matrix.shape
@@ -277,17 +335,22 @@ def source_of(terms: Matrix | Sequence[Piece], n_rows: int) -> Source:
     if isinstance(terms, PartitionedSource):
         return terms
     if sparse.issparse(terms):
-        return SparseSource(terms)
+        matrix: Matrix = terms
+        return (
+            SmallSource(matrix.toarray(), n_rows)
+            if is_small(*matrix.shape)
+            else SparseSource(matrix)
+        )
     if not isinstance(terms, np.ndarray):
         filled = sum(1 if isinstance(piece, Codes) else _width(piece) for piece in terms)
-        if sum(map(_width, terms)) > _THIN * filled:
+        if (width := sum(map(_width, terms))) > _THIN * filled and not is_small(n_rows, width):
             return SparseSource(sparse.hstack([_compressed(piece) for piece in terms], "csc"))
-    return DenseSource(terms, n_rows)
+    return dense_source(terms, n_rows)
 
 
 def _compressed(piece: Piece) -> Matrix:
     if isinstance(piece, Product | SplinePart):
-        piece = DenseSource([piece], len(_arrays(piece)[0]))[:]
+        piece = _written(piece).T
     if not isinstance(piece, Codes):
         return sparse.csc_array(piece.reshape(len(piece), -1), dtype=float)
     rows = np.flatnonzero(piece.codes > 0)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skrisk._solvers.rows.sources import DenseSource, SplinePart
+from skrisk._solvers.rows.sources import SplinePart, dense_source
 from skrisk._terms.kinds.base import MainTerm, Values
 from skrisk._typing import Floats
 
@@ -37,7 +37,7 @@ class SplineTerm(MainTerm):
         return [label, *(f"{label}, bend {at}" for at in range(1, self.width))]
 
     def expand(self, values: Values) -> Floats:
-        return DenseSource(self.pieces(values), len(values[self.name]))[:]
+        return dense_source(self.pieces(values), len(values[self.name]))[:]
 
     def pieces(self, values: Values) -> list[Any]:
         x, knots = values[self.name], self.knots
