@@ -225,12 +225,12 @@ class CoxFamily(Family):
     def evaluate(self, eta: Floats) -> CoxEvaluation:
         sets, (cases, counted) = self.sets, self._rows
         eta = eta if counted is True else np.where(counted, eta, -np.inf)
-        shift = eta.max(axis=-1) if len(sets.events) else np.zeros(eta.shape[:-1])[()]
+        shift: Any = eta.max(axis=-1) if len(sets.events) else np.zeros(eta.shape[:-1])[()]
         risks = np.exp(lowered := eta - shift[..., None])
         risks *= self.weights
         found = sets.totals(risks.T).T
         totals, events = np.maximum(found, _LEAST_TOTAL), sets.events
-        loglik = lowered[..., events] @ cases[events] - np.log(totals) @ sets.weight
+        loglik: Any = lowered[..., events] @ cases[events] - np.log(totals) @ sets.weight
         loglik = np.where((found > _LEAST_TOTAL).all(axis=-1), loglik, -np.inf)[()]
         expected = sets.exposure((sets.weight / totals).T).T
         np.maximum(expected, 0, out=expected)

@@ -167,7 +167,7 @@ class CentredTerms:
         return in_order(task, range(len(self._slices)), pays=self.is_large)
 
     def add_up(
-        self, function: Callable[..., Any], *per_row: Floats, by_vectors: bool = False
+        self, function: Callable[..., Any], *per_row: Any, by_vectors: bool = False
     ) -> Floats:
         """The sum of ``map``, whose results must be new arrays."""
         if self.is_partitioned:

@@ -51,7 +51,7 @@ class Groups:
         shrink = l1 / (norms + is_out)
         if self.has_ridge:
             shrink += alphas[..., None] * self.weights[1]
-        return self.norms(gradients + self.spread(shrink) * thetas) - l1 * is_out
+        return np.asarray(self.norms(gradients + self.spread(shrink) * thetas) - l1 * is_out)
 
     def worst(self, thetas: Floats, gradients: Floats, alphas: Floats, targets: Floats) -> Floats:
         """Each model's worst violation over the limit: 0 if it is solved, infinite if NaN."""

@@ -5,13 +5,14 @@ all penalties in a few: it alternates the penalty's proximal step with that of t
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from skrisk._solvers.path.groups import Groups
 from skrisk._solvers.path.hessian_model import SUPPORT_ROUNDS, step_on_support
 from skrisk._solvers.path.loss import Loss
-from skrisk._typing import Bools, Floats
+from skrisk._typing import Floats
 
 # With more coordinates, compiled descent is many times as fast.
 _MOST_COORDINATES = 120
@@ -59,7 +60,7 @@ def by_splitting(
     Arrays are by Hessian, then model, then coordinate or group.
     """
 
-    def judge(thetas: Floats) -> tuple[Floats, Bools]:
+    def judge(thetas: Floats) -> tuple[Floats, Any]:
         gradients = bases + (thetas - starts) @ hessians
         return gradients, (groups.violations(thetas, gradients, alphas) > limits).any(axis=-1)
 
