@@ -175,6 +175,10 @@ class Completed(Sequence[Cohort]):
         base = replace(completed.base.with_columns(columns.values()), groups=groups)
         return replace(completed, base=base)
 
+    def head(self, n_imputations: int) -> Self:
+        draws = {name: Draws(x.rows, x.cells[:n_imputations]) for name, x in self.draws.items()}
+        return replace(self, draws=draws)
+
     def then(self, step: Callable[[Cohort], Cohort]) -> Self:
         return replace(self, steps=(*self.steps, step))
 

@@ -1,9 +1,10 @@
 """The study's models, and the pipelines that put raw rows before them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,34 @@ class WithoutFlagged(CohortStep, BaseEstimator):
         return cohort.take(~fit_cohort(linear_model.RobustLogistic(), cohort, Notes()).flagged_)
 
 
+class Repeated(CohortStep, BaseEstimator):
+    """An estimator that was tuned on the outcome, whose resamples are each tuned afresh.
+
+    ``refit_on`` takes how many times each row is drawn, and returns the model of that resample.
+    """
+
+    def __init__(self, estimator: Any, refit_on: Callable[[Floats], Any]) -> None:
+        self.estimator, self.refit_on = estimator, refit_on
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "estimator" not in vars(self):
+            raise AttributeError(name)
+        return getattr(vars(self).get("best_estimator_", self.estimator), name)
+
+    def _fit_cohort(self, cohort: Cohort, starts: Any, *, low_precision: bool = False) -> FitReport:
+        self.best_estimator_ = fit_cohort(self.estimator, cohort, notes := Notes())
+        return FitReport(notes)
+
+    def _fit_resamples(
+        self, copies: Sequence[Self], cohort: Cohort, block: Floats, starts: Any
+    ) -> list[Callable[[], FitReport]]:
+        return [partial(copy._refit, times) for copy, times in zip(copies, block, strict=True)]
+
+    def _refit(self, times: Floats) -> FitReport:
+        self.best_estimator_ = self.refit_on(times)
+        return FitReport()
+
+
 class FollowUpPipeline(Pipeline):
     """A pipeline that ends in a Cox model, and passes on its absolute risks."""
 
@@ -67,6 +96,8 @@ class Models:
         The continuous variables that unpenalised models take as splines.
     banned, straight : list of str
         The candidates that the lasso may not select, and those that it keeps linear.
+    refit_on : function or None
+        Where there are any, what finds them afresh in a resample; see ``Repeated``.
     loop : dict
         The validation functions' keywords for seeds, jobs and progress.
     """
@@ -80,6 +111,7 @@ class Models:
     loop: dict[str, Any]
     banned: list[str] = field(default_factory=list)
     straight: list[str] = field(default_factory=list)
+    refit_on: Callable[[Floats], Any] | None = None
 
     @classmethod
     def of(cls, people: Participants, **options: Any) -> "Models":
@@ -132,6 +164,11 @@ class Models:
             return model
         return Pipeline([("set_aside", WithoutFlagged()), ("model", model)])
 
+    def selection(self) -> Any:
+        """The lasso as it is validated: nothing that the outcome decided is held fixed."""
+        lasso = self.training(self.lasso())
+        return lasso if self.refit_on is None else Repeated(lasso, self.refit_on)
+
     def fitted(self, model: Any, notes: Notes) -> Any:
         """Fit ``model``, and put before it the steps that take raw rows."""
         fit_cohort(self.training(model), self.cohort, notes)
@@ -146,7 +183,10 @@ class Models:
     def validate(self, result: Any, model: Any, cohort: Any = None, **options: Any) -> Any:
         """Compute one of the results of ``skrisk.validation``, by default on ``self.cohort``."""
         with self._threads():
-            return result.of(model, cohort or self.cohort, **self.loop, **options)
+            found = result.of(model, cohort or self.cohort, **self.loop, **options)
+        # What repeats the tuning holds rows.
+        is_repeated = isinstance(model, Repeated)
+        return replace(found, estimator=found.estimator.best_estimator_) if is_repeated else found
 
     def _threads(self) -> AbstractContextManager[Any]:
         """Unless the user has said how to spread the resamples, a few cores take one each."""

@@ -29,7 +29,8 @@ def assert_holds(kind, table, columns, **tolerance):
 
 @each_cohort
 def test_tables_are_the_same(kind):
-    for table in set(EXACT.split()) & set(BEFORE[kind]):
+    # On purpose, the diagnostics now take in the incomplete rows.
+    for table in set(EXACT.split()) & set(BEFORE[kind]) - ({"vif"} if kind == "missing" else set()):
         assert_holds(kind, table, BEFORE[kind][table], rel=1e-5, abs=1e-9)
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import pandas as pd
 
 from skrisk import linear_model, validation
-from skrisk._cohort import Cohort
 from skrisk._pipelines import fit_cohort
 from skrisk.study._factors.results import Checks
 from skrisk.study._participants import Participants
 from skrisk.study._pipelines import Models
 from skrisk.study._results import Validation
 from skrisk.study._steps import Log
+
+_MOST_SPLINE_TERMS, _CASES_PER_SPLINE_TERM = 100, 10
 
 
 def prepare_models(
@@ -32,25 +33,20 @@ def prepare_models(
 
 
 def _check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Checks:
-    """Diagnostics are about rows as they were observed, so they use the complete ones."""
+    """In the singly imputed rows, since a wide table may have next to no complete one."""
     people, found = models.people, Checks()
     if not (robust_model := getattr(linear_model, f"Robust{people.roles.words.model}", None)):
         return found
-
-    def complete_rows() -> Cohort:
-        people.having(people.applicable()).require_cases(1)
-        return models.cohort.take(people.is_complete)
-
     with log.attempt("robust") as notes:
-        found = Checks(fit_cohort(robust_model(), complete_rows(), notes))
-    if drop_flagged:
-        with log.attempt("set_aside") as notes:
-            people.require_cases(1)
-            counts = fit_cohort(robust_model(), models.cohort, notes).flag_counts_
-            found = replace(found, set_aside=counts)
+        people.require_cases(1)
+        found = Checks(robust := fit_cohort(robust_model(), models.cohort, notes))
+        found = replace(found, set_aside=robust.flag_counts_ if drop_flagged else None)
+    if drop_flagged and found.set_aside is None:
+        log.skipped["set_aside"] = log.skipped["robust"]
     with log.attempt("diagnostics") as notes:
-        model = fit_cohort(models.plain(curved=False), complete_rows(), notes)
-        labels = people.labels[people.cohort.rows[people.is_complete]]
+        people.require_cases(1)
+        model = fit_cohort(models.plain(curved=False), models.cohort, notes)
+        labels = people.labels[people.cohort.rows]
         fits = {"maximum likelihood": model, "robust": found.robust}
         summaries: dict[str, pd.DataFrame] = {k: x.summary() for k, x in fits.items() if x}
         return replace(
@@ -64,12 +60,21 @@ def _check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Check
     return found
 
 
+def _full_model(models: Models) -> Any:
+    """Splines that the outcome chose would flatter it, so all variables get one, or none does."""
+    people = models.people
+    n_terms = people.n_terms + sum(len(knots) - 2 for knots in people.knots.values())
+    has_room = n_terms <= min(_MOST_SPLINE_TERMS, people.n_rarer / _CASES_PER_SPLINE_TERM)
+    is_curved = people.splines is not None or (has_room and bool(models.curves))
+    return replace(models, curves=list(people.knots), straight=[]).plain(curved=is_curved)
+
+
 def validate(models: Models, log: Log) -> Validation:
     horizon, validated = models.horizon, {}
-    both = {"reduced": models.training(models.lasso())}
+    both = {"reduced": models.selection()}
     with log.attempt("validation: full model"):
         models.people.require_cases(1)
-        both = {"full": models.training(models.plain())} | both
+        both = {"full": models.training(_full_model(models))} | both
     for name, model in both.items():
         with log.attempt(f"validation: {name} model") as notes:
             validated[name] = models.validate(

@@ -49,6 +49,7 @@ class Selection:
     shapes: dict[str, str] = field(default_factory=dict)
     curves: dict[str, DoseResponse] = field(default_factory=dict)
     stand_ins: list[str] = field(default_factory=list)
+    straightened: list[str] = field(default_factory=list)
     stability: Stability | None = None
     boosting: BoostingConfirmation | None = None
     ranking: FactorRanking | None = None
@@ -71,6 +72,7 @@ class Subgroups:
     subgroup_models: dict[str, Any] = field(default_factory=dict)
     subgroup_importance: dict[str, Importance] = field(default_factory=dict)
     subgroup_ratios: pd.DataFrame | None = None
+    subgroup_interactions: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)

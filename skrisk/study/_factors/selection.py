@@ -11,14 +11,12 @@ from skrisk._terms import FEW_VALUES, INTERCEPT
 from skrisk._text import Notes
 from skrisk.epi.on_cohorts import fit_dose_response
 from skrisk.preprocessing import FrameImputer
+from skrisk.study._factors.barring import fit_supported
 from skrisk.study._factors.results import CASES_PER_TERM, Selection
 from skrisk.study._pipelines import Models
 from skrisk.study._steps import Log, noting
 from skrisk.study._tables import Tables
 
-# The lasso asks for about p < 0.005, so what it rightly selects passes this after imputation.
-_SUPPORTED = 0.05
-_MOST_ROUNDS = 4
 # With more terms, a model of all of them ranks no more factors than the lasso's, only slower.
 _MOST_RANKED_TERMS = 100
 _MOST_CURVES = 12
@@ -28,40 +26,21 @@ def select(models: Models, tables: Tables, log: Log) -> tuple[Selection, Models]
     """The selection, and the models without what stood in for missing values."""
     found = Selection()
     with log.attempt("selection") as notes:
-        pipeline = models.fitted(models.lasso(), notes)
-        for _ in range(_MOST_ROUNDS if not tables.people.is_complete.all() else 0):
-            banned, straight = _unsupported(pipeline["model"], tables)
-            if not (banned or straight):
-                break
-            models = replace(
-                models, banned=models.banned + banned, straight=models.straight + straight
-            )
-            pipeline = models.fitted(models.lasso(), notes)
+        pipeline, models = fit_supported(models, tables, notes)
         model, terms = pipeline["model"], pipeline["model"].summary()
         is_shown = (terms["coef"] != 0) | (terms.index == INTERCEPT)
         kept = model.selected_features_.tolist()
         found = Selection(
-            pipeline, model, kept, terms[is_shown], _shapes(model, models), stand_ins=models.banned
+            pipeline,
+            model,
+            kept,
+            terms[is_shown],
+            _shapes(model, models),
+            stand_ins=models.banned,
+            straightened=models.straight,
         )
     splines = [name for name, shape in found.shapes.items() if shape == "curve"]
     return found, replace(models, curves=[*models.curves, *splines])
-
-
-def _unsupported(lasso: Any, tables: Tables) -> tuple[list[str], list[str]]:
-    """The selected variables, and the splines, that do not hold under multiple imputation.
-
-    The lasso sees singly imputed values. A variable can then stand in for what is missing in
-    another, and missingness that goes with the outcome can give one an effect, or non-linearity.
-    """
-    kept = lasso.selected_features_.tolist()
-    if not kept or not tables.people.using(kept).supports(1):
-        return [], []
-    curved = [name for name, shape in getattr(lasso, "shapes_", {}).items() if shape == "curve"]
-    knots = {name: (tables.people.splines or {}).get(name, 4) for name in curved}
-    table, _ = tables.ratios(kept, splines=knots)
-    p = table[["variable_p", "bend_p"]].groupby(table.attrs["variables"]).first()
-    banned = [name for name in kept if p.loc[name, "variable_p"] > _SUPPORTED]
-    return banned, [x for x in curved if x not in banned and p.loc[x, "bend_p"] > _SUPPORTED]
 
 
 def _shapes(lasso: Any, models: Models) -> dict[str, str]:
@@ -77,7 +56,7 @@ def check_selection(selection: Selection, models: Models, tables: Tables, log: L
     found, people, lasso = selection, models.people, models.training(models.lasso())
     with log.attempt("stability") as notes:
         stable = models.validate(
-            validation.Stability, lasso, n_resamples=models.n_resamples, notes=notes
+            validation.Stability, models.selection(), n_resamples=models.n_resamples, notes=notes
         )
         found = replace(found, stability=stable)
     with log.attempt("boosting") as notes:
@@ -96,7 +75,7 @@ def check_selection(selection: Selection, models: Models, tables: Tables, log: L
 def _rank(models: Models, tables: Tables, notes: Notes) -> validation.FactorRanking:
     people = models.people
     takes_all = people.supports(CASES_PER_TERM) and people.n_terms <= _MOST_RANKED_TERMS
-    model = models.plain() if takes_all else models.lasso()
+    model = models.plain() if takes_all else replace(models, banned=[], straight=[]).lasso()
     cohorts = tables.completed(people.features).then(Cohort.renumbered)
     ranking: validation.FactorRanking = models.validate(
         validation.FactorRanking, model, cohorts, horizon=models.horizon, notes=notes

@@ -84,7 +84,7 @@ class RiskFactorStudy(Study):
     kaplan_meier_, cumulative_incidence_, rates_ : dict
         By the variable that defines the groups. Competing causes give cumulative incidences.
     logistic_, robust_ : Logistic, RobustLogistic
-        Without ``time``, the straight model of all candidates in the complete rows.
+        Without ``time``, the straight model of all candidates in the singly imputed rows.
     diagnostics_, vif_, linearity_ : DataFrame
         The checks of ``logistic_``.
     set_aside_ : DataFrame
@@ -92,8 +92,9 @@ class RiskFactorStudy(Study):
     selector_ : a group lasso or, without factors and splines, an adaptive lasso
     shapes_, curves_ : dict of str, dict of DoseResponse
         Each continuous variable's shape, and the curves of up to 12 selected ones.
-    stand_ins_ : list of str
-        What the lasso first took, but multiple imputation does not support. It is left out.
+    stand_ins_, straightened_ : list of str
+        The variables, and the splines, that the lasso first took but multiple imputation does not
+        support. They are left out.
     stability_ : Stability
     boosting_ : BoostingConfirmation
     undersampled_, sampler_ : Pipeline, RepresentativeUnderSampler
@@ -104,6 +105,9 @@ class RiskFactorStudy(Study):
     importance_, partial_dependence_ : Importance
         Of ``undersampled_``, on the log odds or log hazard, and as risks in the cohort.
     subgroups_, subgroup_odds_ratios_, subgroup_hazard_ratios_ : DataFrame
+    subgroup_interactions_ : DataFrame
+        By candidate, the ``p`` for its interaction with ``by``, Holm's ``p_adjusted``, and whether
+        that is ``significant``. Those that are join the selected variables in the subgroups.
     subgroup_models_, subgroup_importance_ : dict of Pipeline, dict of Importance
         By level of ``by``, each from an undersample of that subgroup.
     validation_ : dict of BootstrapValidation

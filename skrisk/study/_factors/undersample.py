@@ -18,6 +18,7 @@ from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError, MissingCodeWarning, OutOfRangeWarning
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.sampling import RepresentativeUnderSampler, ResampledClassifier
+from skrisk.study._factors.modification import tabulate_interactions
 from skrisk.study._factors.results import CASES_PER_TERM, Selection, Subgroups, Undersample
 from skrisk.study._pipelines import Models
 from skrisk.study._steps import Log, noting
@@ -127,6 +128,11 @@ def compare_subgroups(
     if (by := people.roles.by) is None or people.subgroups is None:
         return Subgroups()
     chosen = [name for name in _chosen(selection, models) if name != by]
+    tests = None
+    if people.features != [by]:
+        with log.attempt("subgroup_interactions"):
+            tests = tabulate_interactions(tables, by, chosen, models.curves)
+            chosen += [name for name in tests.index[tests["significant"]] if name not in chosen]
     ranking = [] if undersample.importance is None else undersample.importance.importances.index
     others = [name for name in ranking if name != by and name not in chosen]
     shortlist = people.using(chosen + others[: max(0, _SHORTLIST - len(chosen))])
@@ -135,7 +141,7 @@ def compare_subgroups(
     sizes = pd.DataFrame(counts, pd.Index(groups.levels, name=by)).astype(int)
     if not shortlist.features:
         log.skipped["subgroups"] = "No variable was selected or ranked."
-        return Subgroups(sizes)
+        return Subgroups(sizes, subgroup_interactions=tests)
     fits, ranked, ratios = {}, {}, None
     for level in sizes.index:
         with log.attempt(f"subgroups: {level}") as notes, _on_frames(notes):
@@ -147,4 +153,4 @@ def compare_subgroups(
         with log.attempt(f"subgroup_{people.roles.measure.name}s") as notes:
             people.using(chosen).require_cases(1)
             ratios = noting(notes, *tables.ratios(chosen, by=[by]))
-    return Subgroups(sizes, fits, ranked, ratios)
+    return Subgroups(sizes, fits, ranked, ratios, tests)

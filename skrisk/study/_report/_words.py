@@ -33,6 +33,7 @@ _STEPS = {
     "undersample": "Undersampled model",
     "classification": "Sensitivity and specificity",
     "subgroups": "Ranking within subgroups",
+    "subgroup_interactions": "Tests of interaction",
     "subgroup_odds_ratios": "Odds ratios within subgroups",
     "subgroup_hazard_ratios": "Hazard ratios within subgroups",
     "validation": "Bootstrap validation",

@@ -12,6 +12,7 @@ OUTLINE = Outline(
         (_participants.findings, "flow characteristics"),
         (_exposure.findings, "exposure dose_response risks"),
         (findings.factors, "ranking_plot ratios shapes"),
+        (associations.modifiers, "interactions subgroup_ratios"),
         (findings.model, "selection validation"),
         (findings.cautions, ""),
     ],
@@ -33,7 +34,7 @@ OUTLINE = Outline(
         "Associations": methods.associations,
         "Subgroups": methods.subgroups,
         "Ranking and selection": methods.selection,
-        "Validation": _methods.validation,
+        "Validation": methods.validation,
         "Limitations": methods.limitations,
         "Software": _methods.software,
     },
@@ -47,7 +48,7 @@ OUTLINE = Outline(
         "Supplement: shapes": ([associations.shapes], "curves"),
         "Supplement: subgroups": (
             [ranking.subgroup_ranking, associations.subgroup_ratios],
-            "subgroups subgroup_odds_ratios subgroup_hazard_ratios",
+            "subgroups subgroup_interactions subgroup_odds_ratios subgroup_hazard_ratios",
         ),
         "Supplement: confounding": ([associations.confounding], "stratified"),
         "Supplement: the lasso": (

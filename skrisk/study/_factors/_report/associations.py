@@ -26,6 +26,7 @@ from skrisk.study._report._words import Words, counted
 
 _MOST_FOREST_ROWS = 150
 _PANEL_CURVES = 12
+_MOST_INTERACTIONS = 20
 _MOST_STRATA_TABLES = 4
 
 
@@ -101,14 +102,31 @@ def shapes(results: FactorResults, words: Words) -> Iterator[Figure]:
     yield Figure("shapes", caption, [partial(plot.shapes, x, labels=words.labels) for x in parts])
 
 
+def modifiers(results: FactorResults, words: Words) -> Iterator[str]:
+    if (tests := results.subgroups.subgroup_interactions) is None or tests["p"].isna().all():
+        return
+    by, found = words.name(results.roles.by), tests.index[tests["significant"]]
+    what = f"The association of {words.names(found)}" if len(found) else "No association"
+    yield f"{what} differed significantly by {by}, after correction for multiple testing."
+
+
 def subgroup_ratios(results: FactorResults, words: Words) -> Iterator[Block]:
+    if (tests := results.subgroups.subgroup_interactions) is not None:
+        shown = tests[: max(_MOST_INTERACTIONS, tests["significant"].sum())]
+        cells = (
+            shown[["p", "p_adjusted"]].apply(_cells.p_values).set_axis(["p", "Holm's p"], axis=1)
+        )
+        caption = f"Tests of interaction with {words.name(results.roles.by)}"
+        notes = [f"The smallest p-values of {len(tests):,}."] * (len(shown) < len(tests))
+        yield flat("interactions", caption, cells, "Variable", *notes, numbers=tests, words=words)
     if (table := results.subgroups.subgroup_ratios) is None:
         return
     ratio = {f"Adjusted {words.ratio}\n(95% CI)": _cells.ratios(table, words.measure)}
     cells = pd.DataFrame(_cells.cases(table, words) | ratio)
     note = (
-        "The selected variables and any exposure, adjusted for each other within each subgroup. "
-        "The intervals ignore the selection, so they are descriptive."
+        "The selected variables, any exposure and any variable with a significant interaction, "
+        "adjusted for each other within each subgroup. The intervals ignore the selection, so "
+        "they are descriptive."
     )
     caption = f"{words.ratio.capitalize()}s within subgroups of {words.name(results.roles.by)}"
     notes, rows = [note, *marks_key(cells), *words.notes(table)], nested(table, cells, words)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from skrisk.linear_model import GroupLassoCox, GroupLassoLogistic
+from skrisk._pipelines import Chain
 from skrisk.study._factors.results import FactorResults
-from skrisk.study._report._methods import exposure, over_time
-from skrisk.study._report._words import Words
+from skrisk.study._report import _methods
+from skrisk.study._report._methods import OWN, exposure, over_time
+from skrisk.study._report._words import Words, joined
 
 
 def associations(results: FactorResults, words: Words) -> Iterator[str]:
@@ -19,6 +20,8 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
                 f"Restricted cubic splines (Durrleman and Simon 1989) were used for "
                 f"{words.names(curves)}; other continuous variables entered as linear terms."
             )
+            if results.settings.get("splines") == "auto":
+                yield f"They were chosen by tests of non-linearity, in a procedure that is {OWN}."
         elif results.settings.get("splines") == "auto" and table["per"].notna().any():
             yield (
                 "In them every continuous variable was a linear term, as no test of non-linearity "
@@ -26,6 +29,11 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
             )
         if table.filter(like="firth").eq(True).any(axis=None):
             yield "Where data were sparse, estimates were penalised (Firth 1993), and are marked."
+            if results.roles.time:
+                yield (
+                    "Where that was for want of events, under four for each coefficient, the "
+                    f"variances were widened by a factor that is {OWN}."
+                )
         if "proportional_hazards" in table.attrs:
             yield (
                 "Proportional hazards were tested on Schoenfeld residuals (Grambsch and "
@@ -38,6 +46,12 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
 
 
 def subgroups(results: FactorResults, words: Words) -> Iterator[str]:
+    if results.subgroups.subgroup_interactions is not None:
+        yield (
+            f"Every candidate was tested for interaction with {words.name(results.roles.by)} by a "
+            "score test, adjusted for the selected variables and corrected for multiple testing "
+            "(Holm 1979)."
+        )
     if results.subgroups.subgroup_ratios is not None:
         yield f"Ratios were also estimated within each level of {words.name(results.roles.by)}."
     if results.stratified:
@@ -51,18 +65,23 @@ def selection(results: FactorResults, words: Words) -> Iterator[str]:
     if selection.ranking is not None:
         yield (
             "Variables were ranked by the spread of their partial dependence (Friedman 2001) in "
-            "the whole cohort, less its expected value under no association. Those that were not "
-            "significant after correction for multiple testing were given no rank."
+            "the whole cohort, less its expected value under no association. This importance, its "
+            f"confidence interval and its test are {OWN}. Correlated variables were tested in "
+            "groups first (Meinshausen 2008), and those that were not significant at a "
+            "family-wise error rate of 5% were given no rank."
         )
     if selection.selector is not None:
-        is_grouped = isinstance(selection.selector, GroupLassoLogistic | GroupLassoCox)
+        is_grouped = "adaptive" in selection.selector.get_params()
         lasso = "group lasso (Wang and Leng 2008)" if is_grouped else "lasso (Zou 2006)"
         yield (
             f"They were selected by the adaptive {lasso}, at the penalty whose unpenalised refit "
-            "had the best extended Bayesian information criterion (Chen and Chen 2008)."
+            f"was best by a criterion that is {OWN}. It modifies the extended Bayesian information "
+            "criterion, and counts events in place of participants where the outcome has events."
         ).replace("They", "Variables", selection.ranking is None)
     if selection.shapes and results.settings.get("splines") == "auto":
         yield "Each continuous variable could be dropped, or kept as a linear term or a spline."
+    if selection.selector is not None and results.description.n_imputations > 1:
+        yield from _barring(results, words)
     if selection.stability is not None:
         halves = len(selection.stability.selections)
         yield (
@@ -72,19 +91,42 @@ def selection(results: FactorResults, words: Words) -> Iterator[str]:
     if selection.boosting is not None:
         yield (
             "Gradient boosting (Friedman 2001) tested each variable against shuffled copies of "
-            "it, at a family-wise error rate of 5%."
+            f"it, at a family-wise error rate of 5%. That test is {OWN}."
         )
     if results.undersample.importance is not None:
         within = ", and within each subgroup" * bool(results.subgroups.subgroup_importance)
         yield (
             f"A second ranking came from one representative undersample{within} (Meysami et "
-            "al. 2023)."
+            f"al. 2023). The swaps of rows that refine its balance are {OWN}."
         )
     if results.checks.set_aside is not None:
         yield (
             "Rows that the robust fit flagged were set aside from training, afresh in each "
             "resample."
         )
+
+
+def _barring(results: FactorResults, words: Words) -> Iterator[str]:
+    selection = results.selection
+    yield (
+        f"By a rule that is {OWN}, a selected variable or spline was barred, and the lasso run "
+        "again, if it had p > 0.05 after multiple imputation."
+    )
+    barred = [words.names(selection.stand_ins)] * bool(selection.stand_ins)
+    barred += [f"the spline of {words.name(name)}" for name in selection.straightened]
+    yield (
+        f"That barred {joined(barred)}, and was repeated in every resample, on five imputations."
+        if barred
+        else "Nothing was barred, so resamples repeated the lasso alone."
+    )
+
+
+def validation(results: FactorResults, words: Words) -> Iterator[str]:
+    yield from _methods.validation(results, words)
+    if full := results.validation.validation.get("full"):
+        splines = Chain.of(full.estimator).model.splines
+        shape = f"splines for {words.names(splines)}" if splines else "linear terms only"
+        yield f"The model of every variable had {shape}, whatever each resample showed."
 
 
 def limitations(results: FactorResults, words: Words) -> Iterator[str]:
