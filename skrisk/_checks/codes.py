@@ -83,8 +83,12 @@ def _n_negative_codes(distinct: Floats, counts: np.ndarray) -> int:
     n_rows, reach = counts.sum(), -negative[0] / rest[-1]
     is_common = counts[:n].sum() > n_rows / 3 - 3.5 * np.sqrt(2 * n_rows / 9)
     is_scale = is_common and 1 / 3 <= reach <= (1 if rest[-1] < 2 else 3)
-    # A change thins out below zero.
-    is_tail = n > 3 and rest[0] == 0 and 2 * counts[0] <= max(counts[n - 1], 4) <= 4 * counts[n]
+    # A change thins out below zero, and years from some date run on evenly, without a break.
+    goes_on = (
+        distinct[n] - distinct[0] == n and np.ptp(np.sqrt(counts[: 2 * n])) < 3 < len(rest) - n
+    )
+    thins_out = 2 * counts[0] <= max(counts[n - 1], 4) <= 4 * counts[n]
+    is_tail = n > 3 and rest[0] == 0 and (thins_out or goes_on)
     return 0 if is_scale or (is_tail and reach <= 3) else n
 
 

@@ -28,6 +28,7 @@ DRAWS = {
     "question": lambda rng, n: rng.integers(1, 3, n),
     "likert": lambda rng, n: rng.integers(1, 6, n),
     "tumours": lambda rng, n: rng.choice([1, 1, 1, 2, 2, 3, 4, 5, 6, 8], n),
+    "years": lambda rng, n: rng.permutation(n) % 25 - 5,
     "doses": lambda rng, n: rng.choice([1, 2, 4, 8], n),
 }
 
@@ -51,6 +52,7 @@ def with_codes(kind, codes, each=6):
         ("count", [77, 99], 3),
         ("count", [-3, -1], 6),
         ("count", [-3, -2, -1], 6),
+        ("count", [-5, -4, -3, -2, -1], 6),
         ("age", [-3, -2, -1], 40),
         ("flag", [-1], 40),
         ("flag", [-3, -2, -1], 50),
