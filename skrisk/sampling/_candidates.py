@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from skrisk._solvers.kernels import prefetch
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled, shared
 from skrisk._typing import Floats, Ints
 
 MOST_AT_ONCE = np.iinfo(np.uint16).max
 _LOOK_AHEAD = 8
+# Up to so many rows times subsets, and counting at least the usual subsets, nothing is compiled.
+_SMALL_CELLS, _USUAL_SUBSETS = 6_000_000, 1_000
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,49 @@ class Plan:
         """Each row's sampling fraction. So weighted, the class is what a subset should resemble."""
         return np.repeat(self.quotas / self.sizes, self.sizes)
 
+    def is_small(self, n_subsets: int = 0) -> bool:
+        return self.n_rows * max(n_subsets, _USUAL_SUBSETS) <= _SMALL_CELLS
+
     def draw(self, n_subsets: int, rng: np.random.Generator) -> Ints:
         """Draw subsets, shape (n_subsets, n_kept). The first do not depend on how many follow."""
         subsets = np.empty((n_subsets, self.n_kept), dtype=np.uint32)
-        _draw(rng, self.sizes, self.quotas, np.zeros(self.n_rows, dtype=np.uint16), subsets)
+        if self.is_small(n_subsets):
+            taken = np.zeros(n_subsets * self.n_rows, bool), np.arange(n_subsets) * self.n_rows, 1
+            _floyd(rng.random(subsets.shape).T, self.sizes, self.quotas, *taken, subsets.T)
+        else:
+            _draw(rng, self.sizes, self.quotas, np.zeros(self.n_rows, dtype=np.uint16), subsets)
         return subsets
+
+    def membership(self, subsets: Ints) -> "Membership":
+        return (Membership if self.is_small(len(subsets)) else _Listed)(subsets, self.n_rows)
 
 
 class Membership:
-    """For each row, the subsets that hold it.
+    """Whether each row is in each subset."""
+
+    def __init__(self, subsets: Ints, n_rows: int) -> None:
+        self.n_subsets, self.n_kept = subsets.shape
+        self._is_held = np.zeros((n_rows, self.n_subsets), dtype=np.uint16)
+        self._is_held[subsets.T, np.arange(self.n_subsets)] = 1
+
+    def count(self, rows: Ints) -> Floats:
+        """How many of ``rows`` each subset holds."""
+        return np.asarray(self._is_held[rows].sum(axis=0, dtype=np.uint16), float)
+
+    def largest_gap(self, rows: Ints, values: Floats, shares: Floats, sizes: Floats) -> Floats:
+        """Per subset, how far its distribution function strays from the class's over a tail.
+
+        ``rows`` run from the end of the tail inwards. ``values`` and ``shares`` (of the class)
+        are theirs, and ``sizes`` are the subsets' numbers of rows with a value.
+        """
+        ends = np.flatnonzero(np.append(values[1:] != values[:-1], len(rows) > 0))
+        gaps = self._is_held[rows].cumsum(axis=0, dtype=np.uint16)[ends] / np.maximum(sizes, 1)
+        gaps -= np.cumsum(shares)[ends, None]
+        return np.asarray(np.abs(gaps, gaps).max(axis=0, initial=0))
+
+
+class _Listed(Membership):
+    """For each row of a large class, only the subsets that hold it.
 
     One walk over a variable's sorted rows then gives every subset's distribution function, so
     that no subset is ever sorted.
@@ -55,17 +91,11 @@ class Membership:
         _invert(subsets, self._starts, self._holders)
 
     def count(self, rows: Ints) -> Floats:
-        """How many of ``rows`` each subset holds."""
         counts = np.zeros(self.n_subsets)
         _count(self._starts, self._holders, np.ascontiguousarray(rows), counts)
         return counts
 
     def largest_gap(self, rows: Ints, values: Floats, shares: Floats, sizes: Floats) -> Floats:
-        """Per subset, how far its distribution function strays from the class's over a tail.
-
-        ``rows`` run from the end of the tail inwards. ``values`` and ``shares`` (of the class)
-        are theirs, and ``sizes`` are the subsets' numbers of rows with a value.
-        """
         state = np.zeros((self.n_subsets, 3))
         state[:, 0] = 1 / np.maximum(sizes, 1)
         rows, values = np.ascontiguousarray(rows), np.ascontiguousarray(values)
@@ -77,20 +107,28 @@ class Membership:
 # Indices in the kernels are unsigned, which spares numba's check for negative ones.
 
 
+@shared
+def _floyd(
+    uniforms: Any, sizes: Any, quotas: Any, marks: Any, offset: Any, mark: int, subset: Any
+) -> None:
+    """Floyd's algorithm for a subset without repeats, in each stratum.
+
+    Outside a kernel, each of ``uniforms`` and ``offset`` may be a vector, for as many subsets.
+    """
+    first, filled = 0, 0
+    for stratum in range(len(sizes)):
+        for last in range(sizes[stratum] - quotas[stratum], sizes[stratum]):
+            row = first + np.int64(uniforms[filled] * (last + 1))
+            row += (marks[np.uint32(offset + row)] == mark) * (first + last - row)
+            marks[np.uint32(offset + row)], subset[filled] = mark, row
+            filled += 1
+        first += sizes[stratum]
+
+
 @compiled
-def _draw(rng: Any, sizes: Any, quotas: Any, taken_by: Any, subsets: Any) -> None:
-    """Floyd's algorithm for a subset without repeats, in each stratum."""
-    for subset in range(len(subsets)):
-        first, filled = 0, 0
-        for stratum in range(len(sizes)):
-            for last in range(sizes[stratum] - quotas[stratum], sizes[stratum]):
-                row = np.uint32(first + int(rng.random() * (last + 1)))
-                if taken_by[row] == subset + 1:
-                    row = np.uint32(first + last)
-                taken_by[row] = subset + 1
-                subsets[subset, filled] = row
-                filled += 1
-            first += sizes[stratum]
+def _draw(rng: Any, sizes: Any, quotas: Any, marks: Any, subsets: Any) -> None:
+    for at in range(len(subsets)):
+        _floyd(rng.random(subsets.shape[1]), sizes, quotas, marks, 0, at + 1, subsets[at])
 
 
 @compiled

@@ -16,6 +16,10 @@ _BATCH_CELLS = 1 << 25
 _POOL_CELLS = 1 << 23
 _FEWEST_OFFERED = 4000
 _MOST_SWEEPS = 20
+# A swap must gain this much, which keeps rounding from deciding between equally good rows.
+_LEAST_GAIN = 1e-4
+# In a small class, NumPy judges so many swaps at once, and goes on after the first that it makes.
+_SWAPS_AHEAD = 48
 
 
 def most_representative(
@@ -37,7 +41,7 @@ def _best_candidate(variables: ClassVariables, n_candidates: int, rng: np.random
     best_score = -1.0
     for done in range(0, n_candidates, batch):
         subsets = plan.draw(min(batch, n_candidates - done), rng)
-        scores = _scores(variables, Membership(subsets, plan.n_rows))
+        scores = _scores(variables, plan.membership(subsets))
         # The first of equally good subsets wins, whatever the order of the columns.
         scores = scores.round(10)
         if scores.max() > best_score:
@@ -54,7 +58,7 @@ def _best_finalist(
     variables: ClassVariables, finalists: list[Ints]
 ) -> tuple[Ints, list[tuple[Any, ...]]]:
     subsets = np.stack(finalists)
-    membership = Membership(subsets, variables.plan.n_rows)
+    membership = variables.plan.membership(subsets)
     is_kept = np.zeros((len(subsets), variables.plan.n_rows), dtype=bool)
     np.put_along_axis(is_kept, subsets, True, axis=1)
 
@@ -89,11 +93,18 @@ def _swap_rows(variables: ClassVariables, subset: Ints, rng: np.random.Generator
     strata = np.searchsorted(ends, inside, side="right")
     first, n_offered = bounds[strata], np.diff(bounds)[strata]
     swappable, slots = np.flatnonzero(n_offered), np.arange(len(pool))
+    is_small = plan.is_small() and np.prod(amounts.shape) <= _POOL_CELLS
+    cells: Any = (
+        [amounts.astype(float).toarray()]
+        if is_small
+        else (amounts.indptr, amounts.indices, amounts.data)
+    )
+    try_swaps: Any = _try_swaps if is_small else _try_sparse_swaps
     for _ in range(_MOST_SWEEPS if len(swappable) else 0):
         leaving = rng.choice(swappable, max(len(pool), _FEWEST_OFFERED))
         entering = first[leaving] + (rng.random(len(leaving)) * n_offered[leaving]).astype(int)
         before = excess @ excess
-        _try_swaps(amounts.indptr, amounts.indices, amounts.data, excess, slots, leaving, entering)
+        try_swaps(*cells, excess, slots, leaving, entering)
         if excess @ excess >= 0.99 * before:
             break
     is_kept[pool[slots]] = np.arange(len(pool)) < len(inside)
@@ -136,11 +147,23 @@ def _contributions(variables: ClassVariables, pool: Ints, is_kept: Bools) -> tup
     return sparse.csr_array(entries, shape=(len(pool), n_totals)), np.concatenate(excess)
 
 
+def _try_swaps(amounts: Floats, excess: Floats, slots: Ints, leaving: Ints, entering: Ints) -> None:
+    """Exchange the rows in each pair of slots if that lowers the sum of squared excesses."""
+    done = 0
+    while done < len(leaving):
+        old, new = (slots[own[done : done + _SWAPS_AHEAD]] for own in (leaving, entering))
+        moves = amounts[new] - amounts[old]
+        improves = np.einsum("ij,ij->i", moves, moves + 2 * excess) < -_LEAST_GAIN
+        if improves[at := improves.argmax()]:
+            excess += moves[at]
+            slots[leaving[done + at]], slots[entering[done + at]] = new[at], old[at]
+        done += int(at) + 1 if improves[at] else _SWAPS_AHEAD
+
+
 @compiled
-def _try_swaps(
+def _try_sparse_swaps(
     starts: Any, which: Any, amounts: Any, excess: Any, slots: Any, leaving: Any, entering: Any
 ) -> None:
-    """Exchange the rows in each pair of slots if that lowers the sum of squared excesses."""
     removed = np.zeros(len(excess))
     for trial in range(len(leaving)):
         old, new = slots[leaving[trial]], slots[entering[trial]]
@@ -150,8 +173,7 @@ def _try_swaps(
             change += amounts[at] * (amounts[at] - 2.0 * excess[which[at]])
         for at in range(starts[new], starts[new + 1]):
             change += amounts[at] * (amounts[at] + 2.0 * (excess[which[at]] - removed[which[at]]))
-        # The margin keeps rounding from deciding between equally good rows.
-        improves = change < -1e-4
+        improves = change < -_LEAST_GAIN
         for at in range(starts[old], starts[old + 1]):
             removed[which[at]] = 0.0
             if improves:

@@ -1,0 +1,91 @@
+"""A small table compiles nothing, and gets what the kernels would give it."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.workloads import followed
+from skrisk import ElasticNetCox, GroupLassoCox, GroupLassoLogistic, follow_up
+from skrisk._solvers.families import ConditionalFamily
+from skrisk._solvers.kernels.jit import compiled_when_busy
+from skrisk.sampling._candidates import Membership, Plan
+
+FIRST_USE = """
+import numpy as np, skrisk
+from scipy import sparse
+from skrisk.datasets import make_cohort
+
+X, y = make_cohort(1000, return_X_y=True, random_state=0)
+times = skrisk.follow_up(np.arange(1000) % 97 + 1, y)
+skrisk.RepresentativeUnderSampler().fit_resample(X, y)
+skrisk.pdp_importance(skrisk.AdaptiveLassoLogistic().fit(X, y), X)
+skrisk.GroupLassoLogistic(splines="auto").fit(X, y, cluster=np.arange(1000) // 5)
+skrisk.ElasticNetLogistic().fit(sparse.random_array((1000, 20), density=0.1), y)
+skrisk.GroupLassoCox().fit(X, times).predict_risk(X, 50)
+skrisk.Cox().fit(X, times).score(X, times)
+"""
+
+
+def test_small_tables_leave_an_empty_cache_empty(tmp_path):
+    environment = {key: value for key, value in os.environ.items() if "NUMBA" not in key}
+    environment["NUMBA_CACHE_DIR"] = str(tmp_path)
+    subprocess.run([sys.executable, "-c", FIRST_USE], env=environment, check=True)
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GroupLassoLogistic(groups=np.arange(12) // 3),
+        GroupLassoCox(groups=np.arange(12) // 3, ties="breslow"),
+        ElasticNetCox(ties="breslow"),
+    ],
+)
+def test_repeating_a_small_table_into_a_long_one_leaves_the_path(model):
+    data, rows = followed(200, 12, 0.4, seed=0), np.tile(np.arange(200), 100)
+    y = follow_up(data["time"], data["y"]) if hasattr(model, "ties") else data["y"]
+    model.set_params(alphas=np.geomspace(0.1, 0.002, 15), criterion="bic", tol=1e-8)
+    small = model.fit(data["X"], y).coef_path_
+    np.testing.assert_allclose(model.fit(data["X"][rows], y[rows]).coef_path_, small, atol=1e-7)
+
+
+def test_many_subsets_begin_with_the_few_and_are_judged_alike():
+    plan, rng = Plan(np.array([300, 1, 699]), np.array([20, 1, 9])), np.random.default_rng(0)
+    few, many = (plan.draw(count, np.random.default_rng(1)) for count in (50, 7000))
+    assert plan.is_small(50)
+    assert not plan.is_small(7000)
+    np.testing.assert_array_equal(many[:50], few)
+    rows, values = (
+        rng.permutation(1000)[:600].astype(np.uint32),
+        np.sort(rng.integers(90, size=600)),
+    )
+    tail = rows, values.astype(float), np.full(600, 1e-3)
+    small, large = Membership(few, 1000), plan.membership(many)
+    np.testing.assert_array_equal(large.count(rows)[:50], small.count(rows))
+    gaps = large.largest_gap(*tail, np.full(7000, 30.0))[:50]
+    np.testing.assert_allclose(gaps, small.largest_gap(*tail, np.full(50, 30.0)))
+
+
+def test_a_loop_gives_the_same_digits_before_and_after_it_is_compiled():
+    @compiled_when_busy(lambda values: 600_000)
+    def squares(values):
+        total = 0.0
+        for value in values:
+            total += value * value
+        return total
+
+    values = np.random.default_rng(0).normal(size=500)
+    first, second = squares(values), squares(values)
+    assert (type(first), type(second)) == (np.float64, float)
+    assert first == second
+
+
+def test_matched_sets_get_the_same_digits_in_a_short_table_and_a_long_one():
+    rng = np.random.default_rng(0)
+    eta, y = rng.normal(size=60_000), 1.0 * (np.arange(60_000) % 6 < 2)
+    family = ConditionalFamily(y, np.ones(60_000), strata=np.arange(60_000) // 6)
+    short = family[:300].at(eta[:300]).residuals
+    np.testing.assert_array_equal(family.at(eta).residuals[:300], short)
