@@ -25,7 +25,9 @@ from .linear_model import (
     ElasticNetLogistic,
     GroupLassoCox,
     GroupLassoLogistic,
+    Linear,
     Logistic,
+    Poisson,
     RobustLogistic,
 )
 from .preprocessing import FeatureScreen
@@ -43,10 +45,12 @@ __all__ = [
     "FeatureScreen",
     "GroupLassoCox",
     "GroupLassoLogistic",
+    "Linear",
     "LoadedModel",
     "Logistic",
     "PDPImportance",
     "PDPSelector",
+    "Poisson",
     "RepresentativeUnderSampler",
     "ResampledClassifier",
     "RiskFactorStudy",

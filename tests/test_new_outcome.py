@@ -29,7 +29,9 @@ class Normal(Family):
 
 @dataclass(frozen=True, eq=False)
 class Score(Outcome):
-    measures = (EffectMeasure("score_difference", "mean", Normal, np.positive, np.positive),)
+    measures = (
+        EffectMeasure("score_difference", "mean", "least squares", Normal, np.positive, False),
+    )
     words = Wording("a score", "Score")
     y: np.ndarray
 

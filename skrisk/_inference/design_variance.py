@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skrisk._sampling import Sampling
+from skrisk._sampling import RowReader, Sampling
 from skrisk._solvers.families import Evaluation
 from skrisk._solvers.newton.ascent import cholesky, inverse_cholesky
+from skrisk._solvers.newton.likelihood import curved
 from skrisk._solvers.newton.maximum import Maximum
+from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
 # A cluster that alone has a level holds most of the information on its coefficient. If it alone
@@ -24,10 +26,43 @@ def row_scores(fit: Maximum, at: Evaluation) -> Iterator[Matrix]:
     return (scores for _, scores in at.scores(blocks))
 
 
+def whitened_rows(fit: Maximum, at: Evaluation) -> RowReader:
+    """The rows' scores, and a root of the information, in coordinates where that is the identity.
+
+    Where rows are compared within sets, their terms count less those sets' means, and the first
+    place stands for the level of the baseline, which is estimated too.
+    """
+    terms, family = fit.likelihood.terms, fit.likelihood.family
+    if terms.is_partitioned:
+        refuse_gathering("variance='corrected'")
+    whitener, sizes = inverse_cholesky(fit.point.cholesky).T, np.sqrt(np.maximum(at.curvature, 0))
+
+    def of_independent(rows: Ints) -> tuple[Floats, Floats]:
+        whitened = terms.take(rows) @ whitener
+        return whitened * at.residuals[rows, None], whitened * sizes[rows, None]
+
+    if family.has_intercept:
+        return of_independent
+    eta, level = fit.likelihood.eta(fit.point.coef), np.sqrt(terms.total / at.curvature.sum())
+    rules = at.score_rule(terms.short_blocks), curved(family, eta, at, terms.short_blocks)
+
+    def of_dependent(rows: Ints) -> tuple[Floats, Floats]:
+        block = terms.take(rows)
+        scores, roots = (rule(block, *(x[rows] for x in per_row)) for rule, *per_row in rules)
+        roots /= np.where(sizes[rows], sizes[rows], np.inf)[:, None]
+        scores[:, 0], roots[:, 0] = level * at.residuals[rows], level * sizes[rows]
+        return scores @ whitener, roots @ whitener
+
+    return of_dependent
+
+
 def sandwich_covariance(fit: Maximum, at: Evaluation, sampling: Sampling) -> Floats:
     """For the centred terms."""
     terms, family = fit.likelihood.terms, fit.likelihood.family
-    if terms.is_partitioned:
+    if sampling.is_corrected:
+        lower = fit.point.cholesky
+        meat = lower @ sampling.corrected_variance(whitened_rows(fit, at), terms.size) @ lower.T
+    elif terms.is_partitioned:
         meat = sampling.score_variance(at, terms.blocks)
     else:
         meat = sampling.variance(row_scores(fit, at))

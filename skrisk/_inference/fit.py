@@ -11,7 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skrisk._cohort import Cohort
 from skrisk._data import require_square_fits
-from skrisk._inference.design_variance import rests_on_one_cluster, row_scores, sandwich_covariance
+from skrisk._inference.design_variance import (
+    rests_on_one_cluster,
+    row_scores,
+    sandwich_covariance,
+    whitened_rows,
+)
 from skrisk._inference.estimates import ChiSquare, Estimates, Positions, Z
 from skrisk._inference.one_step import one_step
 from skrisk._inference.proportionality import nonproportionality
@@ -207,9 +212,9 @@ class Fit(Maximum):
     def estimates(self) -> Estimates:
         """With the sandwich covariance under a survey."""
         coef = np.where(self.has_estimate, self.coef, np.nan)
+        df = self.residual_df if self.family.has_dispersion else np.inf
         if not self.is_robust:
             covariance = self.model_covariance
-            df = self.residual_df if self.family.has_dispersion else np.inf
             covariance *= self._variance_factor if df > 0 else np.nan
             return Estimates(coef, covariance, df if df > 0 else np.inf)
         sampling, first = self.sampling, int(self.family.has_intercept)
@@ -221,18 +226,25 @@ class Fit(Maximum):
                 blank = np.flatnonzero(is_lonely) + first
                 covariance[blank] = covariance[:, blank] = np.nan
         covariance *= self._variance_factor
-        return Estimates(coef, covariance, sampling.df)
+        return Estimates(coef, covariance, sampling.df if sampling.is_complex else max(df, 1))
 
     @property
     def slopes(self) -> Estimates:
         """``estimates`` without the intercept."""
         return self.estimates.take(slice(int(self.family.has_intercept), None))
 
-    def influence(self, gradients: Floats | None = None) -> Floats:
-        """Each row's influence on ``coef`` or, given (n_results, n_coefs), on functions of it."""
+    def influence(self, gradients: Floats | None = None, *, by_row: bool = False) -> Floats:
+        """The rows' influence on ``coef`` or, given (n_results, n_coefs), on functions of it.
+
+        If the sampling is corrected for leverage, so is this, and only a unit's total has a
+        meaning. ``by_row`` leaves the correction out.
+        """
         change = self.likelihood.terms.coef_to_input(self.point.covariance)[self._own]
-        change = change if gradients is None else gradients @ change
-        return np.concatenate([scores @ change.T for scores in row_scores(self, self.evaluation)])
+        change, at = change if gradients is None else gradients @ change, self.evaluation
+        if self.sampling.is_corrected and not by_row:
+            read = whitened_rows(self, at)
+            return self.sampling.corrected_influence(read, change @ self.point.cholesky)
+        return np.concatenate([scores @ change.T for scores in row_scores(self, at)])
 
     @property
     def _most_profiles(self) -> float:

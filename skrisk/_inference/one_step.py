@@ -10,7 +10,7 @@ import numpy as np
 
 from skrisk._inference.estimates import Estimates
 from skrisk._sampling import Sampling
-from skrisk._solvers.families import Evaluation, Stream, add_up
+from skrisk._solvers.families import Evaluation, RowBlocks, Stream, add_up
 from skrisk._solvers.kernels.products import transposed_times
 from skrisk._solvers.newton.ascent import cholesky, inverse
 from skrisk._solvers.newton.centred import CentredTerms, fit_float32, independent_columns
@@ -47,7 +47,8 @@ def one_step(
         return (score, slopes, breads), is_clear and fit_float32(size / terms.total)
 
     for columns, slices in _batches(blocks, terms.weights / terms.total, terms.size // 4):
-        work = partial(beyond_model, columns, slices, curved(likelihood.family, eta, at, columns))
+        rule = curved(likelihood.family, eta, at, _as_blocks(columns))
+        work = partial(beyond_model, columns, slices, rule)
         score, slopes, breads = terms.in_enough_precision(work, tries_low=low_precision)
         score, meat = score - fit.point.gradient @ slopes, None
         if sampling.is_robust:
@@ -71,7 +72,11 @@ def _products(rule: Callable[..., Floats], is_small: bool, stream: Stream) -> Fl
 
 
 def _scores(at: Evaluation, columns: Floats) -> Iterator[Floats]:
-    return (scores for _, scores in at.scores(lambda: [(slice(0, len(columns)), columns)]))
+    return (scores for _, scores in at.scores(_as_blocks(columns)))
+
+
+def _as_blocks(columns: Floats) -> RowBlocks:
+    return lambda: [(slice(0, len(columns)), columns)]
 
 
 def _inverse(information: Floats, size: Floats) -> Floats:

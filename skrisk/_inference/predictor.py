@@ -51,7 +51,7 @@ class Predictor:
     ranges: Floats | None = None
 
     def linear_predictor(self, table: Table) -> Floats:
-        """The event's log odds, or its log relative hazard."""
+        """The log odds, log relative hazard, mean or log rate."""
         return self.design.linear_predictor(table, self.coef[0], self.ranges) + self.intercept
 
     def contributions(self, table: Table) -> Floats:
@@ -86,7 +86,7 @@ class Predictor:
         if self.covariance is None:
             raise InputError(
                 "A penalised model has no valid standard errors, so its risks have no intervals. "
-                "Fit Logistic or Cox on the selected columns, or use bootstrap_validate."
+                "Fit an unpenalised one on the selected columns, or use bootstrap_validate."
             )
         found = [matrix.copy() for matrix in self.covariance]
         for cause, matrix in enumerate(found):
@@ -105,12 +105,16 @@ class Predictor:
             for rows in parts
         )
 
-    def probability_intervals(self, table: Table, sign: int) -> Floats:
-        """Rows of risks, standard errors and limits; ``sign`` is -1 for the first class."""
+    def standard_errors(self, table: Table) -> Floats:
+        """Those of ``linear_predictor``, in a model with an intercept."""
         covariance, parts = self._covariances()[0], _parts(np.arange(table.n_rows), self.coef.size)
         blocks = (np.column_stack([np.ones(len(x)), x]) for x in self._terms(table, parts))
         variances = np.concatenate([variance_along(x, covariance) for x in blocks])
-        eta, se = sign * self.linear_predictor(table), np.sqrt(np.maximum(variances, 0))
+        return np.sqrt(np.maximum(variances, 0))
+
+    def probability_intervals(self, table: Table, sign: int) -> Floats:
+        """Rows of risks, standard errors and limits; ``sign`` is -1 for the first class."""
+        eta, se = sign * self.linear_predictor(table), self.standard_errors(table)
         reach, risk = critical_value(self.df) * se, expit(eta)
         return np.array([risk, risk * expit(-eta) * se, expit(eta - reach), expit(eta + reach)])
 

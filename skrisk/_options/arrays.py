@@ -46,6 +46,10 @@ MODEL_PARAMETERS = """
     weight_kind : {"sampling", "counts"}, optional
         Whether ``sample_weight`` holds sampling weights or frequency weights. Undeclared weights
         are sampling weights, unless the rows are plainly a table of counts.
+    variance : {"auto", "corrected", "plain"}, default="auto"
+        The kind of robust standard errors, with sampling weights or clusters. "corrected" allows
+        for each cluster's leverage, and "plain" is R's ``vcovCL`` and ``svyglm``. "auto" corrects
+        for clusters that have no survey strata.
     class_weight : dict or "balanced", optional
         Sampling weights by class. Risks are then those of a cohort with that many more cases.
     ties : {"efron", "breslow"}, default="efron"

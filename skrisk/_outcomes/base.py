@@ -44,10 +44,12 @@ class EffectMeasure:
         That of a table's column, such as "odds_ratio".
     scale : str
         What the linear predictor is, such as "log odds".
+    regression : str
+        Its model, for the methods of a report.
     mean : function
         The inverse of the link: from linear predictors to risks, rates or means.
-    from_coef : function
-        From coefficients to the measure.
+    is_ratio : bool
+        Whether coefficients are its logarithms. Otherwise it is a difference, and they are itself.
     needs_sandwich : bool
         Whether tables distrust the model's own variance.
     survives_undersampling : bool
@@ -58,9 +60,10 @@ class EffectMeasure:
 
     name: str
     scale: str
+    regression: str
     family: Callable[..., Family]
     mean: Callable[[Floats], Floats]
-    from_coef: Callable[[Floats], Floats] = np.exp
+    is_ratio: bool = True
     needs_sandwich: bool = False
     survives_undersampling: bool = False
     checks: tuple[str, ...] = ()
@@ -68,6 +71,14 @@ class EffectMeasure:
     @property
     def words(self) -> str:
         return self.name.replace("_", " ")
+
+    @property
+    def null(self) -> float:
+        """Its value where there is no effect."""
+        return float(self.is_ratio)
+
+    def from_coef(self, coef: Floats) -> Floats:
+        return np.exp(coef) if self.is_ratio else coef
 
 
 @dataclass(frozen=True)
@@ -86,8 +97,7 @@ class Wording:
     groups: tuple[str, str] = ("Lower", "Higher")
     #: What a row that was left out lacks.
     unknown: str = "outcome"
-    #: For the methods: its model, and what stands for it in the imputation of other variables.
-    regression: str = "linear regression"
+    #: For the methods: what stands for it in the imputation of other variables.
     imputed_from: str = "the outcome"
     #: The rows that inform a fit, without strata and with them.
     informative: tuple[str, str] = ("rows", "rows")
@@ -162,7 +172,7 @@ class Outcome(ABC):
 
     def as_estimators_read(self) -> Self:
         """The outcome that an estimator finds in ``labels``."""
-        return self
+        return replace(self, measure_name=None)
 
     def columns(self) -> dict[str, NDArray[Any]]:
         """All that is known of each row's outcome, by role."""
@@ -192,7 +202,7 @@ class Outcome(ABC):
         if name is not None and name not in names:
             raise InputError(
                 f"measure={name!r} does not fit {self.name!r}, which is {self.words.kind}. Choose "
-                f"from {listing(names)}."
+                f"from {listing(names)}, or check time= and person_time=, which decide its kind."
             )
         return replace(self, measure_name=name)
 

@@ -11,20 +11,38 @@ from scipy.special import expit
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skrisk._data.columns import SAS_ZERO, Column, Factor, label_of, quote_levels
+from skrisk._data.columns import SAS_ZERO, Column, Factor, NotAVariableError, label_of, quote_levels
 from skrisk._data.readers import is_dask, read_vector
 from skrisk._data.states import evident_states, plain_state
+from skrisk._data.text import is_number
 from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
-from skrisk._solvers.families import ConditionalFamily, Family, LogisticFamily
+from skrisk._solvers.families import ConditionalFamily, Family, LogisticFamily, PoissonFamily
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._text import listing, without_values
 from skrisk._typing import Bools, Floats, Ints, VectorLike
 from skrisk.exceptions import InputError
 
+_OTHER_MEASURES = (
+    "For a continuous outcome use measure='mean_difference' (mean_difference_table), and for a "
+    "count measure='rate_ratio' (rate_ratio_table)."
+)
 #: How the risks of an event are judged.
 RISK_PERFORMANCE = ("auc", "brier", "slope", "intercept")
 ODDS_RATIO = EffectMeasure(
-    "odds_ratio", "log odds", LogisticFamily, expit, survives_undersampling=True
+    "odds_ratio",
+    "log odds",
+    "logistic regression",
+    LogisticFamily,
+    expit,
+    survives_undersampling=True,
+)
+RISK_RATIO = EffectMeasure(
+    "risk_ratio",
+    "log risk",
+    "modified Poisson regression (Zou 2004)",
+    PoissonFamily,
+    np.exp,
+    needs_sandwich=True,
 )
 
 
@@ -32,15 +50,14 @@ ODDS_RATIO = EffectMeasure(
 class Binary(Outcome):
     """``y`` is 1.0 for a case, whose label is ``classes[event]``, and 0.0 for a control."""
 
-    measures = (ODDS_RATIO,)
-    options = ("matched",)
+    measures = (ODDS_RATIO, RISK_RATIO)
+    options = ("matched", "firth")
     words = Wording(
         "a yes/no outcome",
         "Logistic",
         case="case",
         had_event="were cases",
         groups=("Controls", "Cases"),
-        regression="logistic regression",
         informative=("rows", "rows in mixed sets"),
     )
 
@@ -57,7 +74,10 @@ class Binary(Outcome):
 
     @classmethod
     def from_columns(cls, columns: RoleReader, event: object, censored: object) -> Self:
-        status = cast(Factor, columns.read("outcome", "factor"))
+        try:
+            status = cast(Factor, columns.read("outcome", "factor"))
+        except NotAVariableError as error:
+            raise InputError(f"{error} {_OTHER_MEASURES}") from None
         is_case = event_indicator(status, event) == 1
         label = status.levels[status.codes[is_case.argmax()]] if is_case.any() else ""
         return cls(is_case.astype(float), name=status.name, event_label=label)
@@ -96,9 +116,10 @@ class Binary(Outcome):
         return self.y.astype(int)
 
     def as_estimators_read(self) -> Self:
+        read = super().as_estimators_read()
         if self.event:
-            return self
-        return replace(self, y=1 - self.y, event=1, event_label=label_of(self.classes[1]))
+            return read
+        return replace(read, y=1 - self.y, event=1, event_label=label_of(self.classes[1]))
 
     def columns(self) -> dict[str, NDArray[Any]]:
         return {"outcome": self.plain_labels}
@@ -122,6 +143,8 @@ class Binary(Outcome):
         return mean * (1 - mean)
 
     def row_loss(self, family: Family, eta: Floats) -> RowLoss:
+        if self.measure is RISK_RATIO:
+            return lambda rows, new: np.exp(new) - self.y[rows] * new
         return lambda rows, new: np.logaddexp(0, new) - self.y[rows] * new
 
     def needed_rows(self) -> dict[str, Bools]:
@@ -241,6 +264,8 @@ def _match_event(labels: list[str], event: object, name: str) -> list[bool]:
         raise InputError(
             f"The outcome {name!r} has {len(labels):,} values: {quote_levels(labels)}. Recode it "
             "to two, event and non-event, with unknown outcomes as missing or in missing_codes=."
+            + f" {_OTHER_MEASURES}"
+            * all(map(is_number, labels))
         )
     if event is None:
         if states is None:

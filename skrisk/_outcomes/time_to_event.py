@@ -33,7 +33,12 @@ def _risk(log_cumulative_hazard: Floats) -> Floats:
 
 
 HAZARD_RATIO = EffectMeasure(
-    "hazard_ratio", "log hazard", CoxFamily, _risk, checks=("proportional_hazards",)
+    "hazard_ratio",
+    "log hazard",
+    "Cox regression (Cox 1972), with Efron's method for ties (Efron 1977)",
+    CoxFamily,
+    _risk,
+    checks=("proportional_hazards",),
 )
 
 
@@ -46,7 +51,7 @@ class TimeToEvent(Outcome):
     """
 
     measures = (HAZARD_RATIO,)
-    options = ("time", "entry", "censored", "strata", "ties")
+    options = ("time", "entry", "censored", "strata", "ties", "firth")
     per_row = ("time", "cause", "entry")
     words = Wording(
         "a follow-up outcome",
@@ -55,7 +60,6 @@ class TimeToEvent(Outcome):
         remedy="Pass skrisk.follow_up(time, status) as y or, to a table, name the column of time=.",
         groups=("Others", "Cases"),
         unknown="outcome or follow-up",
-        regression="Cox regression (Cox 1972), with Efron's method for ties (Efron 1977)",
         imputed_from="the event and the cumulative hazard (White and Royston 2009)",
         informative=("rows at risk", "rows at risk"),
     )

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from skrisk._data.columns import Factor
+from skrisk._sampling.leverage import RowReader, corrected_totals
 from skrisk._sampling.weights import Weights
 from skrisk._solvers.families import Evaluation, RowBlocks
 from skrisk._solvers.kernels.group_sums import add_to_groups, group_totals
@@ -20,6 +21,7 @@ from skrisk._text import listing
 from skrisk._typing import Bools, Floats, Ints, Matrix
 from skrisk.exceptions import InputError
 
+VARIANCES = ("auto", "corrected", "plain")
 _UNITS_AT_ONCE = 4096
 
 
@@ -33,6 +35,8 @@ class Sampling:
     weights: Weights
     #: Set where what is maximised is no true likelihood, as in modified Poisson regression.
     forces_sandwich: bool = field(default=False, kw_only=True)
+    #: The user's ``variance``.
+    variance_kind: str = field(default="auto", kw_only=True)
 
     @staticmethod
     def of(
@@ -74,6 +78,13 @@ class Sampling:
     def is_robust(self) -> bool:
         """Whether a model's variances are the sandwich's, and its likelihood ratios invalid."""
         return self.forces_sandwich or self.is_complex or not self.weights.are_frequencies
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a model's sandwich allows for the leverage of each unit."""
+        if self.variance_kind == "auto":
+            return self.is_clustered and self.strata is None
+        return self.variance_kind == "corrected" and self.is_robust
 
     @property
     def df(self) -> float:
@@ -127,7 +138,15 @@ class Sampling:
 
     def with_sandwich(self) -> Self:
         """The same design, for a model whose own variances cannot be trusted."""
-        return replace(self, forces_sandwich=True)
+        is_corrected = self.variance_kind == "auto" and not self.is_robust
+        kind = "corrected" if is_corrected else self.variance_kind
+        return replace(self, forces_sandwich=True, variance_kind=kind)
+
+    def with_variance(self, kind: str) -> Self:
+        """The same design under the user's ``variance``; "auto" changes nothing."""
+        if not (isinstance(kind, str) and kind in VARIANCES):
+            raise InputError(f"variance must be one of {listing(VARIANCES)}, not {kind!r}.")
+        return self if kind == "auto" else replace(self, variance_kind=kind)
 
     def reweighted(self, factors: Floats) -> "Sampling":
         """The same participants, sampled with weights in proportion to ``factors``."""
@@ -135,7 +154,11 @@ class Sampling:
         # The units of a survey are participants or clusters, never rows of frequency weights.
         if self.is_complex or weights.repeats is not None:
             return replace(self, weights=weights)
-        return Sampling.of(weights)
+        return replace(
+            Sampling.of(weights),
+            forces_sandwich=self.forces_sandwich,
+            variance_kind=self.variance_kind,
+        )
 
     def variance(self, influence: Matrix | Iterable[Matrix], *, diagonal: bool = False) -> Floats:
         """The covariance of estimates, or with ``diagonal`` only their variances.
@@ -143,7 +166,33 @@ class Sampling:
         ``influence`` has shape (n_rows, n_estimates), and may come as consecutive blocks of rows.
         """
         square, shares = _column_squares if diagonal else weighted_square, 1 / self.units_per_row
+        if self.forces_sandwich and self.variance_kind == "plain":
+            # As in a survey whose units are the participants.
+            shares *= (size := self.weights.people.sum()) / max(size - 1, 1)
         return np.asarray(sum(square(block, shares[rows]) for rows, block in _blocks(influence)))
+
+    def corrected_variance(self, read: RowReader, width: int) -> Floats:
+        """``variance`` of a model's scores, corrected for leverage as ``leverage`` describes."""
+        if self.strata is not None:
+            return self.variance(self.corrected_influence(read, np.eye(width)))
+        shares = 1 / self.units_per_row
+        totals = self._corrected_totals(read, width)
+        return np.asarray(sum(weighted_square(x, shares[rows]) for rows, x in totals))
+
+    def corrected_influence(self, read: RowReader, gradients: Floats) -> Floats:
+        """Values whose ``variance`` is the corrected one of ``gradients @ scores``.
+
+        Each unit's total is given to one of its rows.
+        """
+        influence = np.zeros((len(self.units), len(gradients)))
+        for rows, totals in self._corrected_totals(read, gradients.shape[1]):
+            influence[rows] = totals @ gradients.T
+        # The correction takes the place of the factor that ``variance`` has for few units.
+        return np.asarray(influence / np.sqrt(1 + 1 / max(self.df, 1)))
+
+    def _corrected_totals(self, read: RowReader, width: int) -> Iterator[tuple[Ints, Floats]]:
+        are_rows = not self.is_clustered
+        return corrected_totals(read, width, self.units, self.units_per_row, are_rows=are_rows)
 
     def score_variance(self, at: Evaluation, blocks: RowBlocks) -> Floats:
         """``variance`` of a likelihood's scores from two sums alone, for rows without clusters."""

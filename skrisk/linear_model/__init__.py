@@ -1,4 +1,4 @@
-"""Logistic and Cox models that take a raw table and answer by variable."""
+"""Regression models that take a raw table and answer by variable."""
 
 from skrisk.linear_model._additive import AdditiveCox, AdditiveLogistic
 from skrisk.linear_model._bare import bare_model as bare_model
@@ -8,6 +8,7 @@ from skrisk.linear_model._penalized.adaptive_lasso import AdaptiveLassoCox, Adap
 from skrisk.linear_model._penalized.base import PenalizedModel
 from skrisk.linear_model._penalized.elastic_net import ElasticNetCox, ElasticNetLogistic
 from skrisk.linear_model._penalized.group_lasso import GroupLassoCox, GroupLassoLogistic
+from skrisk.linear_model._regressions import Linear, Poisson
 from skrisk.linear_model._robust import RobustLogistic
 
 __all__ = [
@@ -20,7 +21,9 @@ __all__ = [
     "ElasticNetLogistic",
     "GroupLassoCox",
     "GroupLassoLogistic",
+    "Linear",
     "Logistic",
     "PenalizedModel",
+    "Poisson",
     "RobustLogistic",
 ]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrisk._checks import warn_of_codes
@@ -30,6 +30,7 @@ from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.warm_start import WarmStarts
 from skrisk._terms import INTERCEPT, ModelTerms
 from skrisk._typing import Floats, TableLike, VectorLike
+from skrisk.exceptions import InputError
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -64,7 +65,7 @@ class LinearModel(CohortStep, BaseEstimator):
         X : frame, array or sparse matrix of shape (n_rows, n_features)
             Text, categorical and boolean columns are factors. No value may be missing.
         y : array-like of shape (n_rows,)
-            Two classes or, for a Cox model, the result of ``skrisk.follow_up``.
+            Two classes, numbers for a linear model, or ``skrisk.follow_up`` for a Cox model.
         sample_weight : array-like of shape (n_rows,), optional
             Sampling weights or frequency weights, as ``weight_kind`` says.
         cluster : array-like of shape (n_rows,), optional
@@ -184,7 +185,7 @@ class LinearModel(CohortStep, BaseEstimator):
     def coef_(self) -> Floats:
         """The coefficients of ``term_names_``, in the input's units."""
         coef = self._adopted.coef
-        return coef[0] if self._adopted.baseline else coef
+        return coef if is_classifier(self) else coef[0]
 
     @coef_.setter
     def coef_(self, values: Floats) -> None:
@@ -229,6 +230,8 @@ class LinearModel(CohortStep, BaseEstimator):
 
     def _inferences(self, cause: int, interval: str | None) -> tuple[Estimates, Floats]:
         """The estimates, and rows of their lower limits, upper limits and p-values."""
+        if interval not in (None, "wald"):
+            raise InputError(f"This model has only interval='wald', not {interval!r}.")
         estimates = self.predictor_.estimates(cause)
         return estimates, estimates.intervals()
 
@@ -236,6 +239,8 @@ class LinearModel(CohortStep, BaseEstimator):
         self, *, cause: int = 0, sign: int = 1, interval: str | None = None
     ) -> pd.DataFrame:
         """Tabulate one cause, counted from 0; ``sign`` is -1 to turn the ratios round."""
+        if interval is not None and self.predictor_.covariance is None:
+            raise InputError("A penalised model has no confidence intervals. Leave interval out.")
         coef, se, limits = self.predictor_.model(cause), {}, {}
         measure = self._outcome_kind.measures[0]
         with np.errstate(over="ignore"):

@@ -145,5 +145,5 @@ class Cox(MaximumLikelihoodModel, CoxModel):
             Rows as in ``diagnostics``, one column per term; unscaled.
         """
         rows = self._rows()
-        change = np.where(rows.fits[0].has_estimate, rows.fits[0].influence(), np.nan)
+        change = np.where(rows.fits[0].has_estimate, rows.fits[0].influence(by_row=True), np.nan)
         return pd.DataFrame(change, rows.labels.copy(), self._term_index())

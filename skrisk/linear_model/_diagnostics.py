@@ -1,5 +1,6 @@
 """Checks of a fit: influential rows, collinearity, and non-linearity."""
 
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -40,9 +41,24 @@ def row_diagnostics(fit: Fit, event_sign: int) -> dict[str, Floats]:
     }
 
 
+def mean_diagnostics(fit: Fit, mean: Callable[[Floats], Floats]) -> dict[str, Floats]:
+    """The like for a linear or Poisson fit, whose ``mean`` is that function of the predictor."""
+    (leverage, slack), at, offset = _leverage(fit), fit.evaluation, fit.family.offset
+    pearson = at.residuals / np.sqrt(np.where(at.curvature, at.curvature, 1))
+    return {
+        "outcome": fit.family.y.copy(),
+        "fitted": mean(fit.linear_predictor + (0 if offset is None else offset)),
+        "leverage": leverage,
+        "pearson_residual": pearson * np.sqrt(fit.family.dispersion),
+        "standardized_residual": pearson / np.sqrt(slack),
+        "cooks_distance": pearson**2 * leverage / (len(fit.point.coef) * slack**2),
+    }
+
+
 def dfbeta(fit: Fit) -> Floats:
-    """One-step estimate of a logistic fit minus that without each row, shape (n_rows, n_coefs)."""
-    return np.where(fit.has_estimate, fit.influence() / _leverage(fit)[1][:, None], np.nan)
+    """One-step estimate of a fit minus that without each row, shape (n_rows, n_coefs)."""
+    change = fit.influence(by_row=True) / _leverage(fit)[1][:, None]
+    return np.where(fit.has_estimate, change, np.nan)
 
 
 def variance_inflation(fit: Fit, groups: list[slice]) -> list[tuple[int, float]]:

@@ -1,4 +1,4 @@
-"""What ``Logistic`` and ``Cox`` share: the fit, and tests and checks by variable."""
+"""What the models by maximum likelihood share: the fit, and tests and checks by variable."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -59,10 +59,12 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         return FitReport(notes, {at: x for at, fit in enumerate(fits) if (x := fit.warm_start)})
 
     def _store_criteria(self, fit: Fit) -> None:
+        self._store_likelihoods(fit, fit.loglik, fit.family.at_null().loglik)
+
+    def _store_likelihoods(self, fit: Fit, loglik: float, null_loglik: float) -> None:
         family = fit.family
-        n_estimates = int(np.sum(~fit.aliased)) + family.has_intercept
-        self.loglik_ = fit.loglik
-        self.null_loglik_ = family.at_null().loglik
+        n_estimates = int(np.sum(~fit.aliased)) + family.has_intercept + family.has_dispersion
+        self.loglik_, self.null_loglik_ = float(loglik), float(null_loglik)
         self.aic_ = -2 * self.loglik_ + 2 * n_estimates
         self.bic_ = -2 * self.loglik_ + float(np.log(family.n_observations)) * n_estimates
 
@@ -83,6 +85,7 @@ class MaximumLikelihoodModel(UnpenalizedModel):
             By variable: ``df``, ``wald_chisq``, ``wald_p``, ``lr_chisq`` and ``lr_p``. The
             likelihood ratio is penalised for a Firth fit. With sampling weights or clusters it is
             NaN, and ``wald_chisq / df`` is referred to F on the design's degrees of freedom.
+            In a linear model that is the usual F test.
         """
         fit, groups = self._rows(sums_suffice=True).fits[0], self.design_.slices
         ratios = (

@@ -14,6 +14,7 @@ from skrisk._data.sklearn_private import Interval
 from skrisk._estimator import FitReport
 from skrisk._inference import Fit
 from skrisk._options import ESTIMATES, MODEL_PARAMETERS, documented
+from skrisk._sampling import Sampling
 from skrisk._solvers.robust.bianco_yohai import fit_bianco_yohai
 from skrisk._solvers.robust.mcd import distance_cutoff, median_and_spread, robust_distances
 from skrisk._solvers.warm_start import WarmStarts
@@ -110,7 +111,8 @@ class RobustLogistic(UnpenalizedModel, LogisticModel):
         self.objective_ = np.nan
         if not fit.separated:
             minimum, self.objective_ = fit_bianco_yohai(fit, others, self.c)
-            fit = Fit(**vars(minimum), sampling=fit.sampling.with_sandwich())
+            simple = Sampling(fit.sampling.weights, forces_sandwich=True)
+            fit = Fit(**vars(minimum), sampling=fit.sampling if fit.is_robust else simple)
         notes = self._store_estimates(cohort, [fit])
         flags = self._flags(cohort, distances, is_far)
         flagged = np.zeros(cohort.input_table.n_rows, dtype=bool)

@@ -14,7 +14,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import row_labels
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._inference import Estimates, Fit
-from skrisk._sampling import Sampling, Weights
+from skrisk._sampling import VARIANCES, Sampling, Weights
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._terms import Interactions, Splines
 from skrisk._text import Notes
@@ -40,9 +40,15 @@ class UnpenalizedModel(LinearModel):
         **LinearModel._parameter_constraints,
         "splines": ["array-like", str, Mapping, None],
         "interactions": [StrOptions({"all"}), "array-like", None],
+        "variance": [StrOptions(set(VARIANCES))],
     }
     splines: Splines = None
     interactions: Interactions = None
+    variance: str = "auto"
+
+    def _as_declared(self, cohort: Cohort) -> Cohort:
+        sampling = cohort.sampling.with_variance(self.variance)
+        return super()._as_declared(replace(cohort, sampling=sampling))
 
     def _repeating(self, sampling: Sampling, weights: Weights) -> Sampling:
         """Whatever the estimates do, standard errors count each row once."""
@@ -98,12 +104,13 @@ class UnpenalizedModel(LinearModel):
         y: VectorLike,
         sample_weight: VectorLike | None = None,
         cluster: VectorLike | None = None,
+        **others: VectorLike,
     ) -> Self:
         """Give a loaded model its training rows back, for tests, profiles and diagnostics.
 
         Parameters
         ----------
-        X, y, sample_weight, cluster
+        X, y, sample_weight, cluster, **others
             What was passed to ``fit``.
 
         Returns
@@ -111,7 +118,7 @@ class UnpenalizedModel(LinearModel):
         self
         """
         check_is_fitted(self)
-        again = clone(self).fit(X, y, sample_weight, cluster)
+        again = clone(self).fit(X, y, sample_weight, cluster, **others)
         pairs = (again._coefs, self._coefs), (again.covariance_, self.covariance_)
         if not all(a.shape == b.shape and np.allclose(a, b, 1e-6, 1e-12, True) for a, b in pairs):
             raise InputError(
@@ -155,8 +162,8 @@ def _profile(fit: Fit) -> Floats:
         raise InputError(
             "interval='profile' needs a finite maximum. Refit with firth='auto'."
             if fit.is_infinite
-            else "interval='profile' is not valid with sampling weights, class_weight or clusters. "
-            "Use interval='wald', which has sandwich standard errors, or weight_kind='counts' if "
-            "the weights count people."
+            else "interval='profile' is not valid with sampling weights, class_weight or clusters, "
+            "nor needed in a linear model. Use interval='wald', or weight_kind='counts' if the "
+            "weights count people."
         )
     return fit.intervals("profile", intercept=True)

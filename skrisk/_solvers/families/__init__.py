@@ -11,5 +11,7 @@ from skrisk._solvers.families.base import (
 )
 from skrisk._solvers.families.conditional import ConditionalFamily
 from skrisk._solvers.families.cox import CoxEvaluation, CoxFamily
+from skrisk._solvers.families.gaussian import GaussianFamily
 from skrisk._solvers.families.logistic import LogisticFamily
+from skrisk._solvers.families.poisson import PoissonFamily
 from skrisk._solvers.families.risk_sets import RiskSets

@@ -69,15 +69,15 @@ class Evaluation:
 
     def scores(self, blocks: RowBlocks) -> Iterator[tuple[slice, Matrix]]:
         """Each row's part in the gradient of those coefficients: its score residuals."""
-        return applied(blocks, *self._score_rule(blocks))
+        return applied(blocks, *self.score_rule(blocks))
 
-    def _score_rule(self, blocks: RowBlocks) -> tuple[Any, ...]:
+    def score_rule(self, blocks: RowBlocks) -> tuple[Any, ...]:
         """The function from a block to its scores, and then what it takes per row."""
         return scaled_rows, self.residuals
 
     def score_sums(self, blocks: RowBlocks, factors: Floats) -> tuple[Floats, Floats]:
         """The sum of the scores, and that of their outer products times ``factors``."""
-        rule, *per_row = self._score_rule(blocks)
+        rule, *per_row = self.score_rule(blocks)
         sums = add_up(blocks, partial(_score_sums, rule, len(factors)), factors, *per_row)
         return sums[0], sums[1:]
 

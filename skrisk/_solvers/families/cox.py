@@ -77,10 +77,10 @@ class CoxEvaluation(Evaluation):
             for square, x in zip(squares, per_step, strict=True)
         ]
 
-    def curved(self, columns: Floats) -> tuple[Any, ...]:
-        """The rule for minus the Hessian in the linear predictors times rows of ``columns``."""
-        sets, means = self.sets, self.means(lambda: [(slice(None), columns)])
-        running = sets.cumulated([(slice(None), self.hazard[:, None] * means)], columns.shape[1])
+    def curved(self, blocks: RowBlocks) -> tuple[Any, ...]:
+        """The rule for minus the Hessian in the linear predictors times rows of the blocks."""
+        sets, means = self.sets, self.means(blocks)
+        running = sets.cumulated([(slice(None), self.hazard[:, None] * means)], means.shape[1])
         return (
             partial(_curved, running),
             self.curvature,
@@ -93,9 +93,9 @@ class CoxEvaluation(Evaluation):
         self, blocks: RowBlocks, per_step: Floats | None = None
     ) -> Iterator[tuple[slice, Matrix]]:
         """With ``per_step``, the scores of terms that are multiplied by it at each step."""
-        return applied(blocks, *self._score_rule(blocks, per_step))
+        return applied(blocks, *self.score_rule(blocks, per_step))
 
-    def _score_rule(self, blocks: RowBlocks, per_step: Floats | None = None) -> tuple[Any, ...]:
+    def score_rule(self, blocks: RowBlocks, per_step: Floats | None = None) -> tuple[Any, ...]:
         sets, table = self.sets, self.table(blocks)
         factors = np.ones(len(self.totals)) if per_step is None else per_step
         hazard, parts = self.hazard * factors, factors / np.diff(sets.step_edges)[sets.slot]

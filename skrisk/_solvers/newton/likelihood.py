@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
-from skrisk._solvers.families import CoxEvaluation, Evaluation, Family, LogisticFamily
+from skrisk._solvers.families import CoxEvaluation, Evaluation, Family, LogisticFamily, RowBlocks
 from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
 from skrisk._solvers.newton.ascent import Point, ascend, cholesky, inverse, inverse_cholesky
 from skrisk._solvers.newton.centred import CentredTerms
@@ -147,15 +148,16 @@ def _evaluated(
     return np.vstack([np.full(len(coef), at.loglik), at.residuals @ block, *information])
 
 
-def curved(family: Family, eta: Floats, at: Evaluation, columns: Floats) -> tuple[Any, ...]:
-    """Minus the Hessian in the linear predictors, times ``columns`` (n_rows, k).
+def curved(family: Family, eta: Floats, at: Evaluation, blocks: RowBlocks) -> tuple[Any, ...]:
+    """Minus the Hessian in the linear predictors, times the columns of ``blocks``.
 
-    It comes as a function of some rows of ``columns``, and then what else that takes per row.
+    It comes as a function of some rows of those, and then what else that takes per row.
     """
     if type(at) is Evaluation:
         return scaled_rows, at.curvature
     if isinstance(at, CoxEvaluation):
-        return at.curved(columns)
+        return at.curved(blocks)
+    columns = np.vstack([x.toarray() if sparse.issparse(x) else x for _, x in blocks()])
     sides = (_either_side(family, eta, column) for column in columns.T)
     whole = np.array([(back - forth) / (2 * step) for step, back, forth in sides]).T
     return (lambda _, own: own), whole

@@ -12,7 +12,7 @@ from skrisk.study._report._words import Words, joined
 def associations(results: FactorResults, words: Words) -> Iterator[str]:
     table = results.ratios
     if table is not None:
-        model = "cause-specific " * bool(results.roles.competing) + results.roles.words.regression
+        model = "cause-specific " * bool(results.roles.competing) + results.roles.measure.regression
         kind = "Crude and mutually adjusted" if words.measure in table else "Crude"
         yield f"{kind} {words.ratio}s came from {model}, on the whole cohort, before any selection."
         if curves := table.attrs.get("curves"):
