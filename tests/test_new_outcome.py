@@ -139,7 +139,7 @@ def test_an_exposure_is_tabulated_and_drawn_on_its_own_scale():
     table, _ = tabulate_exposure(analysis(**PLAIN), "site", {"Crude": []})
     means = DATA.groupby("site")["score"].mean()
     np.testing.assert_allclose(table["score_difference"], means - means["a"], atol=1e-9)
-    curve = fit_dose_response(analysis(**PLAIN), "age", ["site"])[0].curve["ratio"]
+    curve = fit_dose_response(analysis(**PLAIN), "age", ["site"])[0].curve["score_difference"]
     assert np.polyfit(curve.index, curve, 1)[0] == pytest.approx(
         smf.ols("score ~ site + age", DATA).fit().params["age"], abs=0.1
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from skrisk._cohort import Columns
 from skrisk._data import MissingCodes, References
 from skrisk._options.documented import Option
-from skrisk._terms import Splines
+from skrisk._terms import Interactions, Splines
 from skrisk._typing import ColumnKey
 
 #: The arguments that come before the options.
@@ -115,7 +115,37 @@ class MissingOptions(OutcomeOptions, total=False):
     ]
 
 
-class RegressionOptions(MissingOptions, total=False):
+class VarianceOptions(TypedDict, total=False):
+    variance: Annotated[
+        str,
+        Option(
+            '{"auto", "corrected", "plain"}',
+            'The kind of robust standard errors, where there are any. "corrected" allows for the '
+            'leverage of each cluster or row (Mancl and DeRouen; HC3), and "plain" is R\'s '
+            '``vcovCL`` and ``svyglm``. "auto" is plain with ``survey_strata`` or with weights '
+            "alone, and otherwise corrected.",
+            "auto",
+        ),
+    ]
+
+
+class MeasureOptions(TypedDict, total=False):
+    measure: Annotated[
+        str | None,
+        Option(
+            '{"odds_ratio", "risk_ratio", "hazard_ratio", "rate_ratio", "mean_difference"}',
+            "What is estimated. The default is the hazard ratio with ``time``, the rate ratio with "
+            '``person_time``, and otherwise the odds ratio. "mean_difference" declares a '
+            "continuous outcome.",
+        ),
+    ]
+    person_time: Annotated[
+        ColumnKey | None,
+        Option("str or int", "How long each row was observed, for an outcome that is a count."),
+    ]
+
+
+class RegressionOptions(MissingOptions, VarianceOptions, total=False):
     """What every table of adjusted estimates takes."""
 
     by: Annotated[
@@ -184,6 +214,14 @@ class RatioOptions(RegressionOptions, total=False):
             "R's plain model, ``missing=\"drop\", splines=None``, keeps R's unit of 1.",
         ),
     ]
+    interactions: Annotated[
+        Interactions,
+        Option(
+            'list of pairs of features, or "all"',
+            "Products to add to the adjusted model, each with rows of its own. A continuous "
+            "variable enters them as a line.",
+        ),
+    ]
 
 
 class OddsRatioOptions(RatioOptions, MatchedOptions, total=False):
@@ -194,10 +232,14 @@ class HazardRatioOptions(RatioOptions, CoxOptions, total=False):
     pass
 
 
-class ExposureOptions(RegressionOptions, MatchedOptions, CoxOptions, total=False):
-    """What the analyses of one exposure take, whatever their outcome."""
+class RiskOptions(RegressionOptions, MatchedOptions, CoxOptions, total=False):
+    """What the analyses of an event take, with follow-up or without."""
 
     time: Annotated[
         ColumnKey | None,
         Option("str or int", "The time to the event or to censoring, for a Cox model."),
     ]
+
+
+class ExposureOptions(RiskOptions, MeasureOptions, total=False):
+    """What the analyses of one exposure take, whatever their outcome."""

@@ -13,7 +13,13 @@ from skrisk.epi._output.disclosure import disclosable as disclosable
 from skrisk.epi._output.format import format_table
 from skrisk.epi._output.labels import term_labels
 from skrisk.epi._output.write import write_tables
-from skrisk.epi._regression.ratios import hazard_ratio_table, odds_ratio_table
+from skrisk.epi._regression.ratios import (
+    hazard_ratio_table,
+    mean_difference_table,
+    odds_ratio_table,
+    rate_ratio_table,
+    risk_ratio_table,
+)
 from skrisk.epi._sample_size import SampleSize, sample_size
 from skrisk.epi._scores.points import PointsTable, points_table
 from skrisk.epi._stratified.analysis import StratifiedAnalysis, stratified_analysis
@@ -46,10 +52,13 @@ __all__ = [
     "impute",
     "kaplan_meier",
     "left_out_table",
+    "mean_difference_table",
     "odds_ratio_table",
     "points_table",
     "proportion_difference",
+    "rate_ratio_table",
     "rate_table",
+    "risk_ratio_table",
     "sample_size",
     "standardized_risks",
     "stratified_analysis",

@@ -26,18 +26,19 @@ _N_POINTS, _N_BARS = 100, 30
 
 @dataclass(frozen=True, eq=False)
 class DoseResponse(RowCounts):
-    """The odds ratio or hazard ratio at each value of an exposure, against one value.
+    """The ratio, or mean difference, at each value of an exposure, against one value.
 
     Attributes
     ----------
     curve : DataFrame
         By value, or with ``by`` by subgroup and value: ``ratio``, ``se`` (of its logarithm), and
-        the pointwise 95% limits ``lower`` and ``upper``.
+        the pointwise 95% confidence interval ``lower`` to ``upper``. For a continuous outcome,
+        ``mean_difference`` takes the place of ``ratio``.
     overall_p, bend_p : float
         Wald's tests of any association, and of a departure from a straight line. With ``by``,
         each is a Series by subgroup.
     exposure : str
-    measure : {"odds_ratio", "hazard_ratio"}
+    measure : str
     against : float
     knots : tuple of float
     adjust : tuple of str
@@ -76,7 +77,7 @@ def dose_response(
     against: float | None = None,
     **options: Unpack[ExposureOptions],
 ) -> DoseResponse:
-    """Estimate how the odds or the hazard change along a numeric exposure.
+    """Estimate how the outcome changes along a continuous exposure.
 
     The exposure is a restricted cubic spline, by default with four knots.
     ``splines={exposure: 5}`` sets its knots, and the other continuous variables are then linear.
@@ -92,7 +93,7 @@ def dose_response(
         The values to report. The default is 100 from the 1st to the 99th percentile, and
         ``against``.
     against : float, optional
-        The value whose ratio is 1. The default is the median.
+        The value that the others are compared with. The default is the median.
 
     Returns
     -------
@@ -181,7 +182,12 @@ def _curve(
     lower, upper = (np.where(se == 0, coef, limit) for limit in (lower, upper))
     with np.errstate(over="ignore"):
         ratio, lower, upper = map(measure.from_coef, (coef, lower, upper))
-    columns = {"ratio": ratio, "se": se, "lower": lower, "upper": upper}
+    columns = {
+        "ratio" if measure.is_ratio else measure.name: ratio,
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+    }
     curve = pd.DataFrame(columns, pd.Index(values, name=spline.name))
     curve.attrs = {"overall_p": own.test().p, "bend_p": own.test(slice(1, None)).p}
     return curve

@@ -58,8 +58,8 @@ def exposure_table(
     -------
     DataFrame
         By model, "Crude" first, and term; with ``by``, the subgroup comes before both. ``n``,
-        ``cases``, ``person_time`` (with ``time``), ``reference``, ``sparse``, ``odds_ratio`` or
-        ``hazard_ratio``, ``se``, ``lower``, ``upper``, ``p``, ``variable_p``, ``firth``, ``fmi``
+        ``cases``, ``person_time`` (if any), ``reference``, ``sparse``, the estimate under its
+        ``measure``'s name, ``se``, ``lower``, ``upper``, ``p``, ``variable_p``, ``firth``, ``fmi``
         and ``trend_p``. ``attrs`` is as in ``odds_ratio_table``, with each model's columns in
         ``models``. ``format_table`` sets the models side by side.
 

@@ -13,7 +13,7 @@ from skrisk._inference import Estimates, Fit
 from skrisk._inference.estimands import (
     compare_risks,
 )
-from skrisk._options import ExposureOptions, documented
+from skrisk._options import RiskOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, ModelTerms, read_values
 from skrisk._text import Noted, Notes, issued
@@ -41,7 +41,7 @@ def standardized_risks(
     interactions: Iterable[Sequence[ColumnKey]] | None = None,
     horizon: float | None = None,
     start: float | None = None,
-    **options: Unpack[ExposureOptions],
+    **options: Unpack[RiskOptions],
 ) -> pd.DataFrame:
     """Estimate the risk had everybody each level of an exposure, and compare the levels.
 

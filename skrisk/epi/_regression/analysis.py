@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import combinations
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from skrisk._inference import Estimates, Fit, pooled
 from skrisk._outcomes import EffectMeasure, declared_kind, refuse_misplaced
 from skrisk._solvers.families import Family
 from skrisk._terms import (
+    Interactions,
     InteractionTerm,
     MainTerm,
     ModelTerms,
@@ -45,6 +47,8 @@ class Analysis:
         Whether the others become curves where they bend.
     is_plain : bool
         Whether R's plain model is asked for. ``firth="auto"`` then covers only separation.
+    has_linear_products : bool
+        Whether a spline enters its ``interactions`` only as a line.
     """
 
     completed: Completed
@@ -56,6 +60,7 @@ class Analysis:
     ties: str = "efron"
     interactions: Sequence[tuple[str, str]] = ()
     is_plain: bool = False
+    has_linear_products: bool = False
     _last_family: list[tuple[Cohort, Family, Bools]] = field(default_factory=list, init=False)
 
     @classmethod
@@ -66,13 +71,14 @@ class Analysis:
         by: Columns | None = None,
         splines: Splines = "auto",
         curved: Collection[str] = (),
-        interactions: Sequence[tuple[str, str]] = (),
+        interactions: Interactions = None,
         firth: bool | Literal["auto"] = "auto",
         ties: str = "efron",
         **roles: Any,
     ) -> Self:
         """Read and complete the cohort. The imputation takes ``curved`` as splines too."""
         _check_options(firth, ties, roles)
+        interactions = _read_pairs(data, interactions, roles["features"])
         is_plain = splines is None and roles.get("missing") == "drop"
         splines = splines if splines is None or _is_auto(splines) else _by_name(data, splines)
 
@@ -94,11 +100,13 @@ class Analysis:
         completed.first.require_cases()
         completed = with_matched_sets(completed)
         design = ModelTerms.learn(completed.first, keep_empty_levels=True)
-        require_square_fits(design.n_coefs, "An adjusted model", "Name fewer features.")
         known = {} if _is_auto(splines) else _spline_terms(completed.observed, splines)
         curves = _spline_terms(completed.observed, "auto") | known
         terms = {term.name: term for term in design.main}
-        return cls(completed, terms, curves, frozenset(known), _is_auto(splines), **options)
+        analysis = cls(completed, terms, curves, frozenset(known), _is_auto(splines), **options)
+        size = analysis.design(terms).n_coefs
+        require_square_fits(size, "An adjusted model", "Name fewer features.")
+        return analysis
 
     @property
     def cohort(self) -> Cohort:
@@ -167,9 +175,9 @@ class Analysis:
             x: self.curves.get(x, self.terms[x]) if x in curved else self.terms[x] for x in needed
         }
         pairs = (pair for pair in self.interactions if terms.keys() >= set(pair))
-        return ModelTerms(
-            tuple(terms.values()), tuple(InteractionTerm(terms[a], terms[b]) for a, b in pairs)
-        )
+        parents = self.terms if self.has_linear_products else terms
+        products = (InteractionTerm(parents[a], parents[b]) for a, b in pairs)
+        return ModelTerms(tuple(terms.values()), tuple(products))
 
     def fit(self, design: ModelTerms, extras: Mapping[str, Extra] | None = None) -> Model:
         """Fit every completed cohort. Of each, only estimates are kept."""
@@ -229,13 +237,35 @@ def _by_name(data: TableLike | Sequence[TableLike], splines: Splines) -> Splines
     return [table.names[at] for at in table.positions(splines, "splines")]
 
 
+def _read_pairs(
+    data: TableLike | Sequence[TableLike], interactions: Interactions, features: Columns | None
+) -> list[tuple[str, str]]:
+    if interactions is None:
+        return []
+    table, pairs = first_table(data), dict[frozenset[str], tuple[str, str]]()
+    names = [table.names[at] for at in table.positions(features, "features")]
+    if isinstance(interactions, str) and interactions == "all" and names:
+        return list(combinations(names, 2))
+    for pair in [interactions] if isinstance(interactions, str) else interactions:
+        own = [table.names[at] for at in table.positions(pair, "interactions")]
+        if len(own) != 2 or not set(own) <= set(names):
+            raise InputError(
+                "interactions takes pairs of the model's variables, such as [('age', 'sex')], but "
+                f"has {pair!r}. Name both among the features or in adjust."
+            )
+        pairs.setdefault(frozenset(own), (own[0], own[1]))
+    return list(pairs.values())
+
+
 def _check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> None:
     if not isinstance(firth, bool | np.bool_) and not (isinstance(firth, str) and firth == "auto"):
         raise InputError(f"firth must be 'auto', True or False, not {firth!r}.")
     if not (isinstance(ties, str) and ties in ("efron", "breslow")):
         raise InputError(f"ties must be 'efron' or 'breslow', not {ties!r}.")
-    kind = roles.get("kind") or declared_kind(roles)
-    refuse_misplaced(kind, {**roles, "ties": None if ties == "efron" else ties})
+    kind, asked = roles.get("kind") or declared_kind(roles), firth if firth != "auto" else None
+    refuse_misplaced(
+        kind, {**roles, "ties": None if ties == "efron" else ties, "firth": asked or None}
+    )
     if roles.get("matched") is not None and roles.get("counts") is not None:
         raise InputError(
             "counts cannot be used with matched, as it could count people or sets. Give each "

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrisk._cohort import Cohort
+from skrisk._cohort import Cohort, is_complete
 from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import Completed
 from skrisk._outcomes import EffectMeasure
-from skrisk._terms import MainTerm, require_distinct_terms
+from skrisk._terms import Term, require_distinct_terms
 from skrisk._typing import Floats
 from skrisk.epi._regression.model import Effect
 
@@ -23,15 +23,16 @@ _FEWEST_CASES = 5
 class Layout:
     """Every row but the references is a coefficient of one of the terms."""
 
-    def __init__(self, terms: Iterable[MainTerm], units: Mapping[str, float]) -> None:
+    def __init__(self, terms: Iterable[Term], units: Mapping[str, float]) -> None:
         self.terms = list(terms)
         self.names = [term.name for term in self.terms]
-        rows = [list(x.level_rows) or [x.name] for x in self.terms]
+        rows = [list(x.level_rows) or x.coef_names for x in self.terms]
         self.index = pd.Index([name for own in rows for name in own], name="term")
         require_distinct_terms(self.index)
         self.variable_of_row = np.repeat(np.arange(len(rows)), list(map(len, rows)))
         self.is_reference = ~self.index.isin([name for x in self.terms for name in x.coef_names])
-        self.per = self.by_variable([np.nan if x.level_rows else units[x.name] for x in self.terms])
+        own = ([units[name] for name in x.columns if name in units] for x in self.terms)
+        self.per = self.by_variable([np.prod(x) if x else np.nan for x in own])
 
     @property
     def attrs(self) -> dict[str, dict[str, str]]:
@@ -53,8 +54,13 @@ class Layout:
         """Count participants, and the outcome's totals. An imputed level is not counted."""
         totals, sparse = [], []
         columns = ["n", *completed.first.outcome.totals()]
-        for name in self.names:
-            own = completed.select(completed.with_gates([name]))
+        for term in self.terms:
+            own = completed.select(completed.with_gates(term.columns))
+            if len(term.columns) > 1:
+                found = _cell_totals(own.observed.select(term.columns))
+                totals.append(_rounded(dict(zip(columns, found, strict=False))))
+                sparse.append(_fewest(own.first, found) < _FEWEST_CASES)
+                continue
             found = _totals(_asked(own, own.observed))
             totals.append(_rounded(dict(zip(columns, found, strict=False))))
             sparse.append(_is_sparse(_asked(own, own.first), found))
@@ -118,6 +124,22 @@ def _totals(cohort: Cohort, column: Column | None = None) -> Floats:
     )
 
 
+def _cell_totals(cohort: Cohort) -> Floats:
+    """The same for an interaction's coefficients: of the rows at their levels of its factors."""
+    codes, shape = np.zeros(cohort.n_rows, int), list[int]()
+    for column in cohort.columns:
+        if isinstance(column, Factor):
+            codes, shape = codes * len(column.levels) + column.codes, [*shape, len(column.levels)]
+    codes[~is_complete([x for x in cohort.columns if isinstance(x, Factor)], cohort.n_rows)] = -1
+    totals = _totals(cohort, Factor("", codes, ("",) * int(np.prod(shape))))
+    cells = totals.reshape(len(totals), *shape)[:, *[slice(1, None)] * len(shape)]
+    return np.asarray(cells.reshape(len(totals), -1))
+
+
+def _fewest(cohort: Cohort, totals: Floats) -> Floats:
+    return np.asarray(totals[-len(cohort.outcome.needed_rows()) :].min(axis=0))
+
+
 def _rounded(totals: dict[str, Floats]) -> dict[str, Any]:
     """Whole numbers of participants and cases. Rounding the running sums keeps their totals."""
     cases = totals.get("cases", 0 * totals["n"])
@@ -133,6 +155,6 @@ def _is_sparse(cohort: Cohort, totals: Floats) -> Any:
         is_above = column.values > column.values.min()
         if (column.values[is_above] == column.values.max()).all():
             totals = _totals(cohort, Factor(column.name, is_above.astype(int), ("0", "1")))
-    fewest = totals[-len(cohort.outcome.needed_rows()) :].min(axis=0)
+    fewest = _fewest(cohort, totals)
     is_sparse = np.minimum(fewest, fewest[0]) < _FEWEST_CASES
     return is_sparse if isinstance(column, Factor) else [is_sparse.any()]

@@ -65,4 +65,6 @@ def _sampling_of_sets(sampling: Sampling, sets: Factor) -> Sampling:
             )
     if sampling.is_clustered:
         return sampling
-    return Survey(weights, codes, np.zeros_like(firsts) if strata is None else strata[firsts], True)
+    of_set = np.zeros_like(firsts) if strata is None else strata[firsts]
+    kind = "corrected" if sampling.is_corrected else "plain"
+    return Survey(weights, codes, of_set, True, variance_kind=kind)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,7 @@ Extra = Callable[[Fit, ModelTerms, Cohort], Sequence[Estimates]]
 class Effect:
     """What a table shows of one variable.
 
-    ``estimates`` has a column per coefficient, and rows for the log ratio, its standard error,
+    ``estimates`` has a column per coefficient, and rows for the estimate, its standard error,
     its lower and upper limit, the p-value and the fraction of missing information.
     """
 
@@ -50,12 +51,15 @@ class Model:
         return cls(design, unknown(design.n_coefs), notes, frozenset(design.names))
 
     def slice_of(self, name: str) -> slice:
-        return self.design.slices[self.design.names.index(name)]
+        return self._slices[name]
+
+    @cached_property
+    def _slices(self) -> dict[str, slice]:
+        return {x.name: own for x, own in zip(self.design.terms, self.design.slices, strict=True)}
 
     def effects(self, names: Iterable[str]) -> dict[str, Effect]:
         """A variable with one coefficient has one p-value, that of its interval."""
-        every = dict(zip(self.design.names, self.design.slices, strict=False))
-        slices, slopes, fit = {name: every[name] for name in names}, self.slopes, self.fit
+        slices, slopes, fit = {name: self.slice_of(name) for name in names}, self.slopes, self.fit
         limits = slopes.intervals() if fit is None else fit.intervals()
         fmi = slopes.fmi if isinstance(slopes, Pooled) else 0 * np.abs(slopes.coef)
         estimates = np.vstack([slopes.coef, slopes.se, limits, fmi])

@@ -1,8 +1,8 @@
-"""Tables of odds ratios and of hazard ratios."""
+"""Tables of crude and mutually adjusted ratios, and of mean differences."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from skrisk._cohort import Columns
 from skrisk._inference import ChiSquare, require_time_transform
 from skrisk._options import COLUMNS, HazardRatioOptions, OddsRatioOptions, documented
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
+from skrisk._terms import Term
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, TableLike
 from skrisk.epi._regression.analysis import Analysis
@@ -25,8 +26,16 @@ from skrisk.epi._regression.nonlinearity import (
 )
 from skrisk.exceptions import InputError
 
+_TABLE = """
+    Parameters
+    ----------
+    data : pandas or polars frame, or a sequence of them
+        Several frames are imputations of one table, such as those of ``impute``.
+    features : list of str or int
+    """
 
-@documented()
+
+@documented(_TABLE)
 def odds_ratio_table(
     data: TableLike | Sequence[TableLike],
     outcome: ColumnKey,
@@ -40,11 +49,8 @@ def odds_ratio_table(
 
     Parameters
     ----------
-    data : pandas or polars frame, or a sequence of them
-        Several frames are imputations of one table, such as those of ``impute``.
     outcome : str or int
         A column with two values. Rows without it are left out.
-    features : list of str or int
 
     Returns
     -------
@@ -71,12 +77,10 @@ def odds_ratio_table(
     smoker[no]   40      7        1.00
     smoker[yes]  20     13        8.76
     """
-    return issued(
-        *tabulate_ratios(Analysis.read(data, outcome=outcome, features=features, **options))
-    )
+    return _tabulated(data, outcome=outcome, features=features, **options)
 
 
-@documented(COLUMNS)
+@documented(_TABLE, COLUMNS)
 def hazard_ratio_table(
     data: TableLike | Sequence[TableLike],
     time: ColumnKey,
@@ -94,12 +98,9 @@ def hazard_ratio_table(
 
     Parameters
     ----------
-    data : pandas or polars frame, or a sequence of them
-        Several frames are imputations of one table, such as those of ``impute``.
     outcome : str or int
         How follow-up ended. Any value but ``event`` and ``censored`` is a competing cause, and
         the hazard ratios are then cause-specific.
-    features : list of str or int
     time_transform : {"km", "rank", "identity", "log"}, default="km"
         The scale of time along which the test looks for a drift in the hazard ratio.
 
@@ -127,12 +128,137 @@ def hazard_ratio_table(
     return issued(*tabulate_ratios(analysis, time_transform))
 
 
+@documented(_TABLE)
+def risk_ratio_table(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    features: Columns,
+    **options: Unpack[OddsRatioOptions],
+) -> pd.DataFrame:
+    """Tabulate crude and mutually adjusted risk ratios, or prevalence ratios.
+
+    They come from modified Poisson regression (Zou 2004), whose standard errors are robust. Unlike
+    odds ratios they need a cohort, a trial or a survey, and cannot be ``matched``.
+
+    Parameters
+    ----------
+    outcome : str or int
+        A column with two values. Rows without it are left out.
+
+    Returns
+    -------
+    DataFrame
+        As ``odds_ratio_table``, with ``risk_ratio``.
+
+    Examples
+    --------
+    >>> from skrisk import epi
+    >>> data = pd.DataFrame({"smoker": [0] * 40 + [1] * 40, "ill": [1, 0, 0, 0] * 10 + [1, 0] * 20})
+    >>> epi.risk_ratio_table(data, "ill", ["smoker"])[["risk_ratio", "lower", "upper"]].round(2)
+            risk_ratio  lower  upper
+    term
+    smoker         2.0   1.06   3.78
+    """
+    return _tabulated(data, outcome=outcome, features=features, measure="risk_ratio", **options)
+
+
+@documented(_TABLE)
+def rate_ratio_table(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    features: Columns,
+    person_time: ColumnKey | None = None,
+    **options: Unpack[OddsRatioOptions],
+) -> pd.DataFrame:
+    """Tabulate crude and mutually adjusted incidence rate ratios, by Poisson regression.
+
+    The standard errors are robust, so overdispersion does no harm. They need a row for each
+    participant: for a few rows of aggregated counts, use ``Poisson``.
+
+    Parameters
+    ----------
+    outcome : str or int
+        Each row's number of events, or whether it had one.
+    person_time : str or int, optional
+        How long each row was observed; by default, equally long. Durations are read as days.
+
+    Returns
+    -------
+    DataFrame
+        As ``odds_ratio_table``, with ``rate_ratio`` and ``person_time``. ``cases`` counts events.
+
+    Examples
+    --------
+    >>> from skrisk import epi
+    >>> data = pd.DataFrame({"frail": [0, 1] * 20, "falls": [0, 1, 2, 5] * 10, "years": 2})
+    >>> table = epi.rate_ratio_table(data, "falls", ["frail"], person_time="years")
+    >>> table[["cases", "person_time", "rate_ratio"]].round(2)
+           cases  person_time  rate_ratio
+    term
+    frail     80         80.0         3.0
+    """
+    roles = {"outcome": outcome, "features": features, "person_time": person_time}
+    return _tabulated(data, measure="rate_ratio", **roles, **options)
+
+
+@documented(_TABLE)
+def mean_difference_table(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    features: Columns,
+    **options: Unpack[OddsRatioOptions],
+) -> pd.DataFrame:
+    """Tabulate crude and mutually adjusted mean differences, by linear regression.
+
+    The standard errors are robust, so unequal variances do no harm.
+
+    Parameters
+    ----------
+    outcome : str or int
+        A continuous variable. Rows without it are left out.
+
+    Returns
+    -------
+    DataFrame
+        As ``odds_ratio_table``, with ``mean_difference``, whose ``se`` is in the outcome's unit,
+        and without ``cases``.
+
+    Examples
+    --------
+    >>> from skrisk import epi
+    >>> data = pd.DataFrame({"quit": ["no", "yes"] * 10, "gain": [1, 3, 2, 7] * 5})
+    >>> epi.mean_difference_table(data, "gain", ["quit"])[["n", "mean_difference", "se"]].round(2)
+                n  mean_difference    se
+    term
+    quit[no]   10              0.0   NaN
+    quit[yes]  10              3.5  0.72
+    """
+    roles = {"outcome": outcome, "features": features}
+    return _tabulated(data, measure="mean_difference", **roles, **options)
+
+
+def _tabulated(data: TableLike | Sequence[TableLike], **options: Any) -> pd.DataFrame:
+    return issued(*tabulate_ratios(Analysis.read(data, **options)))
+
+
 def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.DataFrame]:
     """Every feature's crude and adjusted ratios, within each subgroup."""
     cohort = analysis.completed.observed
-    units = dict.fromkeys(analysis.terms, 1.0) if analysis.is_plain else round_units(cohort)
-    layout = Layout(analysis.terms.values(), units | dict(cohort.per))
-    names, notes = layout.names, analysis.notes()
+    analysis, names, notes = (
+        replace(analysis, has_linear_products=True),
+        list(analysis.terms),
+        analysis.notes(),
+    )
+    units = {name: 1.0 for name, term in analysis.terms.items() if term.is_continuous}
+    units |= {} if analysis.is_plain else round_units(cohort)
+    products = analysis.design(names).interactions
+    layout = Layout([*analysis.terms.values(), *products], units | dict(cohort.per))
+    if products:
+        notes.add(
+            f"Interactions: {listing([x.name for x in products], 20)}. The adjusted "
+            f"{analysis.measure.words} of a variable in one holds at the other's reference level, "
+            "or where the other is 0."
+        )
     extras: dict[str, Extra] = {}
     if "proportional_hazards" in analysis.measure.checks:
         extras["drift"] = lambda fit, design, cohort: [fit.nonproportionality(time_transform)]
@@ -156,15 +282,15 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
 
 def _table(analysis: Analysis, layout: Layout, model: Model) -> pd.DataFrame:
     names, curved = layout.names, curves_of(model)
-    adjusted = _with_average_slopes(analysis, model.effects(names), names, curved)
+    adjusted = _with_average_slopes(analysis, model.effects(names), list(analysis.terms), curved)
 
-    def alone(name: str) -> Effect:
-        own = [name] if name in curved else []
-        effects = analysis.fit(analysis.design([name], own)).effects([name])
+    def alone(term: Term) -> Effect:
+        name, own = term.name, [term.name] if term.name in curved else []
+        effects = analysis.fit(analysis.design(term.columns, own)).effects([name])
         return _with_average_slopes(analysis, effects, [name], own)[name]
 
     with serial_blas():
-        found = in_order(alone, names, pays=analysis.cohort.n_rows >= LONG_ROWS)
+        found = in_order(alone, layout.terms, pays=analysis.cohort.n_rows >= LONG_ROWS)
         crude = dict(zip(names, found, strict=True))
     sides = [layout.ratios(analysis.measure, effects) for effects in (crude, adjusted)]
     described, bends = layout.describe(analysis.completed), bend_p(analysis, model)
