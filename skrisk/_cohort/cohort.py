@@ -35,9 +35,10 @@ class RowCounts:
     def notes(self) -> list[str]:
         if not self.rows_left_out:
             return []
+        cases = f", among them {self.cases_left_out:,} known case(s)," * bool(self.cases)
         return [
-            f"Left out {self.rows_left_out:,} of {self.n + self.rows_left_out:,} rows, among them "
-            f"{self.cases_left_out:,} known case(s), for missing values."
+            f"Left out {self.rows_left_out:,} of {self.n + self.rows_left_out:,} rows{cases} for "
+            "missing values."
         ]
 
 
@@ -131,6 +132,7 @@ class Cohort:
         time: ColumnKey | None = None,
         entry: ColumnKey | None = None,
         censored: object = None,
+        person_time: ColumnKey | None = None,
         features: Columns | EllipsisType | None = ...,
         indicators: bool = False,
         groups: Mapping[str, Columns | None] | None = None,
@@ -149,14 +151,16 @@ class Cohort:
         checks: Iterable[Check] = (),
         kind: type[Outcome] | None = None,
         measure: str | None = None,
+        variance: str = "auto",
     ) -> "Cohort":
         """Read named columns of one table. ``features=None`` takes all that have no other role.
 
         The questions on the cells, and those of ``checks``, are refused in one message. The
         ``kind`` of outcome is by default the one that the options declare.
         """
-        kind = kind or declared_kind({"time": time, "measure": measure})
-        refuse_misplaced(kind, {"entry": entry, "censored": censored})
+        of_outcome = {"outcome": outcome, "time": time, "entry": entry, "person_time": person_time}
+        options = of_outcome | {"measure": measure, "censored": censored, "matched": matched}
+        refuse_misplaced(kind := kind or declared_kind(options), options)
         table = Table(data, "data").declaring(
             categorical_features,
             reference,
@@ -164,7 +168,7 @@ class Cohort:
             blanks=blanks,
             detection_limits=detection_limits,
         )
-        roles, n_rows = ColumnRoles(table, outcome=outcome, time=time, entry=entry), table.n_rows
+        roles, n_rows = ColumnRoles(table, **of_outcome), table.n_rows
         response = (
             Binary(np.zeros(n_rows))
             if outcome is None
@@ -172,7 +176,7 @@ class Cohort:
         )
         grouping = {role: roles.groups(columns, role) for role, columns in (groups or {}).items()}
         weighting = roles.weights(weights, counts)
-        sampling = roles.sampling(weighting, cluster, survey_strata)
+        sampling = roles.sampling(weighting, cluster, survey_strata).with_variance(variance)
         sampling = sampling.with_sandwich() if response.measure.needs_sandwich else sampling
         sets = roles.strata(strata, matched)
         columns = [] if features is ... else roles.features(features, indicators=indicators)

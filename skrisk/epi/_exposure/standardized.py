@@ -20,7 +20,6 @@ from skrisk._text import Noted, Notes, issued
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
 from skrisk.epi._exposure.mean_risks import cox_risks, logistic_risks
-from skrisk.epi._impute import first_table
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout
 from skrisk.epi._regression.model import unknown
@@ -92,8 +91,9 @@ def standardized_risks(
             "Matched sets have no risks, as their cases were chosen. Use exposure_table."
         )
     names = [*models[""], name]
-    pairs = _read_pairs(data, interactions, names)
-    analysis = Analysis.read(data, outcome=outcome, features=names, interactions=pairs, **options)
+    analysis = Analysis.read(
+        data, outcome=outcome, features=names, interactions=interactions, **options
+    )
     return issued(*standardize_risks(analysis, name, models[""], at, start, horizon))
 
 
@@ -118,21 +118,6 @@ def standardize_risks(
 
     times = {} if window is None else {"start": max(window[0], 0.0), "horizon": window[1]}
     return analysis.tabulate(tabulate, notes, exposure=name, adjust=list(adjust), **times)
-
-
-def _read_pairs(
-    data: TableLike, interactions: Iterable[Sequence[ColumnKey]] | None, names: list[str]
-) -> list[tuple[str, str]]:
-    table, pairs = first_table(data), {}
-    for pair in () if interactions is None else interactions:
-        own = [table.names[at] for at in table.positions(pair, "interactions")]
-        if len(own) != 2 or not set(own) <= set(names):
-            raise InputError(
-                "interactions takes pairs from the exposure and adjust, such as "
-                f"[('smoking', 'age')], but has {pair!r}."
-            )
-        pairs[frozenset(own)] = own[0], own[1]
-    return list(pairs.values())
 
 
 def _read_window(

@@ -244,11 +244,8 @@ def _tabulated(data: TableLike | Sequence[TableLike], **options: Any) -> pd.Data
 def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.DataFrame]:
     """Every feature's crude and adjusted ratios, within each subgroup."""
     cohort = analysis.completed.observed
-    analysis, names, notes = (
-        replace(analysis, has_linear_products=True),
-        list(analysis.terms),
-        analysis.notes(),
-    )
+    analysis = replace(analysis, has_linear_products=True)
+    names, notes = list(analysis.terms), analysis.notes()
     units = {name: 1.0 for name, term in analysis.terms.items() if term.is_continuous}
     units |= {} if analysis.is_plain else round_units(cohort)
     products = analysis.design(names).interactions
