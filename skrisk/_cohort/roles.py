@@ -57,7 +57,8 @@ class ColumnRoles:
         if kind != "factor" and self.table.stores_numbers()[position]:
             self.questions += (asked := code_questions(self.table, [position]))
             # A negative code is no valid time, so nothing more can be read.
-            refuse(self.questions if asked and (cast(Numeric, read).values < 0).any() else ())
+            if asked and kind == "days" and (cast(Numeric, read).values < 0).any():
+                refuse(self.questions)
         return read
 
     def weights(self, weights: ColumnKey | None, counts: ColumnKey | None) -> Weights:

@@ -226,7 +226,7 @@ def _read_y(y: VectorLike, n_rows: int) -> Floats:
     if is_dask(y):
         refuse_gathering()
     name = str(getattr(y, "name", None) or "y")
-    is_column = np.ndim(y) == 2 and np.shape(y)[1] == 1
+    is_column = np.asarray(y).shape[1:] == (1,)
     values = read_numbers(column_or_1d(y, warn=True) if is_column else y, name)
     if len(values) != n_rows:
         raise InputError(
@@ -250,8 +250,9 @@ def _refuse_event(event: object, name: str) -> None:
 def _refuse_negative(counts: Floats, name: str) -> None:
     if negative := int(np.count_nonzero(counts < 0)):
         raise InputError(
-            f"The count {name!r} is negative in {negative:,} row(s). Correct those rows or drop "
-            "them; for a continuous outcome, use Linear or measure='mean_difference'."
+            f"The count {name!r} is negative in {negative:,} row(s). Correct those rows, drop them "
+            "or, in a table, declare a code in missing_codes=. For a continuous outcome, use "
+            "Linear or measure='mean_difference'."
         )
 
 

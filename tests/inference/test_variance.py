@@ -53,7 +53,6 @@ def test_clusters_get_mancl_and_derouens_variance(model, outcome, family, n_clus
     found = model().fit(data[FEATURES], data[outcome], cluster=data["centre"])
     gee = smf.gee(f"{outcome} ~ age + volume", "centre", data, family=family)
     expected = gee.fit(cov_type="bias_reduced", ctol=1e-12)
-    # statsmodels multiplies this variance by the scale once too often.
     np.testing.assert_allclose(found.covariance_, expected.cov_params(), rtol=1e-6)
 
 

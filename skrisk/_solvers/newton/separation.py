@@ -96,10 +96,13 @@ def is_searchable(terms: CentredTerms, family: Family) -> bool:
 def is_separated(terms: CentredTerms, family: Family, guesses: list[Floats]) -> bool | None:
     """Whether a separating direction exists, or None if that is not known.
 
-    A right guess saves the linear programme.
+    It is asked only where Newton's steps stay long. A right guess saves the linear programme.
     """
-    if not _is_binary(family):
+    if not family.has_intercept:
         return None
+    if not _is_binary(family):
+        # A count's positive rows must stay where they are, so a direction has to escape them all.
+        return not terms.independent(terms.cross(terms.weights * (family.unbounded == 0))).all()
     sign = family.unbounded * (terms.weights > 0)
     for guess in (x / np.abs(x).max() for x in guesses if np.isfinite(x).all() and x.any()):
         # Along indicators, the true direction is in whole numbers.

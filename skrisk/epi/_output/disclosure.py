@@ -19,6 +19,11 @@ _NOTE = (
 )
 _COMPARISONS = ["difference", "lower", "upper", "standardized_difference", "p"]
 _RATE_RATIOS = ["rate_ratio", "rate_ratio_lower", "rate_ratio_upper", "p"]
+_ESTIMATES = [
+    prefix + name
+    for prefix in ("", "crude_")
+    for name in ("mean_difference", "rate_ratio", "se", "lower", "upper", "p")
+]
 
 
 def are_few(sizes: ArrayLike) -> Bools:
@@ -33,8 +38,8 @@ def disclosable(table: pd.DataFrame) -> pd.DataFrame:
     hidden = pd.DataFrame(False, pd.RangeIndex(len(table)), table.columns)
     if {"groups", "variables", "n"} <= table.attrs.keys():
         _mark_descriptions(table, hidden)
-    elif "n" in table and {"person_time", "median"}.intersection(table.columns):
-        _mark_follow_up(table, hidden)
+    elif "n" in table and {"person_time", "median", "mean_difference"}.intersection(table.columns):
+        _mark_amounts(table, hidden)
     if not hidden.any(axis=None):
         return table
     shown = table.mask(hidden.to_numpy()).assign(withheld=hidden.any(axis=1).to_numpy())
@@ -67,10 +72,12 @@ def _mark_descriptions(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
         _mark(hidden, row, _COMPARISONS)
 
 
-def _mark_follow_up(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
-    """Person-time adds up over a variable's levels, and over the subgroups of a term."""
+def _mark_amounts(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
+    """Person-time and outcomes add up over a variable's levels, and over a term's subgroups."""
     sizes, terms = table["n"].reset_index(drop=True), table.index.get_level_values(-1)
-    if not are_few(sizes).any():
+    # Of a continuous outcome, a row is sparse if it or its reference is few, as a flag's can be.
+    is_sparse = np.asarray("mean_difference" in table and table.get("sparse", False))
+    if not (are_few(sizes).any() or is_sparse.any()):
         return
     outer = [table.index.get_level_values(at) for at in range(table.index.nlevels - 1)]
     variables = pd.Index([table.attrs.get("variables", {}).get(term, "") for term in terms])
@@ -83,3 +90,7 @@ def _mark_follow_up(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
         _mark(hidden, rows, ["rate", "lower", "upper"])
         # Any ratio to a withheld reference, with its own rate, would give the reference's.
         _mark(hidden, rows | (rows & table.get("reference", True)).any(), _RATE_RATIOS)
+    elif {"mean_difference", "rate_ratio"}.intersection(table.columns):
+        is_reference = np.asarray(table.get("reference", False))
+        against_few = pd.Series(rows & is_reference).groupby([*outer, variables]).transform("any")
+        _mark(hidden, (rows | against_few | is_sparse) & ~is_reference, _ESTIMATES)

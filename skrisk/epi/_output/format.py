@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skrisk._outcomes import MEASURES
 from skrisk._terms import written
 from skrisk._text import format_interval, format_mean, format_number, format_p, with_unit
 from skrisk.epi._exposure.dose_response import DoseResponse
@@ -22,6 +23,7 @@ _ESTIMATES = {
     "observed": "observed",
     "odds_ratio": "odds ratio",
     "hazard_ratio": "hazard ratio",
+    "mean_difference": "mean difference",
     "ratio": "ratio",
     "difference": "difference",
     "reri": "RERI",
@@ -104,7 +106,7 @@ def format_table(
     if {"skewed", "standardized_difference", "missing"} <= set(table):
         rows = [_baseline_cells(row, table.attrs, digits) for row in table.to_dict("records")]
         text = _once_a_variable(pd.DataFrame(rows, index), table, {"Missing", "SMD", "p", "Test"})
-    elif {"trend_p", "cases", "n"} <= set(table) and "model" in table.index.names:
+    elif {"trend_p", "n"} <= set(table) and "model" in table.index.names:
         text = _side_by_side(table.set_axis(index), digits)
     else:
         shown, scales = _prepared(table)
@@ -152,7 +154,7 @@ def _once_a_variable(text: pd.DataFrame, table: pd.DataFrame, names: set[str]) -
 def _prepared(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[float, str]]]:
     """The columns worth printing and, for some estimates, a factor and the words for its unit."""
     hidden, scales, attrs = ["crude_fmi"], {}, table.attrs
-    if "against" in attrs and "ratio" in table:
+    if "against" in attrs:
         is_reference = table.index.get_level_values(-1) == attrs["against"]
         table = table.assign(reference=is_reference).rename(columns={"ratio": attrs["measure"]})
     if "reference" in table:
@@ -196,13 +198,13 @@ def _summaries(attrs: Mapping[Any, Any], digits: int) -> list[str]:
 
 def _side_by_side(table: pd.DataFrame, digits: int) -> pd.DataFrame:
     """Table 2: a column per model, and under each subgroup's levels the test for trend."""
-    measure = "hazard_ratio" if "hazard_ratio" in table else "odds_ratio"
+    measure = next(name for name in MEASURES if name in table)
     names = [name for name in table.index.names if name != "model"]
     position, rows = table.index.names.index("model"), dict[tuple[Any, ...], dict[str, str]]()
     trends = dict[tuple[Any, ...], dict[str, str]]()
     for key, row in zip(table.index, table.to_dict("records"), strict=True):
         heading = f"{key[position]}: {_ESTIMATES[measure]} (95% CI)"
-        cells = rows.setdefault((*key[:position], key[-1]), {"Cases/N": _cases(row)})
+        cells = rows.setdefault((*key[:position], key[-1]), _sizes(row, measure))
         if "person_time" in row:
             cells["Person time"] = _amount(row["person_time"], digits)
         cells[heading] = _estimate(row, measure, "", digits)
@@ -229,8 +231,11 @@ def _limit_prefixes(names: Collection[Any]) -> dict[str, str]:
     return owners
 
 
-def _cases(row: Mapping[Any, Any]) -> str:
-    return f"{row['cases']:,.0f}/{row['n']:,.0f}"
+def _sizes(row: Mapping[Any, Any], measure: object) -> dict[str, str]:
+    if "cases" not in row:
+        return {"N": f"{row['n']:,.0f}"}
+    heading = "Events/N" if measure == "rate_ratio" else "Cases/N"
+    return {heading: f"{row['cases']:,.0f}/{row['n']:,.0f}"}
 
 
 def _amount(value: float, digits: int) -> str:
@@ -242,7 +247,8 @@ def _amount(value: float, digits: int) -> str:
 def _estimate_cells(
     row: dict[Any, Any], owners: dict[str, str], digits: int, scales: dict[str, tuple[float, str]]
 ) -> dict[str, str]:
-    cells = {"Cases/N": _cases(row)} if "cases" in row and "n" in row else {}
+    is_counted = "n" in row and ("cases" in row or "crude_p" in row)
+    cells = _sizes(row, "rate_ratio" if "crude_rate_ratio" in row else None) if is_counted else {}
     used = {prefix + side for prefix in owners.values() for side in _SIDES}
     used |= {"cases", "n"} if cells else set()
     for name, value in row.items():
