@@ -108,7 +108,7 @@ def test_a_fit_has_the_standard_errors_and_t_tests_of_least_squares():
 
 
 def test_clusters_give_it_robust_standard_errors():
-    model = ScoreModel().fit(DATA[FEATURES], DATA["score"], cluster=DATA["family"])
+    model = ScoreModel(variance="plain").fit(DATA[FEATURES], DATA["score"], cluster=DATA["family"])
     robust = LM.get_robustcov_results("cluster", groups=DATA["family"], use_correction=False)
     np.testing.assert_allclose(model._summary()["se"], robust.bse * (100 / 99) ** 0.5, rtol=1e-7)
 

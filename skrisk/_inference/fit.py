@@ -220,9 +220,12 @@ class Fit(Maximum):
         sampling, first = self.sampling, int(self.family.has_intercept)
         with self.likelihood.terms.threads():
             at = self.evaluation
-            covariance = self._to_input(sandwich_covariance(self, at, sampling))
+            covariance = plain = self._to_input(sandwich_covariance(self, at, sampling))
             if (clusters := sampling.clusters) is not None:
-                is_lonely = rests_on_one_cluster(self, at, clusters, covariance.diagonal()[first:])
+                if sampling.is_corrected:
+                    uncorrected = sampling.with_variance("plain")
+                    plain = self._to_input(sandwich_covariance(self, at, uncorrected))
+                is_lonely = rests_on_one_cluster(self, at, clusters, plain.diagonal()[first:])
                 blank = np.flatnonzero(is_lonely) + first
                 covariance[blank] = covariance[:, blank] = np.nan
         covariance *= self._variance_factor

@@ -221,7 +221,12 @@ def test_start_and_stop_rows_are_not_standardised():
         (epi.standardized_risks, "sex", {"time": "time", "horizon": 0}, "positive"),
         (epi.standardized_risks, "sex", {"matched": "ecog"}, "no risks"),
         (epi.standardized_risks, "sex", {"at": [1]}, "'sex' is a factor"),
-        (epi.standardized_risks, "sex", {"interactions": [("sex", "age")]}, "pairs from"),
+        (
+            epi.standardized_risks,
+            "sex",
+            {"interactions": [("sex", "age")]},
+            "pairs of the model's variables",
+        ),
     ],
 )
 def test_bad_options_are_named(lung, compute, exposure, options, message):

@@ -164,8 +164,10 @@ def test_an_outcome_that_does_not_fit_is_refused(outcome, options, message):
 def test_no_printed_estimate_describes_a_few_participants(measure):
     (outcome, options), rare = MEASURES[measure], DATA.index[DATA["falls"] > 0][:3]
     data = DATA.assign(site=DATA["site"].mask(DATA.index.isin(rare), "d"))
-    table = getattr(epi, f"{measure}_table")(data, outcome, ["site", "sex"], **options)
+    table = getattr(epi, f"{measure}_table")(
+        data, outcome, ["site", "sex"], reference={"site": "c"}, **options
+    )
     text = epi.format_table(table).filter(like="(95% CI)")
     # The smallest of the other levels is withheld too, or the total would give the few away.
-    assert list(text.index[(text == "\N{EN DASH}").all(axis=1)]) == ["site[b]", "site[d]"]
-    assert text.loc["site[a]"].str.endswith("(reference)").all()
+    assert list(text.index[(text == "\N{EN DASH}").all(axis=1)]) == ["site[a]", "site[d]"]
+    assert text.loc["site[c]"].str.endswith("(reference)").all()

@@ -53,7 +53,7 @@ def test_surveys_and_domains_match_r(case):
 
 @each_case("clustered")
 def test_clusters_match_r(case):
-    table = plain_table(case, cluster="id")
+    table = plain_table(case, cluster="id", variance="plain")
     for name in ("coef", "se"):
         assert_close(table[name], stored(case["results"], name, table), 1e-7)
 
@@ -62,7 +62,7 @@ def test_clusters_match_r(case):
 def test_entry_strata_and_weights_match_coxph(case):
     names = ("entry", "strata", "ties", "weights", "cluster")
     options = {name: case["options"][name] for name in names if name in case["options"]}
-    table, expected = plain_table(case, **options), case["results"]
+    table, expected = plain_table(case, variance="plain", **options), case["results"]
     assert_close(table["coef"], stored(expected, "coef", table), 1e-7)
     se = stored(expected, "se", table)
     if {"weights", "cluster"} & set(options):
@@ -177,7 +177,9 @@ def test_weighted_sets_are_the_sampling_units():
     copies = pd.concat(
         data[data["w"] > k].assign(copy=lambda x, k=k: 3 * x["set"] + k) for k in range(3)
     )
-    expected = epi.odds_ratio_table(copies, "y", ["x", "z"], matched="copy", cluster="set")
+    expected = epi.odds_ratio_table(
+        copies, "y", ["x", "z"], matched="copy", cluster="set", variance="plain"
+    )
     assert_close(table[["odds_ratio", "se", "p"]], expected[["odds_ratio", "se", "p"]], 1e-7)
 
 

@@ -13,7 +13,9 @@ from skrisk._terms import ModelTerms
 
 def weighted_means(data):
     """The mean of y had nobody, or everybody, been treated, by inverse probability weighting."""
-    cohort = Cohort.from_roles(data, outcome="treated", features=["x"], weights="w", cluster="site")
+    cohort = Cohort.from_roles(
+        data, outcome="treated", features=["x"], weights="w", cluster="site", variance="plain"
+    )
     fit = Fit.of(ModelTerms.learn(cohort), cohort)
     p, treated = expit(fit.coef[0] + fit.coef[1] * data["x"].to_numpy()), cohort.outcome.y
     inverse = np.column_stack([(1 - treated) / (1 - p), treated / p])

@@ -25,7 +25,7 @@ def fitted(case, *, design=False):
     )
     X = data[[*case["features"], *filter(None, [options.get("strata")])]]
     y = follow_up(data[options["time"]], data[options.get("cause", case["outcome"])], entry=entry)
-    model = Cox(ties=options.get("ties", "efron"), strata=options.get("strata"))
+    model = Cox(ties=options.get("ties", "efron"), strata=options.get("strata"), variance="plain")
     if design:
         return model.fit(X, y, weights, np.arange(len(y)) if cluster is None else cluster), X
     doubled = None if weights is None else weights * (2 if (weights % 1).any() else 1)

@@ -55,7 +55,9 @@ def test_survey_fits_match_svyglm_and_svycoxph(case):
 
 @each_case("clustered")
 def test_clustered_errors_match_vcovcl(case):
-    model = Logistic().fit(*load_xy(case), cluster=load(case)[case["options"]["cluster"]])
+    model = Logistic(variance="plain").fit(
+        *load_xy(case), cluster=load(case)[case["options"]["cluster"]]
+    )
     table, expected = model.summary(), case["results"]
     assert_close([table["coef"], table["se"]], [values(expected[x]) for x in ("coef", "se")], 1e-7)
     reach = stats.t.ppf(0.975, expected["n_clusters"] - 1) * table["se"]
@@ -104,9 +106,10 @@ def test_the_test_of_a_line_is_that_of_its_splines_bend(estimator):
 
 
 @pytest.mark.parametrize("estimator", MODELS)
-def test_copies_within_clusters_add_no_certainty(estimator):
+@pytest.mark.parametrize("variance", ["plain", "corrected"])
+def test_copies_within_clusters_add_no_certainty(estimator, variance):
     X, y = simulate(estimator)
-    options = {"ties": "breslow"} if estimator is Cox else {}
+    options = {"variance": variance} | ({"ties": "breslow"} if estimator is Cox else {})
     model, times = estimator(splines={"age": [-1, 0, 1]}, **options), [0.2] * (estimator is Cox)
     rows, weights = np.tile(np.arange(400), 3), 1.5 + np.arange(400) % 3
     once = model.fit(X, y, weights).summary(), model.predict_interval(X, *times)
