@@ -23,7 +23,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import GridSearchCV, RepeatedStratifiedKFold
+from sklearn.model_selection import GridSearchCV, RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
@@ -62,8 +62,9 @@ def encoded(model: Any) -> Any:
 
 
 def ridge() -> Any:
-    grid = {"C": np.logspace(-4, 4, 10)}
-    return encoded(GridSearchCV(LogisticRegression(max_iter=500), grid, scoring="neg_log_loss"))
+    grid, cv = {"C": np.logspace(-4, 4, 10)}, StratifiedKFold(shuffle=True, random_state=0)
+    model = LogisticRegression(max_iter=500)
+    return encoded(GridSearchCV(model, grid, scoring="neg_log_loss", cv=cv))
 
 
 def folds(y: Any) -> list[Any]:

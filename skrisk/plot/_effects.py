@@ -52,11 +52,14 @@ def effects(
     >>> plot.effects(model, Figure().add_subplot(), max_features=2)[0].get_title()
     'age'
     """
+    expected = wrong_kind("effects", "a fitted AdditiveLogistic or AdditiveCox", model)
+    if not hasattr(model, "predict"):
+        raise expected
     predictor = flatten(model, "plot.effects").predictor
     design, coef, means = predictor.design, predictor.coef[0], predictor.means
     own = {x.name: (x, at) for x, at in zip(design.main, design.slices, strict=False) if x.width}
     if means is None or not (own and all(term.takes_missing for term, _ in own.values())):
-        raise wrong_kind("effects", "a fitted AdditiveLogistic or AdditiveCox", model)
+        raise expected
     names = sorted(own, key=lambda name: -means[own[name][1]] @ coef[own[name][1]] ** 2)
     if features is not None:
         names = [features] if isinstance(features, str) else list(features)

@@ -11,7 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from skrisk import RepresentativeUnderSampler, epi, pdp_importance, plot
+from skrisk import AdditiveLogistic, RepresentativeUnderSampler, epi, pdp_importance, plot
 from skrisk._text import text_width
 from skrisk.exceptions import InputError
 from skrisk.plot._text import plain, wrap
@@ -34,7 +34,9 @@ def arguments(cohort, X_y, model, lasso, comparison, stability, request):
     curve = epi.dose_response(cohort, "ill", LONG)
     return dict.fromkeys(plot.__all__, (comparison,)) | {
         "cumulative_incidence": (epi.cumulative_incidence(cohort, "years", "ill", "group"),),
+        "contributions": (model.contributions(X_y[0]).iloc[0],),
         "dose_response": (curve,),
+        "effects": (AdditiveLogistic().fit(*X_y),),
         "external_validation": (request.getfixturevalue("external"),),
         "factor_ranking": (request.getfixturevalue("ranking"),),
         "flow": (request.getfixturevalue("flow"),),

@@ -249,7 +249,7 @@ LOGISTIC, COX = skrisk.Logistic, skrisk.Cox
 LASSOS = [
     f"{x}{y}" for x in ("AdaptiveLasso", "ElasticNet", "GroupLasso") for y in ("Logistic", "Cox")
 ]
-MODELS = ["Logistic", "Cox", "RobustLogistic", *LASSOS]
+MODELS = ["Logistic", "Cox", "RobustLogistic", "AdditiveLogistic", "AdditiveCox", *LASSOS]
 IN_TIME = {"time": "years"}
 _ranking = partial(_validation, validation.rank_factors)
 _bootstrap = partial(_validation, validation.bootstrap_validate, n_resamples=3)
