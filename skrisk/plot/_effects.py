@@ -142,7 +142,7 @@ def contributions(
     'age = 66'
     """
     parts = _one_row(row, "one row of a model's contributions, such as .iloc[0]")
-    if not (parts.dtype.kind in "fi" and len(parts) and np.isfinite(parts).all()):
+    if not (parts.dtype.kind == "f" and len(parts) and np.isfinite(parts).all()):
         raise wrong_kind("contributions", "one row of a model's contributions", row)
     cells = {} if values is None else _one_row(values, "one row of X as values").to_dict()
     parts = parts.iloc[np.argsort(-parts.abs().to_numpy(), kind="stable")]
