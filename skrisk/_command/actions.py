@@ -149,6 +149,7 @@ def validate(options: Namespace) -> None:
         y,
         event=event,
         horizon=options.horizon,
+        censoring=options.censoring,
         sample_weight=None if options.weights is None else cohort.weights.values,
         weight_kind=None if options.weights is None else "sampling",
         groups=None if options.cluster is None else cohort.units,

@@ -174,6 +174,13 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                "impute missing values, or analyse the complete cases (default: impute)", _STUDIES),
         Option("missing_codes", Value("COLUMN=CODES", _codes, "pairs"),
                "values that mean missing, as in age=998,999; age= says that all are real", _ALL),
+        Option("blanks", Value("COLUMN=MEANING", shape="pairs"),
+               "what a pattern of blanks means: bmi=unmeasured 'per_day=not applicable'", _STUDIES),
+        Option("detection_limits", _COLUMNS,
+               "columns in which <3.66 is half that limit, and >1210 that limit", _STUDIES),
+        Option("censoring", _choice("conditional", "marginal"),
+               "whether the weights for censoring depend on the predicted risk (default: "
+               "conditional)", _VALIDATE, default="conditional"),
         Option("splines", _COLUMNS,
                "the continuous variables to fit as splines, or none (default: auto)", _STUDIES),
         Option("categorical_features", _COLUMNS, "numeric columns to treat as factors", _STUDIES,

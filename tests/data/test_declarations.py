@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.simulations import cohorts, declarations
 from skrisk import FeatureScreen, RiskFactorStudy, epi
+from skrisk._command import main
 from skrisk.exceptions import InputError
 from skrisk.preprocessing import FrameImputer
 
@@ -109,3 +110,18 @@ def test_steps_of_a_pipeline_warn_and_go_on():
     assert "not to apply" in FrameImputer().fit(kept).notes_[0]
     # A fold need not show the pattern.
     FrameImputer(blanks=SKIP).fit(X.dropna())
+
+
+def test_the_command_asks_for_them_and_its_model_reads_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = SITES[["site", "bmi", "drug", "y"]].assign(troponin=np.resize(ASSAYS["troponin"], 600))
+    data.to_csv("cohort.csv", index=False)
+    run = ["cohort.csv", "--outcome", "y", "--n-resamples", "2", "-q", "--save-model", "model.json"]
+    with pytest.raises(SystemExit, match=r"(?s)--detection-limits troponin.*--blanks bmi=unmeas"):
+        main(run)
+    main([*run, "--blanks", "bmi=unmeasured", "--detection-limits", "troponin"])
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "declared unmeasured" in page
+    assert "were imputed" in page
+    main(["score", "model.json", "cohort.csv", "-q"])
+    assert pd.read_csv("risks.csv")["predicted_risk"].between(0, 1).all()

@@ -10,6 +10,9 @@ import pytest
 from hypothesis import settings
 
 from skrisk import exceptions
+from skrisk._command.files import read_table
+from skrisk._command.options import settled
+from skrisk._command.request import Request
 from tests.frames import to_polars
 from tests.properties.analyses import ANALYSES, CONTINUOUS, LASSOS, Given, simulated
 
@@ -94,3 +97,23 @@ def test_a_result_does_not_depend_on_how_the_table_is_written(name, change, seed
 @pytest.mark.parametrize("name", ["Logistic", "Cox", *LASSOS])
 def test_a_model_does_not_depend_on_the_partitions(name, n_partitions):
     assert_same(name, 0, Given(simulated(0), lambda frame: dd.from_pandas(frame, n_partitions)))
+
+
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "parquet": pd.DataFrame.to_parquet,
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "dta": lambda frame, path: frame.astype({"diet": "category"}).to_stata(path, write_index=False),
+}
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_a_result_does_not_depend_on_the_file_format(ending, tmp_path):
+    """Every cell comes back, so an analysis of each kind is enough to try the dtypes."""
+    WRITERS[ending](data := simulated(0), path := tmp_path / f"cohort.{ending}")
+    read = read_table(Request(path, settled("factors", {}))).data
+    pd.testing.assert_frame_equal(
+        read.astype({"diet": str}), data.astype({"diet": str}), check_dtype=False, rtol=1e-15
+    )
+    for name in "GroupLassoLogistic", "Cox", "baseline_table", "impute", "exposure_table":
+        assert_same(name, 0, Given(read))
