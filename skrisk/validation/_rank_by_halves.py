@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort
+from skrisk._data import Numeric, stored_cells
 from skrisk._inference import Estimates
 from skrisk._pipelines import Refitter, UntraceableError, half
 from skrisk._typing import Floats
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.validation._engine import Loop, Resampling
+from skrisk.validation._hierarchy import Group
 from skrisk.validation._noise import CurveVariance, Size
 from skrisk.validation._tracing import Trace
 
@@ -20,23 +22,69 @@ from skrisk.validation._tracing import Trace
 _PDP_ROWS = 100
 
 
-def sizes_by_halves(
-    refitter: Refitter,
-    cohorts: Sequence[Cohort],
-    shown: Importance,
-    options: dict[str, Any],
-    n_resamples: int,
-    loop: Loop,
-) -> tuple[dict[int, tuple[Size, float]], Resampling]:
-    """Each column's size and p-value. ``shown`` has the curves that ``options`` gave."""
-    first, found = cohorts[0], {}
-    refits, resampling = loop.run(_Refits(refitter, cohorts, options), n_resamples, "Ranking")
-    df = min(len(refits), first.sampling.n_units) - 1
-    for position, name in enumerate(first.table.names):
-        curve = shown.curves[name]
-        flat = np.zeros(len(curve))
-        found[position] = _judge(curve, np.array([x.get(name, flat) for x in refits.values()]), df)
-    return found, resampling
+@dataclass(frozen=True, eq=False)
+class HalfCurves:
+    """By position, the ``curves`` of the whole cohort's model and then of each refit, as rows."""
+
+    cohort: Cohort
+    shown: Importance
+    curves: list[Floats]
+
+    @classmethod
+    def of(
+        cls,
+        refitter: Refitter,
+        cohorts: Sequence[Cohort],
+        shown: Importance,
+        options: dict[str, Any],
+        n_resamples: int,
+        loop: Loop,
+    ) -> tuple[Self, Resampling]:
+        """``shown`` has the curves that ``options`` gave."""
+        refits, resampling = loop.run(_Refits(refitter, cohorts, options), n_resamples, "Ranking")
+        curves = []
+        for name in cohorts[0].table.names:
+            whole = shown.curves[name]["prediction"].to_numpy()
+            own = np.array([whole, *(x.get(name, 0 * whole) for x in refits.values())])
+            # Measuring from one point keeps a flat curve exactly flat.
+            curves.append(own - own[:, :1])
+        return cls(cohorts[0], shown, curves), resampling
+
+    def p_values(self, groups: Sequence[Group]) -> list[float]:
+        # An unstable model's wiggles are not in the mean of its refits.
+        return [x.p(min(x.value, steady)) for x, steady in map(self._variance, groups)]
+
+    def size(self, group: Group) -> Size:
+        return self._variance(group)[0].size()
+
+    def _variance(self, group: Group) -> tuple[CurveVariance, float]:
+        """That of the whole cohort's curve, and that of the refits' mean curve."""
+        if len(group) == 1:
+            grid, curves = self._grid(group[0]), self.curves[group[0]]
+            shares = grid["weight"].to_numpy() * grid["value"].notna().to_numpy()
+            shares /= shares.sum() or 1
+        else:
+            curves, shares = np.asarray(sum(map(self._by_row, group))), self.cohort.weights.shares
+        curves, count = curves - (curves @ shares)[:, None], len(curves) - 1
+        # With the curves themselves as a basis, the first is the estimate and the rest its spread.
+        products, covariance = curves * shares @ curves.T, np.zeros((count + 1, count + 1))
+        covariance[1:, 1:] = (np.eye(count) - 1 / count) / (count - 1)
+        estimates = Estimates(np.eye(count + 1)[0], covariance)
+        df = min(count, self.cohort.sampling.n_units) - 1
+        return CurveVariance.of(estimates, products, df), max(float(products[1:, 1:].mean()), 0)
+
+    def _grid(self, position: int) -> pd.DataFrame:
+        return self.shown.curves[self.cohort.table.names[position]]
+
+    def _by_row(self, position: int) -> Floats:
+        """The curves at each row's own value."""
+        table, values = self.cohort.table, self._grid(position)["value"]
+        if values.dtype.kind == "f":
+            column = table.read(position, "numeric")
+            assert isinstance(column, Numeric)
+            return np.array([np.interp(column.values, values, x) for x in self.curves[position]])
+        cells = stored_cells(table, position)
+        return self.curves[position][:, pd.Index(values).get_indexer(cells.values)[cells.codes]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +112,3 @@ class _Refits:
             model, table.source, features=used, max_rows=_PDP_ROWS, **self.options
         )
         return {name: curve["prediction"].to_numpy() for name, curve in result.curves.items()}
-
-
-def _judge(curve: pd.DataFrame, refits: Floats, df: float) -> tuple[Size, float]:
-    shares = curve["weight"].to_numpy() * curve["value"].notna().to_numpy()
-    shares /= shares.sum() or 1
-    curves = np.vstack([curve["prediction"], refits])
-    # Measuring from one point first keeps a flat curve exactly flat.
-    curves -= curves[:, :1]
-    curves -= (curves @ shares)[:, None]
-    covariance = np.atleast_2d(np.cov(curves[1:].T))
-    square = CurveVariance.of(Estimates(curves[0], covariance), np.diag(shares), df)
-    # An unstable model's wiggles are not in the mean of its refits.
-    return square.size(), square.p(min(square.value, shares @ curves[1:].mean(axis=0) ** 2))

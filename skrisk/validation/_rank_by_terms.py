@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import brentq
 
 from skrisk._cohort import Cohort
 from skrisk._data import read_vector
 from skrisk._inference import Estimates, Fit
+from skrisk._inference.estimates import quadratic_test
 from skrisk._inference.pooling import pooled
 from skrisk._pipelines import keeps_cells, risk_by
+from skrisk._solvers.newton.profile import deviances
 from skrisk._terms import MainTerm, ModelTerms, NumberTerm
 from skrisk._typing import Floats, Ints
 from skrisk.inspection import Importance
+from skrisk.validation._hierarchy import Group, Hierarchy
 from skrisk.validation._noise import CurveVariance, Size
 from skrisk.validation._tracing import Trace
 from skrisk.validation._variables import (
-    Variable,
     declaring,
     fit_matrix,
     guarded_slopes,
@@ -30,15 +33,15 @@ from skrisk.validation._variables import (
 _CASES_PER_COEF = 10
 # The luck of so few is no more than Holm's rule allows for.
 _FEW_COEFS = 3
-# With fewer cases, Wald's test can lose a strong effect altogether.
-_FEW_CASES = 100
+# So many of the smallest of Wald's p-values are replaced by a likelihood ratio's.
+_MOST_RATIO_TESTS = 100
 # The linear predictors are grouped into this many bins before risks are averaged over them.
 _N_BINS = 256
 _CELLS_AT_ONCE = 1 << 24
 
 
-def used_terms(trace: Trace, cohort: Cohort) -> dict[int, MainTerm] | None:
-    """By input column, the terms that the model uses; None if they do not tell all about it."""
+def used_terms(trace: Trace, cohort: Cohort, hierarchy: Hierarchy) -> dict[int, MainTerm] | None:
+    """By input column, the terms to test; None if they do not tell all about the model."""
     design = getattr(trace.model, "design_", None)
     if not isinstance(design, ModelTerms) or not all(map(keeps_cells, trace.transformers)):
         return None
@@ -49,68 +52,164 @@ def used_terms(trace: Trace, cohort: Cohort) -> dict[int, MainTerm] | None:
         if coef[own].any():
             is_straight = term.is_nonlinear and not term.uses_nonlinearity(coef[own])
             terms[int(position)] = NumberTerm(term.name) if is_straight else term
+    stand_ins = [at for at in hierarchy.positions if at not in terms]
+    terms |= {at: x.term for at, x in zip(stand_ins, variables_at(cohort, stand_ins), strict=True)}
     is_selected = any(hasattr(step, "get_support") for step in (*trace.transformers, trace.model))
     most = max(_FEW_COEFS, cohort.outcome.effective_size() / _CASES_PER_COEF)
     return None if is_selected and sum(term.width for term in terms.values()) > most else terms
 
 
-def sizes_by_terms(
-    trace: Trace, terms: dict[int, MainTerm], cohorts: Sequence[Cohort], shown: Importance
-) -> dict[int, tuple[Size, float]]:
-    """Each column's size and p-value, from an unpenalised fit of ``terms`` to each cohort.
+@dataclass(frozen=True, eq=False)
+class TermFits:
+    """An unpenalised fit of ``terms`` to each completed cohort; ``shown`` has the grids and scale.
 
-    ``shown`` gives the grids and the scale.
+    Attributes
+    ----------
+    cohort, fit : the first of those cohorts, and its fit
+    slopes : the pooled estimates, whose ``blocks`` belong to each column
+    steps : for each other column, its pooled estimates if it were added
     """
-    first, design = declaring(cohorts[0], None, None, trace), ModelTerms(tuple(terms.values()))
-    others = np.setdiff1d(range(first.table.n_columns), [*terms, *first.strata_positions])
-    fit, slopes, steps = _fit(trace, terms, others, cohorts)
-    eta = _level(trace, first, fit, shown.horizon)
-    found = {}
-    for (position, term), block in zip(terms.items(), design.slices, strict=True):
-        basis, shares = _on_grid(term, shown.curves[first.table.names[position]])
-        own = slopes.take(block)
-        centred = basis - shares @ basis
-        square = CurveVariance.of(own, centred.T * shares @ centred, own.interval_df.min())
-        size, coef = square.size(), np.nan_to_num(own.coef)
-        if shown.scale == "probability":
-            values = {term.name: term.encode(first.table.read(position, term.reads))}
-            rest = eta - term.effect(values, coef) + shares @ basis @ coef
-            size = _Risks.of(rest, first).sizes(size, centred @ coef, shares)
-        p = max(square.p(), joint_test(slopes, block)[1])
-        if (
-            len(cohorts) == 1
-            and fit.has_likelihood_ratios
-            and first.outcome.effective_size() < _FEW_CASES
-        ):
-            # So far out in its tail, the chi-square of a small cohort is a little too generous.
-            test = replace(fit.ratio_tests([block])[0], df2=2 * first.outcome.effective_size())
-            p = float(np.nan_to_num(test.p, nan=1))
-        found[position] = size, p
-    risks = _Risks.of(eta, first) if shown.scale == "probability" else None
-    for variable, position, step in zip(variables_at(first, others), others, steps, strict=True):
-        found[int(position)] = _unused(variable, step, first, risks), 1.0
-    return found
 
+    trace: Trace
+    shown: Importance
+    terms: dict[int, MainTerm]
+    blocks: dict[int, slice]
+    cohort: Cohort
+    fit: Fit
+    slopes: Estimates
+    steps: dict[int, Estimates]
 
-def _fit(
-    trace: Trace, terms: dict[int, MainTerm], others: Ints, cohorts: Sequence[Cohort]
-) -> tuple[Fit, Estimates, list[Estimates]]:
-    """The first fit; and the pooled slopes of ``terms``, and of each other column if added."""
-    design, ties = ModelTerms(tuple(terms.values())), getattr(trace.model, "ties", "efron")
-    first: Fit | None = None
-    slopes, steps = [], []
-    for completed in cohorts:
-        cohort = declaring(completed, None, None, trace)
-        used = cohort.with_columns(cohort.table.read(at, x.reads) for at, x in terms.items())
-        fit = fit_matrix(
-            design.source(used.table), used, ties, None if first is None else first.coef
+    @classmethod
+    def of(
+        cls, trace: Trace, terms: dict[int, MainTerm], cohorts: Sequence[Cohort], shown: Importance
+    ) -> Self:
+        design, ties = ModelTerms(tuple(terms.values())), getattr(trace.model, "ties", "efron")
+        firsts: tuple[Cohort, Fit] | None = None
+        slopes, steps = [], []
+        for completed in cohorts:
+            cohort = declaring(completed, None, None, trace)
+            others = np.setdiff1d(range(cohort.table.n_columns), [*terms, *cohort.strata_positions])
+            used = cohort.with_columns(cohort.table.read(at, x.reads) for at, x in terms.items())
+            start = None if firsts is None else firsts[1].coef
+            fit = fit_matrix(design.source(used.table), used, ties, start)
+            firsts = firsts or (cohort, fit)
+            slopes.append(guarded_slopes(fit, design.slices))
+            steps.append(list(_steps(fit, cohort, others)))
+        assert firsts is not None
+        blocks, df = dict(zip(terms, design.slices, strict=True)), firsts[1].complete_df
+        added = {int(at): pooled(own, df) for at, *own in zip(others, *steps, strict=True)}
+        return cls(trace, shown, terms, blocks, *firsts, pooled(slopes, df), added)
+
+    def _coefs(self, group: Group) -> Ints:
+        return np.concatenate([np.r_[self.blocks[at]] for at in group])
+
+    def p_values(self, groups: Sequence[Group]) -> list[float]:
+        """Wald's tests under the design and the imputations, rescaled to the likelihood ratio."""
+        p = np.array([joint_test(self.slopes, self._coefs(group))[1] for group in groups])
+        is_due = np.array([self._separates(group) for group in groups], dtype=bool)
+        is_due[np.argsort(p, kind="stable")[:_MOST_RATIO_TESTS]] = True
+        due = [groups[at] for at in np.flatnonzero(is_due)]
+        p[is_due] = list(map(self._p, due, self._ratios(due)))
+        return list(p)
+
+    def _p(self, group: Group, ratio: float) -> float:
+        own = self.slopes.take(self._coefs(group))
+        own = replace(own, coef=own.coef * np.sqrt(ratio))
+        test = own.test(hotelling=True)
+        # So far out in its tail, the chi-square of a small cohort is a little too generous.
+        test = replace(test, df2=min(test.df2, 2 * self.cohort.outcome.effective_size()))
+        return max(float(np.nan_to_num(test.p, nan=1)), self._variance(group, own).p())
+
+    def _separates(self, group: Group) -> bool:
+        return self.fit.separated and bool(self.fit.separating[self._coefs(group)].any())
+
+    def _ratios(self, groups: Sequence[Group]) -> list[float]:
+        """By what each group's Wald statistic has to be multiplied to give the likelihood ratio's.
+
+        Wald's is too large for a rare exposure, and far too small under separation. A sandwich
+        from few cases is too small as well, so the design effect by which Rao and Scott divide the
+        likelihood ratio is never taken as less than that of the model as a whole.
+        """
+        fit, found = self.fit, []
+        slopes, first = fit.slopes, int(fit.family.has_intercept)
+        model, at = fit.model_covariance[first:, first:], fit.evaluation
+        usual = float(at.residuals @ at.residuals / at.curvature.sum()) if fit.is_robust else 0.0
+        coefs = [slopes.estimated(self._coefs(group)) for group in groups]
+        statistics = iter(deviances(fit, [own + 1 for own in coefs if len(own)], quick=True))
+        for own in coefs:
+            plain = quadratic_test(slopes.coef[own], model[np.ix_(own, own)]).chisq
+            scale = max(plain, usual * slopes.test(own).chisq)
+            ratio = next(statistics) / scale if len(own) else 1.0
+            found.append(ratio if scale > 1e-6 and np.isfinite(ratio) else 1.0)
+        return found
+
+    def _columns(self, group: Group) -> Floats:
+        """The group's columns of the model matrix."""
+        table, terms = self.cohort.table, ((at, self.terms[at]) for at in group)
+        return np.hstack([x.expand({x.name: x.encode(table.read(at, x.reads))}) for at, x in terms])
+
+    def _points(self, group: Group) -> tuple[Floats, Floats]:
+        """Those columns where the effect is measured, and each point's share.
+
+        The points are the grid of one variable's partial dependence, or a group's rows.
+        """
+        if len(group) > 1:
+            return self._columns(group), self.cohort.weights.shares
+        term, curve = self.terms[group[0]], self.shown.curves[self.cohort.table.names[group[0]]]
+        values = read_vector(curve["value"], term.name, term.reads)
+        return term.expand({term.name: term.encode(values)}), curve["weight"].to_numpy()
+
+    def _variance(self, group: Group, own: Estimates) -> CurveVariance:
+        points, shares = self._points(group)
+        centred = points - shares @ points
+        return CurveVariance.of(
+            own, centred.T * shares @ centred, min(own.interval_df, default=np.inf)
         )
-        first = first or fit
-        slopes.append(guarded_slopes(fit, design.slices))
-        steps.append(list(_steps(fit, cohort, others)))
-    assert first is not None
-    df = first.complete_df
-    return first, pooled(slopes, df), [pooled(x, df) for x in zip(*steps, strict=True)]
+
+    def size(self, group: Group) -> Size:
+        if group[0] in self.steps:
+            return self._unused(group[0])
+        own = self.slopes.take(self._coefs(group))
+        if self._separates(group):
+            # The information then says little, so the interval is the one that the test implies.
+            own = replace(own, covariance=own.covariance / self._ratios([group])[0])
+        size, coef = self._variance(group, own).size(), np.nan_to_num(own.coef)
+        if self.shown.scale != "probability":
+            return size
+        points, shares = self._points(group)
+        effects = points @ coef
+        rest = self._eta - self._columns(group) @ coef + shares @ effects
+        effects -= shares @ effects
+        spread = _binned(effects, shares) if len(effects) > _N_BINS else (effects, shares)
+        return _Risks.of(rest, self.cohort).sizes(size, *spread)
+
+    def _unused(self, position: int) -> Size:
+        """A column that the model left out has no importance, but the data bound what it could."""
+        step, (variable,) = self.steps[position], variables_at(self.cohort, [position])
+        values = {variable.term.name: variable.term.encode(variable.column)}
+        metric = variable.term.column_covariance(values, self.cohort.weights.shares)
+        size = CurveVariance.of(step, metric, min(step.interval_df, default=np.inf)).size()
+        size = Size(upper=size.upper, noise=size.noise)
+        if self.shown.scale != "probability":
+            return size
+        return self._risks.sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))
+
+    @cached_property
+    def _risks(self) -> "_Risks":
+        return _Risks.of(self._eta, self.cohort)
+
+    @cached_property
+    def _eta(self) -> Floats:
+        """The fit's log odds or, with the model's baseline, its log cumulative hazards."""
+        if (horizon := self.shown.horizon) is None:
+            return self.fit.linear_predictor
+        rows, shares = self.trace.transform(self.cohort.table.source), self.cohort.weights.shares
+        risk = risk_by(self.trace.model, rows, horizon).clip(1e-300, 1 - 1e-16)
+        # Each of the two linear predictors is known only up to a constant.
+        change = self.fit.linear_predictor - self.trace.model.predict(rows)
+        eta = np.log(-np.log1p(-risk)) + change - shares @ change
+        shift = _Risks.of(eta, self.cohort).shift(np.zeros(1), np.ones(1), float(shares @ risk))
+        return np.asarray(eta + shift)
 
 
 def _steps(fit: Fit, cohort: Cohort, positions: Ints) -> Iterator[Estimates]:
@@ -120,34 +219,11 @@ def _steps(fit: Fit, cohort: Cohort, positions: Ints) -> Iterator[Estimates]:
         yield from fit.one_step(variable.expand() for variable in variables)
 
 
-def _on_grid(term: MainTerm, curve: pd.DataFrame) -> tuple[Floats, Floats]:
-    """The term's columns at the values of a partial dependence curve, and their shares."""
-    values, shares = read_vector(curve["value"], term.name, term.reads), curve["weight"].to_numpy()
-    return term.expand({term.name: term.encode(values)}), shares
-
-
-def _unused(variable: Variable, step: Estimates, cohort: Cohort, risks: "_Risks | None") -> Size:
-    """A column that the model left out has no importance, but the data bound what it could have."""
-    term = variable.term
-    metric = term.column_covariance(
-        {term.name: term.encode(variable.column)}, cohort.weights.shares
-    )
-    size = CurveVariance.of(step, metric, min(step.interval_df, default=np.inf)).size()
-    size = Size(upper=size.upper, noise=size.noise)
-    return size if risks is None else risks.sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))
-
-
-def _level(trace: Trace, cohort: Cohort, fit: Fit, horizon: float | None) -> Floats:
-    """The fit's log odds or, with the model's baseline, its log cumulative hazards."""
-    if horizon is None:
-        return fit.linear_predictor
-    rows, shares = trace.transform(cohort.table.source), cohort.weights.shares
-    risk = risk_by(trace.model, rows, horizon).clip(1e-300, 1 - 1e-16)
-    # Each of the two linear predictors is known only up to a constant.
-    change = fit.linear_predictor - trace.model.predict(rows)
-    eta = np.log(-np.log1p(-risk)) + change - shares @ change
-    shift = _Risks.of(eta, cohort).shift(np.zeros(1), np.ones(1), float(shares @ risk))
-    return np.asarray(eta + shift)
+def _binned(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """The mean and the share of each bin that holds any of the values."""
+    bins = ((values - values.min()) * (_N_BINS / (np.ptp(values) or 1))).astype(int)
+    weights, totals = np.bincount(bins, shares).astype(float), np.bincount(bins, shares * values)
+    return totals[weights > 0] / weights[weights > 0], weights[weights > 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,11 +236,7 @@ class _Risks:
 
     @classmethod
     def of(cls, rest: Floats, cohort: Cohort) -> "_Risks":
-        rest, shares = rest.clip(-30, 30), cohort.weights.shares
-        bins = ((rest - rest.min()) * (_N_BINS / (np.ptp(rest) or 1))).astype(int)
-        weights, totals = np.bincount(bins, shares).astype(float), np.bincount(bins, shares * rest)
-        kept = weights > 0
-        return cls(totals[kept] / weights[kept], weights[kept], cohort.outcome.measure.mean)
+        return cls(*_binned(rest.clip(-30, 30), cohort.weights.shares), cohort.outcome.measure.mean)
 
     def curve(self, effects: Floats) -> Floats:
         return np.asarray(self.mean(np.add.outer(effects, self.rest)) @ self.weights)

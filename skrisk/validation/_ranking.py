@@ -13,11 +13,12 @@ from skrisk._inference.performance import WeightedOutcome
 from skrisk._options import documented, only
 from skrisk._pipelines import Refitter, UntraceableError
 from skrisk._text import Notes
-from skrisk._typing import Floats, TableLike, VectorLike
+from skrisk._typing import TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.inspection import pdp_importance
 from skrisk.validation._completed import completed_cohorts
 from skrisk.validation._engine import Loop, Resampling
+from skrisk.validation._hierarchy import Hierarchy
 from skrisk.validation._input import (
     VALIDATED,
     LoopOptions,
@@ -30,9 +31,10 @@ from skrisk.validation._input import (
     require_refittable,
 )
 from skrisk.validation._noise import Size
-from skrisk.validation._rank_by_halves import sizes_by_halves
-from skrisk.validation._rank_by_terms import sizes_by_terms, used_terms
+from skrisk.validation._rank_by_halves import HalfCurves
+from skrisk.validation._rank_by_terms import TermFits, used_terms
 from skrisk.validation._tracing import Trace
+from skrisk.validation._variables import declaring
 
 # Where a curve needs a prediction for every row and value, it is averaged over this many rows.
 _PDP_ROWS = 1000
@@ -51,7 +53,7 @@ class FactorRanking:
     estimator : estimator
         The model fitted on the whole cohort, or on its first imputation.
     ranked : list of str
-        The variables that can be told from noise, the most important first.
+        The variables that are significant, alone or in a group, the most important first.
     curves : dict of DataFrame
         That model's partial dependence, as in :class:`~skrisk.inspection.Importance`.
     scale : {"probability", "logit", "log_hazard", "score"}
@@ -117,13 +119,16 @@ class FactorRanking:
             }
             shown = pdp_importance(model, cohort.table.source, max_rows=_PDP_ROWS, **how)
             trace = _trace(model, cohort)
-            if trace and (terms := used_terms(trace, cohort)) is not None:
-                sizes = sizes_by_terms(trace, terms, cohorts, shown)
+            declared, names = declaring(cohort, None, None, trace), cohort.table.names
+            used = np.flatnonzero(trace.selected if trace else shown.importances[names])
+            used = np.setdiff1d(used, declared.strata_positions)
+            hierarchy = Hierarchy.around(declared, used.tolist())
+            judge: TermFits | HalfCurves
+            if trace and (terms := used_terms(trace, declared, hierarchy)) is not None:
+                judge = TermFits.of(trace, terms, cohorts, shown)
             else:
-                sizes, resampling = sizes_by_halves(
-                    refitter, cohorts, shown, how, n_resamples, loop
-                )
-        table = _tabulate(sizes, cohort, alpha)
+                judge, resampling = HalfCurves.of(refitter, cohorts, shown, how, n_resamples, loop)
+        table = _tabulate(judge, hierarchy, declared, alpha)
         if shown.scale == "probability":
             table = _with_level_error(table, cohort, horizon)
         ranked = table.index[table["rank"].notna()].tolist()
@@ -138,14 +143,21 @@ class FactorRanking:
         Returns
         -------
         DataFrame
-            ``importance`` with its 95% limits ``lower`` and ``upper``, and ``rank``. A variable
-            that cannot be told from noise has a rank of NaN and a lower limit of 0. ``apparent``
-            is the importance before ``noise`` is taken from it; their squares subtract. ``p``
-            tests against noise, and ``p_adjusted`` is Holm's.
+            ``importance`` with its 95% confidence interval from ``lower`` to ``upper``, and
+            ``rank``. A variable that is not significant has a rank of NaN and a ``lower`` of 0.
+            ``apparent`` is the importance before ``noise`` is taken from it; their squares
+            subtract. ``p_adjusted`` is ``p`` corrected for multiple testing. Where the data show
+            that a group matters but not which member, ``group`` names it, as in "bmi or waist",
+            and each member has the group's figures; elsewhere it is missing.
         """
         return self._summary.copy()
 
     importance, lower, upper, rank = map(_column, ["importance", "lower", "upper", "rank"])
+
+    @property
+    def groups(self) -> list[list[str]]:
+        """For each rank in turn, its variable, or the members of the group that shares it."""
+        return [own.index.tolist() for _, own in self._summary.groupby("rank")]
 
 
 @documented(VALIDATED)
@@ -164,9 +176,10 @@ def rank_factors(
 ) -> FactorRanking:
     """Rank variables by partial dependence importance, less what noise of their shape would get.
 
-    An estimated curve is never flat, and the more levels or bends it has, the less so. The
-    variance that its own estimation error adds is taken away. A variable is ranked only if what
-    remains is more than chance, by Holm's rule over all variables.
+    An estimated curve is never flat, and the more levels or knots it has, the less so. The
+    variance that its own estimation error adds is taken away. A variable is ranked only if it is
+    significant after correction for multiple testing. Variables that nearly stand in for one
+    another are tested together first, and share a rank if none is significant given the others.
 
     Parameters
     ----------
@@ -174,7 +187,7 @@ def rank_factors(
         It is cloned and fitted. The terms of a skrisk linear model are fitted without penalty,
         and their covariance gives the noise. Any other model is refitted on random halves.
     X : frame, array, sparse matrix, or sequence of completed frames
-        Missing values are multiply imputed, so that neither gaps nor fills can earn a rank.
+        Missing values are multiply imputed, so that missingness cannot earn a rank.
     features : list of names or positions, optional
         The columns of ``X`` that the estimator is given; by default all.
     scale : {"auto", "probability", "logit"}, default="auto"
@@ -192,6 +205,10 @@ def rank_factors(
     -------
     FactorRanking
         Its ``summary()`` has a row per variable.
+
+    References
+    ----------
+    Meinshausen (2008), Biometrika 95, 265-278.
 
     Examples
     --------
@@ -227,23 +244,27 @@ def _trace(model: Any, cohort: Cohort) -> Trace | None:
         return None
 
 
-def _tabulate(sizes: dict[int, tuple[Size, float]], cohort: Cohort, alpha: float) -> pd.DataFrame:
-    positions = sorted(sizes)
-    index = pd.Index([cohort.table.names[at] for at in positions], name="variable")
-    table = pd.DataFrame([sizes[at][0] for at in positions], index, Size._fields, float)
-    table["p"] = [sizes[at][1] for at in positions]
-    table["p_adjusted"] = _holm(table["p"].to_numpy())
+def _tabulate(
+    judge: TermFits | HalfCurves, hierarchy: Hierarchy, cohort: Cohort, alpha: float
+) -> pd.DataFrame:
+    names, groups = cohort.table.names, list(hierarchy.parts)
+    unused = sorted({*range(len(names))} - {*hierarchy.positions, *cohort.strata_positions})
+    p = dict(zip(groups, judge.p_values(groups), strict=True))
+    adjusted = hierarchy.adjusted(p, len(names) - len(cohort.strata_positions))
+    significant = {group for group in groups if adjusted[group] < alpha}
+    reported = hierarchy.reported(significant) + [(at,) for at in unused]
+    table = pd.DataFrame(map(judge.size, reported), columns=Size._fields, dtype=float)
+    table["p"] = [p.get(group, 1.0) for group in reported]
+    table["p_adjusted"] = [adjusted.get(group, 1.0) for group in reported]
     is_ranked = (table["p_adjusted"] < alpha) & (table["lower"] > 0)
     table["lower"] *= is_ranked
-    table.insert(
-        3, "rank", table["importance"].where(is_ranked).rank(ascending=False, method="first")
-    )
-    return table.sort_values(["rank", "importance"], ascending=[True, False], kind="stable")
-
-
-def _holm(p: Floats) -> Floats:
-    order = np.argsort(p, kind="stable")
-    return np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)[np.argsort(order)]
+    members = pd.Series([sorted(names[at] for at in group) for group in reported], name="variable")
+    is_named = is_ranked & (members.map(len) > 1)
+    table["group"] = members.map(" or ".join).astype(object).where(is_named)
+    table = table.iloc[np.lexsort(([group[0] for group in reported], -table["importance"]))]
+    table.insert(3, "rank", is_ranked[table.index].cumsum().where(is_ranked))
+    table = table.sort_values("rank", kind="stable")
+    return table.join(members.explode().astype(str)).set_index("variable")
 
 
 def _with_level_error(table: pd.DataFrame, cohort: Cohort, horizon: float | None) -> pd.DataFrame:

@@ -21,7 +21,7 @@ _MOST_FAILURES = 3
 # The linear predictors of the models that are fitted together take at most 128 MB.
 _BATCH_CELLS = 1 << 24
 # A statistic's error is a fraction of the last decrement, which is this share of the statistic.
-_DECREMENT = 3e-8
+_DECREMENT, _QUICK_DECREMENT = 3e-8, 1e-3
 # A model that needs more steps than this is better off with its own information.
 _SHARED_STEPS = 15
 
@@ -132,22 +132,26 @@ class Profile:
         return np.nan
 
 
-def deviances(maximum: Maximum, groups: Sequence[Ints]) -> Floats:
-    """Twice the fall of the likelihood without each group of unaliased positions in ``[1, X]``."""
-    terms = maximum.likelihood.terms
-    if not groups:
-        return np.empty(0)
+def deviances(maximum: Maximum, groups: Sequence[Ints], *, quick: bool = False) -> Floats:
+    """Twice the fall of the likelihood without each group of unaliased positions in ``[1, X]``.
+
+    ``quick`` gives four digits, and replaces Firth's penalty by its tangent, which it all but is
+    for rare events. No refit then needs an information matrix of its own.
+    """
+    terms, found = maximum.likelihood.terms, np.full(len(groups), np.nan)
+    places = [np.searchsorted(terms.columns, group - 1) + 1 for group in groups]
+    is_batched = maximum.converged and not terms.is_partitioned and (quick or not maximum.firth)
+    step, share = max(8, _BATCH_CELLS // terms.n_rows), _QUICK_DECREMENT if quick else _DECREMENT
     with terms.threads():
-        if maximum.firth:
-            profile = Profile(maximum.likelihood, maximum.point.coef, firth=True)
-            return np.array([profile.deviance(group) for group in groups])
-        places = [np.searchsorted(terms.columns, group - 1) + 1 for group in groups]
-        found, step = np.full(len(groups), np.nan), max(8, _BATCH_CELLS // terms.n_rows)
-        is_batched = maximum.converged and not terms.is_partitioned
         for start in range(0, len(groups) if is_batched else 0, step):
-            found[start : start + step] = _fitted_together(maximum, places[start : start + step])
+            own = slice(start, start + step)
+            found[own] = _fitted_together(maximum, places[own], share)
+        if maximum.firth and np.isnan(found).any():
+            profile = Profile(maximum.likelihood, maximum.point.coef, firth=True)
         for at in np.flatnonzero(np.isnan(found)):
-            found[at] = _refitted(maximum, places[at])
+            found[at] = (
+                profile.deviance(groups[at]) if maximum.firth else _refitted(maximum, places[at])
+            )
     return np.asarray(np.maximum(found, 0))
 
 
@@ -164,7 +168,7 @@ class _Held(Point):
         return np.asarray(step - step[self.group] @ self.along)
 
 
-def _fitted_together(maximum: Maximum, groups: Sequence[Ints]) -> list[float]:
+def _fitted_together(maximum: Maximum, groups: Sequence[Ints], share: float) -> list[float]:
     """One pass serves all models; NaN for one that converges slowly."""
     likelihood, top, covariance = maximum.likelihood, maximum.point, maximum.point.covariance
     held = [(at, np.linalg.solve(covariance[np.ix_(at, at)], covariance[at])) for at in groups]
@@ -174,11 +178,14 @@ def _fitted_together(maximum: Maximum, groups: Sequence[Ints]) -> list[float]:
         for eta in rows:
             values.append((at := likelihood.family.at(eta)).loglik)
             eta[:] = at.residuals
-        found = zip(models, coefs, values, likelihood.gradient(rows.T).T, strict=True)
+        # The gradient at the top is zero, or else what Firth's penalty cancels.
+        tilted = values - (np.array(coefs) - top.coef) @ top.gradient
+        gradients = likelihood.gradient(rows.T).T - top.gradient
+        found = zip(models, coefs, tilted, gradients, strict=True)
         return [_Held(*point, top.cholesky, covariance, *held[at]) for at, *point in found]
 
     def tol(point: Point, _: Floats) -> float:
-        return _DECREMENT * max(2 * (top.value - point.value), 1) if point.value > -np.inf else 0
+        return share * max(2 * (top.value - point.value), 1) if point.value > -np.inf else 0
 
     starts = points(range(len(held)), [top.coef - top.coef[at] @ along for at, along in held])
     ends = ascend_together(
