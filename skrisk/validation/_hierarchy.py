@@ -19,6 +19,7 @@ from skrisk._solvers.path import Basis
 from skrisk._terms import ModelTerms
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
+from skrisk.validation._variables import standardised, variables_at
 
 #: The positions of some columns, in ascending order.
 Group: TypeAlias = tuple[int, ...]
@@ -37,6 +38,7 @@ _COORDINATES_AT_ONCE = 512
 class Hierarchy:
     """The groups to test, down to single variables: each with its parts, which follow it."""
 
+    cohort: Cohort
     parts: Mapping[Group, tuple[Group, ...]]
 
     @classmethod
@@ -45,7 +47,7 @@ class Hierarchy:
         used, (basis, positions) = list(used), _basis(cohort)
         parts: dict[Group, tuple[Group, ...]] = {(at,): () for at in used}
         if basis is None or not (is_used := np.isin(positions, used)).any():
-            return cls(parts)
+            return cls(cohort, parts)
         size, most = cohort.weights.sample_size, 1 - _LEAST_CORRELATION**2
         is_near = is_used | (_distances_to(basis, is_used, size) < most)
         if is_near.sum() > 1:
@@ -60,20 +62,34 @@ class Hierarchy:
                 parts[groups[-1]] = pair if distance > _COPIES else ()
                 for part in () if parts[groups[-1]] else pair:
                     del parts[part]
-        return cls(dict(reversed(parts.items())))
+        return cls(cohort, dict(reversed(parts.items())))
 
     @property
     def positions(self) -> list[int]:
         return sorted({at for group in self.parts for at in group})
 
-    def adjusted(self, p: Mapping[Group, float], n_variables: int) -> dict[Group, float]:
-        """Each group's p-value, corrected for the family-wise error among so many variables.
+    def own_part(self, group: Group, values: Floats) -> Floats:
+        """Columns of values by row, less what the group's other relatives explain of them.
+
+        Total cholesterol holds HDL, whose part in the effect of total and LDL is mostly noise.
+        """
+        relatives = {*next(other for other in self.parts if group[0] in other)} - {*group}
+        shares, variables = self.cohort.weights.shares, variables_at(self.cohort, sorted(relatives))
+        known = np.hstack(
+            [np.ones((len(shares), 1)), *(standardised(x.expand()) for x in variables)]
+        )
+        root = np.sqrt(shares)[:, None]
+        return np.asarray(values - known @ np.linalg.lstsq(known * root, values * root)[0])
+
+    def adjusted(self, p: Mapping[Group, float]) -> dict[Group, float]:
+        """Each group's p-value, corrected for the family-wise error among all of the variables.
 
         A group is tested once the one above it is significant. It gets its members' share of the
         error rate, among the variables that have not yet been found significant.
         """
         below = {part for parts in self.parts.values() for part in parts}
         waiting = {group: p[group] / len(group) for group in self.parts if group not in below}
+        n_variables = self.cohort.table.n_columns - len(self.cohort.strata_positions)
         found, level = {}, 0.0
         while waiting:
             group = min(waiting, key=waiting.__getitem__)

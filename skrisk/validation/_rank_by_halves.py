@@ -14,7 +14,7 @@ from skrisk._pipelines import Refitter, UntraceableError, half
 from skrisk._typing import Floats
 from skrisk.inspection import Importance, pdp_importance
 from skrisk.validation._engine import Loop, Resampling
-from skrisk.validation._hierarchy import Group
+from skrisk.validation._hierarchy import Group, Hierarchy
 from skrisk.validation._noise import CurveVariance, Size
 from skrisk.validation._tracing import Trace
 
@@ -26,13 +26,14 @@ _PDP_ROWS = 100
 class HalfCurves:
     """By position, the ``curves`` of the whole cohort's model and then of each refit, as rows."""
 
-    cohort: Cohort
+    hierarchy: Hierarchy
     shown: Importance
     curves: list[Floats]
 
     @classmethod
     def of(
         cls,
+        hierarchy: Hierarchy,
         refitter: Refitter,
         cohorts: Sequence[Cohort],
         shown: Importance,
@@ -48,11 +49,16 @@ class HalfCurves:
             own = np.array([whole, *(x.get(name, 0 * whole) for x in refits.values())])
             # Measuring from one point keeps a flat curve exactly flat.
             curves.append(own - own[:, :1])
-        return cls(cohorts[0], shown, curves), resampling
+        return cls(hierarchy, shown, curves), resampling
 
-    def p_values(self, groups: Sequence[Group]) -> list[float]:
+    @property
+    def cohort(self) -> Cohort:
+        return self.hierarchy.cohort
+
+    def p_values(self) -> dict[Group, float]:
+        variances = {group: self._variance(group) for group in self.hierarchy.parts}
         # An unstable model's wiggles are not in the mean of its refits.
-        return [x.p(min(x.value, steady)) for x, steady in map(self._variance, groups)]
+        return {group: x.p(min(x.value, steady)) for group, (x, steady) in variances.items()}
 
     def size(self, group: Group) -> Size:
         return self._variance(group)[0].size()
@@ -64,7 +70,8 @@ class HalfCurves:
             shares = grid["weight"].to_numpy() * grid["value"].notna().to_numpy()
             shares /= shares.sum() or 1
         else:
-            curves, shares = np.asarray(sum(map(self._by_row, group))), self.cohort.weights.shares
+            curves = self.hierarchy.own_part(group, np.transpose(sum(map(self._by_row, group)))).T
+            shares = self.cohort.weights.shares
         curves, count = curves - (curves @ shares)[:, None], len(curves) - 1
         # With the curves themselves as a basis, the first is the estimate and the rest its spread.
         products, covariance = curves * shares @ curves.T, np.zeros((count + 1, count + 1))

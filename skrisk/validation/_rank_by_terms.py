@@ -40,12 +40,12 @@ _N_BINS = 256
 _CELLS_AT_ONCE = 1 << 24
 
 
-def used_terms(trace: Trace, cohort: Cohort, hierarchy: Hierarchy) -> dict[int, MainTerm] | None:
+def used_terms(trace: Trace, hierarchy: Hierarchy) -> dict[int, MainTerm] | None:
     """By input column, the terms to test; None if they do not tell all about the model."""
     design = getattr(trace.model, "design_", None)
     if not isinstance(design, ModelTerms) or not all(map(keeps_cells, trace.transformers)):
         return None
-    coef, terms = np.ravel(trace.model.coef_), {}
+    cohort, coef, terms = hierarchy.cohort, np.ravel(trace.model.coef_), {}
     if coef[design.starts[len(design.main)] :].any():
         return None
     for position, term, own in zip(trace.origins.indices, design.main, design.slices, strict=False):
@@ -70,6 +70,7 @@ class TermFits:
     steps : for each other column, its pooled estimates if it were added
     """
 
+    hierarchy: Hierarchy
     trace: Trace
     shown: Importance
     terms: dict[int, MainTerm]
@@ -81,7 +82,12 @@ class TermFits:
 
     @classmethod
     def of(
-        cls, trace: Trace, terms: dict[int, MainTerm], cohorts: Sequence[Cohort], shown: Importance
+        cls,
+        hierarchy: Hierarchy,
+        trace: Trace,
+        terms: dict[int, MainTerm],
+        cohorts: Sequence[Cohort],
+        shown: Importance,
     ) -> Self:
         design, ties = ModelTerms(tuple(terms.values())), getattr(trace.model, "ties", "efron")
         firsts: tuple[Cohort, Fit] | None = None
@@ -98,19 +104,18 @@ class TermFits:
         assert firsts is not None
         blocks, df = dict(zip(terms, design.slices, strict=True)), firsts[1].complete_df
         added = {int(at): pooled(own, df) for at, *own in zip(others, *steps, strict=True)}
-        return cls(trace, shown, terms, blocks, *firsts, pooled(slopes, df), added)
+        return cls(hierarchy, trace, shown, terms, blocks, *firsts, pooled(slopes, df), added)
 
     def _coefs(self, group: Group) -> Ints:
         return np.concatenate([np.r_[self.blocks[at]] for at in group])
 
-    def p_values(self, groups: Sequence[Group]) -> list[float]:
+    def p_values(self) -> dict[Group, float]:
         """Wald's tests under the design and the imputations, rescaled to the likelihood ratio."""
-        p = np.array([joint_test(self.slopes, self._coefs(group))[1] for group in groups])
-        is_due = np.array([self._separates(group) for group in groups], dtype=bool)
-        is_due[np.argsort(p, kind="stable")[:_MOST_RATIO_TESTS]] = True
-        due = [groups[at] for at in np.flatnonzero(is_due)]
-        p[is_due] = list(map(self._p, due, self._ratios(due)))
-        return list(p)
+        return self._wald | {group: self._p(group, x) for group, x in self._ratios.items()}
+
+    @cached_property
+    def _wald(self) -> dict[Group, float]:
+        return {x: joint_test(self.slopes, self._coefs(x))[1] for x in self.hierarchy.parts}
 
     def _p(self, group: Group, ratio: float) -> float:
         own = self.slopes.take(self._coefs(group))
@@ -121,26 +126,28 @@ class TermFits:
         return max(float(np.nan_to_num(test.p, nan=1)), self._variance(group, own).p())
 
     def _separates(self, group: Group) -> bool:
-        return self.fit.separated and bool(self.fit.separating[self._coefs(group)].any())
+        return bool(self.fit.diverges[1:][self._coefs(group)].any())
 
-    def _ratios(self, groups: Sequence[Group]) -> list[float]:
+    @cached_property
+    def _ratios(self) -> dict[Group, float]:
         """By what each group's Wald statistic has to be multiplied to give the likelihood ratio's.
 
         Wald's is too large for a rare exposure, and far too small under separation. A sandwich
         from few cases is too small as well, so the design effect by which Rao and Scott divide the
         likelihood ratio is never taken as less than that of the model as a whole.
         """
-        fit, found = self.fit, []
+        fit, found, by_p = self.fit, {}, sorted(self._wald, key=self._wald.__getitem__)
+        groups = by_p[:_MOST_RATIO_TESTS] + list(filter(self._separates, by_p[_MOST_RATIO_TESTS:]))
         slopes, first = fit.slopes, int(fit.family.has_intercept)
         model, at = fit.model_covariance[first:, first:], fit.evaluation
         usual = float(at.residuals @ at.residuals / at.curvature.sum()) if fit.is_robust else 0.0
         coefs = [slopes.estimated(self._coefs(group)) for group in groups]
         statistics = iter(deviances(fit, [own + 1 for own in coefs if len(own)], quick=True))
-        for own in coefs:
+        for group, own in zip(groups, coefs, strict=True):
             plain = quadratic_test(slopes.coef[own], model[np.ix_(own, own)]).chisq
             scale = max(plain, usual * slopes.test(own).chisq)
             ratio = next(statistics) / scale if len(own) else 1.0
-            found.append(ratio if scale > 1e-6 and np.isfinite(ratio) else 1.0)
+            found[group] = ratio if scale > 1e-6 and 0 < ratio < np.inf else 1.0
         return found
 
     def _columns(self, group: Group) -> Floats:
@@ -154,7 +161,7 @@ class TermFits:
         The points are the grid of one variable's partial dependence, or a group's rows.
         """
         if len(group) > 1:
-            return self._columns(group), self.cohort.weights.shares
+            return self.hierarchy.own_part(group, self._columns(group)), self.cohort.weights.shares
         term, curve = self.terms[group[0]], self.shown.curves[self.cohort.table.names[group[0]]]
         values = read_vector(curve["value"], term.name, term.reads)
         return term.expand({term.name: term.encode(values)}), curve["weight"].to_numpy()
@@ -172,13 +179,14 @@ class TermFits:
         own = self.slopes.take(self._coefs(group))
         if self._separates(group):
             # The information then says little, so the interval is the one that the test implies.
-            own = replace(own, covariance=own.covariance / self._ratios([group])[0])
+            own = replace(own, covariance=own.covariance / self._ratios.get(group, 1))
         size, coef = self._variance(group, own).size(), np.nan_to_num(own.coef)
         if self.shown.scale != "probability":
             return size
         points, shares = self._points(group)
         effects = points @ coef
-        rest = self._eta - self._columns(group) @ coef + shares @ effects
+        by_row = self._columns(group) @ coef if len(group) == 1 else effects
+        rest = self._eta - by_row + shares @ effects
         effects -= shares @ effects
         spread = _binned(effects, shares) if len(effects) > _N_BINS else (effects, shares)
         return _Risks.of(rest, self.cohort).sizes(size, *spread)

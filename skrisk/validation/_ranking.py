@@ -124,11 +124,13 @@ class FactorRanking:
             used = np.setdiff1d(used, declared.strata_positions)
             hierarchy = Hierarchy.around(declared, used.tolist())
             judge: TermFits | HalfCurves
-            if trace and (terms := used_terms(trace, declared, hierarchy)) is not None:
-                judge = TermFits.of(trace, terms, cohorts, shown)
+            if trace and (terms := used_terms(trace, hierarchy)) is not None:
+                judge = TermFits.of(hierarchy, trace, terms, cohorts, shown)
             else:
-                judge, resampling = HalfCurves.of(refitter, cohorts, shown, how, n_resamples, loop)
-        table = _tabulate(judge, hierarchy, declared, alpha)
+                judge, resampling = HalfCurves.of(
+                    hierarchy, refitter, cohorts, shown, how, n_resamples, loop
+                )
+        table = _tabulate(judge, alpha)
         if shown.scale == "probability":
             table = _with_level_error(table, cohort, horizon)
         ranked = table.index[table["rank"].notna()].tolist()
@@ -244,14 +246,11 @@ def _trace(model: Any, cohort: Cohort) -> Trace | None:
         return None
 
 
-def _tabulate(
-    judge: TermFits | HalfCurves, hierarchy: Hierarchy, cohort: Cohort, alpha: float
-) -> pd.DataFrame:
-    names, groups = cohort.table.names, list(hierarchy.parts)
+def _tabulate(judge: TermFits | HalfCurves, alpha: float) -> pd.DataFrame:
+    hierarchy, cohort, names = judge.hierarchy, judge.cohort, judge.cohort.table.names
     unused = sorted({*range(len(names))} - {*hierarchy.positions, *cohort.strata_positions})
-    p = dict(zip(groups, judge.p_values(groups), strict=True))
-    adjusted = hierarchy.adjusted(p, len(names) - len(cohort.strata_positions))
-    significant = {group for group in groups if adjusted[group] < alpha}
+    adjusted = hierarchy.adjusted(p := judge.p_values())
+    significant = {group for group in adjusted if adjusted[group] < alpha}
     reported = hierarchy.reported(significant) + [(at,) for at in unused]
     table = pd.DataFrame(map(judge.size, reported), columns=Size._fields, dtype=float)
     table["p"] = [p.get(group, 1.0) for group in reported]

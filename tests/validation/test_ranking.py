@@ -175,7 +175,7 @@ def test_sparse_input_and_an_empty_selection():
 def test_degenerate_columns_have_no_rank():
     X, y = normals(p=2)
     X = pd.DataFrame(X, columns=["a", "b"]).assign(same=1.0, level="x", copy=X[:, 0])
-    assert sorted(rank_factors(Logistic(), X, y).ranked) == ["a", "b"]
+    assert sorted(rank_factors(Logistic(), X, y).groups) == [["a", "copy"], ["b"]]
 
 
 @pytest.mark.parametrize(
