@@ -23,7 +23,7 @@ def factor_ranking(
     """Draw each variable's importance beyond noise, with its 95% interval and its rank.
 
     A variable that is not significant after correction for multiple testing is grey and hollow,
-    and has no rank.
+    and has no rank. A group that shares a rank has one row, as in "bmi or waist".
 
     Parameters
     ----------
@@ -32,12 +32,15 @@ def factor_ranking(
     """
     if not isinstance(result, FactorRanking):
         raise wrong_kind("factor_ranking", "the result of validation.rank_factors", result)
-    table, note = leading(result.summary(), max_features)
+    members = {group[0]: group for group in result.groups}
+    others = [name for group in result.groups for name in group[1:]]
+    table, note = leading(result.summary().drop(others), max_features)
     values = table[["importance", "lower", "upper"]].to_numpy(float)
     digits = 3 if result.scale == "probability" else 2
     figures = ["{:.{n}f} ({:.{n}f} to {:.{n}f})".format(*row, n=digits) for row in values]
     names = [
-        ("" if np.isnan(rank) else f"{rank:.0f}. ") + labelled(name, labels)
+        ("" if np.isnan(rank) else f"{rank:.0f}. ")
+        + " or ".join(labelled(x, labels) for x in members.get(name, [name]))
         for name, rank in table["rank"].items()
     ]
     is_ranked, heading = table["rank"].notna().to_numpy(), "Importance (95% CI)"

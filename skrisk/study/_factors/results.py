@@ -25,6 +25,7 @@ _FINDINGS = {
     "stability": float,
     "confirmed": "boolean",
     **dict.fromkeys(["importance", "importance_lower", "importance_upper", "rank"], float),
+    "group": object,
     "undersample_importance": float,
 }
 
@@ -110,7 +111,7 @@ class FactorResults(StudyResults):
             table["confirmed"] = selection.boosting.summary()["confirmed"]
         if selection.ranking is not None:
             ranking = selection.ranking.summary()
-            table = table.join(ranking[["importance", "rank"]])
+            table = table.join(ranking[["importance", "rank", "group"]])
             table = table.join(ranking[["lower", "upper"]].add_prefix("importance_"))
         if self.undersample.importance is not None:
             table["undersample_importance"] = self.undersample.importance.importances

@@ -5,22 +5,30 @@ from collections.abc import Iterator
 from skrisk.study._factors.results import FactorResults, main_estimates
 from skrisk.study._report._exposure import MOST_DESCRIBED, quoted_ratio
 from skrisk.study._report._prediction import discrimination
-from skrisk.study._report._words import Words, counted, with_limits
+from skrisk.study._report._words import Words, counted, joined, with_limits
 
 
 def factors(results: FactorResults, words: Words) -> Iterator[str]:
     candidates = counted(len(results.description.features), "candidate variable")
-    leading = results.selection.selected_features or []
+    leading = [[name] for name in results.selection.selected_features or []]
     if results.selection.ranking is not None:
-        leading = list(results.selection.ranking.summary()["rank"].dropna().sort_values().index)
-        how_many = f"{len(leading):,} were" if len(leading) > 1 else "none was"
-        how_many = f"only {words.names(leading)} was" if len(leading) == 1 else how_many
+        leading = results.selection.ranking.groups
+        named = [" or ".join(map(words.name, group)) for group in leading]
+        how_many = f"only {named[0]} was" if named else "none was"
+        if len(leading) > 1:
+            how_many = f"{len(leading):,} were"
+            how_many += ", alone or in a group," * any(len(group) > 1 for group in leading)
         yield f"Of {candidates}, {how_many} significant after correction for multiple testing."
         if len(leading) > 1:
-            yield f"In order of importance they were {words.names(leading)}."
-    others = [name for name in leading if name != results.roles.exposure]
-    for name in others[:MOST_DESCRIBED]:
-        yield from _association(name, results, words)
+            yield f"In order of importance they were {joined(named)}."
+    for group in [x for x in leading if x != [results.roles.exposure]][:MOST_DESCRIBED]:
+        if len(group) == 1:
+            yield from _association(group[0], results, words)
+        else:
+            yield (
+                f"The data show that at least one of {words.names(group)} matters, but not which: "
+                "they nearly stand in for one another, so each one's adjusted estimate is imprecise."
+            )
 
 
 def _association(name: str, results: FactorResults, words: Words) -> Iterator[str]:
@@ -30,11 +38,13 @@ def _association(name: str, results: FactorResults, words: Words) -> Iterator[st
     kind = "adjusted" if words.measure in table else "crude"
     own = main_estimates(table)[table.index.map(table.attrs["variables"]) == name]
     is_spline = "bends" in own and own["bends"].any()
-    if curve is not None and (is_spline or results.selection.shapes.get(name) == "curve"):
+    is_curved = is_spline or results.selection.shapes.get(name) == "curve"
+    if curve is not None and is_curved and curve.overall_p < 0.05:
         yield f"{words.shape(curve)}."
         return
-    # A level with a handful of cases has the wildest ratio, and says the least.
-    usable = own[~own["reference"] & ~own["sparse"] & own["p"].notna()]
+    # A level with a handful of cases has the wildest ratio, and says the least. A factor can be
+    # significant as a whole though every level's interval includes no effect.
+    usable = own[~own["reference"] & ~own["sparse"] & (own["p"] < 0.05)]
     if len(usable):
         ratio = quoted_ratio(usable["p"].idxmin(), own, words)
         ratio += ", an average over a non-linear association" * bool(is_spline)
@@ -52,7 +62,14 @@ def model(results: FactorResults, words: Words) -> Iterator[str]:
         yield f"For prediction, the lasso selected {words.names(selected)}."
     else:
         yield "For prediction, the lasso selected none, so its model gives everyone the same risk."
-    if unstable := [name for name in selected if found.loc[name, "stability"] < 0.5]:
+    groups = [] if selection.ranking is None else selection.ranking.groups
+    if selection.ranking is not None:
+        yield from _against_the_ranking(selected, groups, words)
+    shares = found["stability"].copy()
+    if selection.stability is not None:
+        for group in groups:
+            shares[group] = selection.stability.selections[group].any(axis=1).mean()
+    if unstable := [name for name in selected if shares[name] < 0.5]:
         yield f"Fewer than half of the refits on random halves kept {words.names(unstable)}."
     if selection.boosting is not None:
         confirmed = words.names(selection.boosting.confirmed) or "no variable"
@@ -70,6 +87,24 @@ def model(results: FactorResults, words: Words) -> Iterator[str]:
             f"The selected model's validated {measure}{words.by_horizon} was "
             f"{aucs['reduced']}{full}."
         )
+
+
+def _against_the_ranking(
+    selected: list[str], groups: list[list[str]], words: Words
+) -> Iterator[str]:
+    """Why the selection differs from the ranking, wherever it does."""
+    for group in groups:
+        if 0 < len(kept := [name for name in group if name in selected]) < len(group):
+            others = words.names(name for name in group if name not in kept)
+            yield f"In that model, {words.names(kept)} also stood in for {others}."
+    if extra := [name for name in selected if not any(name in group for group in groups)]:
+        yield (
+            "The lasso does not control false positives, so its choice of "
+            f"{words.names(extra)} does not establish an association."
+        )
+    if absent := [group for group in groups if set(group).isdisjoint(selected)]:
+        named = joined([" or ".join(map(words.name, group)) for group in absent])
+        yield f"Though significant, {named} added too little to the fit for the lasso's criterion."
 
 
 def cautions(results: FactorResults, words: Words) -> Iterator[str]:

@@ -30,6 +30,10 @@ _BALANCE_ROWS = {
     "(cause)": "Competing events",
     "(weight)": "Sampling weight",
 }
+_GROUPS = (
+    'Variables joined by "or" nearly stand in for one another. They are significant together, but '
+    "none is given the others, so they share a rank and a joint importance."
+)
 _SCALES = {"probability": "risk", "logit": "log odds", "log_hazard": "log hazard"}
 
 
@@ -48,6 +52,7 @@ def ranking(results: FactorResults, words: Words) -> Iterator[Block]:
             f"{counted(len(table), 'variable')} reached significance. Ranks whose intervals "
             "overlap could change places in another sample."
         )
+        caption += f" {_GROUPS}" * bool(table["group"].count())
         most = n_that_fit(table.index, words)
         draw = partial(plot.factor_ranking, result, max_features=most, labels=words.labels)
         yield Figure("ranking_plot", caption, [draw])
@@ -62,6 +67,9 @@ def ranking_table(results: FactorResults, words: Words) -> Iterator[Table]:
         text = "{:.{n}f} ({:.{n}f} to {:.{n}f})"
         rows = numbers[["importance", "lower", "upper"]].to_numpy()
         cells["Rank"] = written(numbers["rank"], ".0f").replace(ABSENT, "none")
+        if named := [group for group in result.groups if len(group) > 1]:
+            members = {x: " or ".join(map(words.name, group)) for group in named for x in group}
+            cells["Group"] = pd.Series(members).reindex(numbers.index, fill_value="")
         cells["Importance\n(95% CI)"] = pd.Series(
             [text.format(*x, n=digits) for x in rows], numbers.index
         )
@@ -71,6 +79,7 @@ def ranking_table(results: FactorResults, words: Words) -> Iterator[Table]:
             "association. A variable that is not significant after correction for multiple "
             "testing has no rank."
         )
+        notes += [_GROUPS] * bool(named)
     if sampled is not None:
         values = sampled.importances
         numbers = pd.concat([numbers, values.rename("undersample_importance")], axis=1, sort=False)
