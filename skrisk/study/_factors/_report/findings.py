@@ -27,7 +27,7 @@ def factors(results: FactorResults, words: Words) -> Iterator[str]:
         else:
             yield (
                 f"The data show that at least one of {words.names(group)} matters, but not which: "
-                "they nearly stand in for one another, so each one's adjusted estimate is imprecise."
+                "they nearly stand in for one another, so their adjusted estimates are imprecise."
             )
 
 
