@@ -1,6 +1,6 @@
 """What scikit-learn's conventions ask of every estimator."""
 
-from skrisk._estimator.cohort_step import CohortStep, FitReport
+from skrisk._estimator.cohort_step import CohortStep, FitReport, FitTogether
 from skrisk._estimator.conventions import (
     Classifier,
     accuracy,

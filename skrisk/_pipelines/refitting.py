@@ -5,14 +5,14 @@ skrisk's own estimators, and pipelines of them, take the cohort as it is. Only o
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from skrisk._cohort import Cohort
 from skrisk._data import Table, with_categoricals
-from skrisk._estimator import CohortStep, FitReport
+from skrisk._estimator import CohortStep, FitReport, FitTogether
 from skrisk._pipelines.fitting import fit_with
 from skrisk._pipelines.predictions import event_scores
 from skrisk._pipelines.walk import is_ours, leaves, own_params, parts, seeded
@@ -48,11 +48,17 @@ def cohort_scores(fitted: Any, cohort: Cohort, horizon: float | None) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
-    """Fits seeded copies of an estimator. ``starts`` are the warm starts of each of its steps."""
+    """Fits seeded copies of an estimator.
+
+    Once ``model`` has been fitted to all rows, ``starts`` are the warm starts of its steps, and
+    ``share`` is what the only step offers to its resamples.
+    """
 
     estimator: Any
     cohort: Cohort
     starts: Sequence[WarmStarts] = ()
+    model: Any = None
+    share: Callable[[], FitTogether | None] | None = None
 
     @classmethod
     def of(cls, estimator: Any, cohort: Cohort, starts: Sequence[WarmStarts] = ()) -> Self:
@@ -64,16 +70,24 @@ class Refitter:
             table = with_categoricals(table)
         return cls(estimator, replace(cohort, table=table).checked(), starts)
 
-    @property
-    def takes_blocks(self) -> bool:
-        """Whether the estimator is one step of skrisk's, whose resamples can share work."""
-        return len(_cohort_steps(self.estimator, self.cohort.table)) == 1
+    @cached_property
+    def together(self) -> FitTogether | None:
+        """What fits a block of resamples at once, if anything does."""
+        return self.share() if self.share else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets what was prepared, and none of what that was made from."""
+        return vars(self) | {"together": self.together, "share": None}
 
     def whole(self, rng: np.random.Generator, notes: Notes | None) -> tuple[Any, Self]:
         """The model of all rows, and a refitter that starts from it."""
+        if self.model is not None:
+            return self.model, self
         reports = _fit(model := seeded(self.estimator, rng), self.cohort)
         _tell(reports, notes)
-        return model, replace(self, starts=[report.starts for report in reports])
+        share = reports[0].share if len(reports) == 1 and leaves(model)[0] is model else None
+        starts = [report.starts for report in reports]
+        return model, replace(self, starts=starts, model=model, share=share)
 
     def resamples(
         self, block: Floats, rngs: Sequence[np.random.Generator]
@@ -81,37 +95,30 @@ class Refitter:
         """For each row of ``block``, a function that returns the model of that resample.
 
         A row says how many times each of the cohort's rows is drawn. The models may only predict.
+        An error or a warning comes from the function, and so counts against its resample alone.
         """
-        copies = [seeded(self.estimator, rng) for rng in rngs]
-        fits: Sequence[Callable[[], Any]]
-        if self.takes_blocks:
-            own, starts = [leaves(copy)[0] for copy in copies], self.starts or [{}]
-            fits = own[0]._fit_resamples(own, self.cohort, block, starts[0])
-        else:
-            fits = [partial(self._fit_steps, *pair) for pair in zip(copies, block, strict=True)]
-        return [partial(self._complete, *each) for each in zip(copies, block, fits, strict=True)]
+        models = [None] * len(block)
+        if self.together and not any(map(self.cohort.outcome.lacking, block)):
+            models = self.together(self.cohort, block)
+        return [partial(self.resample, *each) for each in zip(block, rngs, models, strict=True)]
 
-    def resample(self, times: Floats, rng: np.random.Generator) -> Any:
-        return self.resamples(times[None], [rng])[0]()
+    def resample(self, times: Floats, rng: np.random.Generator, found: Any = None) -> Any:
+        """The model of one resample, by a fit of its own unless it was ``found`` already."""
+        if found is not None:
+            return found
+        model = seeded(self.estimator, rng)
+        if lacking := self.cohort.outcome.lacking(times):
+            raise InputError(f"The training rows have only one class: there are no {lacking}.")
+        if _cohort_steps(model, (cohort := self.cohort.drawn(times)).table):
+            _tell(_fit(model, cohort, self.starts, low_precision=True), None)
+        else:
+            _fit(model, _written_out(cohort))
+        return model
 
     def scores(self, model: Any, horizon: float | None, rows: Ints | None = None) -> Floats:
         return cohort_scores(
             model, self.cohort if rows is None else self.cohort.take(rows), horizon
         )
-
-    def _fit_steps(self, model: Any, times: Floats) -> FitReport:
-        notes, cohort = Notes(), self.cohort.drawn(times)
-        if _cohort_steps(model, cohort.table):
-            _tell(_fit(model, cohort, self.starts, low_precision=True), notes)
-        else:
-            _fit(model, _written_out(cohort))
-        return FitReport(notes)
-
-    def _complete(self, model: Any, times: Floats, fit: Callable[[], FitReport]) -> Any:
-        if lacking := self.cohort.outcome.lacking(times):
-            raise InputError(f"The training rows have only one class: there are no {lacking}.")
-        fit().notes.issue()
-        return model
 
 
 def _cohort_steps(estimator: Any, table: Table) -> list[Any]:

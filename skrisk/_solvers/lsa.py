@@ -16,18 +16,29 @@ class LeastSquaresApproximation:
     """Minimise ``(theta - mle)' H (theta - mle) / 2 + alpha * sum(l1 * |theta|)`` exactly.
 
     ``H`` is the Hessian of the mean loss at the maximum likelihood estimate. The methods mirror
-    those of ``Problem``; ``losses`` are the quadratic form.
+    those of ``Problem``; ``losses`` are the quadratic form. Groups that are not allowed stay at
+    zero, whatever their estimate.
     """
 
-    def __init__(self, basis: Basis, penalty: Penalty, mle: Floats) -> None:
-        self.basis, self.penalty = basis, penalty
+    def __init__(
+        self, basis: Basis, penalty: Penalty, mle: Floats, *, low_precision: bool = False
+    ) -> None:
+        self.basis, self.penalty, self.low_precision = basis, penalty, low_precision
+        dtype = np.float32 if low_precision and basis.suits_float32 else np.float64
         coordinates = np.flatnonzero(penalty.is_allowed)
         self._places = np.concatenate([[0], coordinates + 1])
-        self._loss = Loss(basis, coordinates, np.float64, keep=True)
-        self._mle = mle[self._places]
-        self._hessian = self._loss.hessian(self._mle)
-        # Only a dispersion needs to know how well the maximum fits.
-        self._least = basis.family.has_dispersion and self._loss.evaluate(self._mle[None])[0][0]
+        self._loss = loss = Loss(basis, coordinates, dtype, keep=True)
+        is_own = np.append(True, penalty.is_allowed)
+        if len(estimated := np.flatnonzero(is_own | (mle != 0))) > len(self._places):
+            loss = Loss(basis, estimated[1:] - 1, dtype, keep=False)
+        is_own, mle = is_own[estimated], mle[estimated]
+        hessian = loss.hessian(mle).astype(float)
+        self._hessian, self._mle, self._least = hessian[np.ix_(is_own, is_own)], mle[is_own], 0.0
+        if not is_own.all():
+            self._mle = np.linalg.solve(self._hessian, hessian[is_own] @ mle)
+        if basis.family.has_dispersion:
+            # Only a dispersion needs to know how well the best of these models fits.
+            self._least = float(self._loss.evaluate(self._mle[None])[0][0])
         weights = np.concatenate([[0], penalty.l1[coordinates]])
         self.knots, self._corners = _homotopy(self._hessian, self._mle, weights)
         self.alpha_max = float(self.knots[0])
@@ -61,6 +72,7 @@ class LeastSquaresApproximation:
         if not loss.has_intercept:
             return thetas
         tol = (1e-11 * (1 + 1e-3 * family.off_centre) * loss.scale) ** 2 * loss.variance
+        tol = max(tol, (loss.rounding * loss.scale) ** 2 * loss.variance)
         owns = [np.zeros(1, int)] * len(thetas)
         models = refit(loss, thetas[:, self._places], owns, self._hessian, tol)[0]
         return np.column_stack([models[:, 0], thetas[:, 1:]])

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from skrisk._solvers.families import Family
 from skrisk._solvers.newton.maximum import Maximum, maximize
 from skrisk._solvers.path import Basis
 from skrisk._solvers.quasi_newton import layout_of, quasi_newton, wide_ridge
@@ -39,6 +40,11 @@ class Pilot:
     kind: str
     sizes: Floats
     warm_start: WarmStart
+    needs_mle: bool
+
+    def moved(self, basis: Basis, theta: Floats, kind: str) -> "Pilot":
+        """The pilot of other rows, which was found without ``fit_pilot``."""
+        return replace(self, theta=theta, kind=kind, sizes=_sizes(basis, theta))
 
 
 def fit_pilot(
@@ -59,8 +65,6 @@ def fit_pilot(
     """
     coordinates = np.flatnonzero(np.repeat(allowed, basis.sizes))
     size, theta = len(coordinates), np.zeros(basis.starts[-1] + 1)
-    n_cases = round(sample_size * basis.family.n_cases / basis.family.weights.sum(), 6)
-    has_cases, is_small = n_cases >= _CASES_PER_COORDINATE * size, _is_small(basis, coordinates)
     most = _MOST_COORDINATES if basis.source.is_sparse else _MOST_WITH_CASES
     layout, places = layout_of(basis, coordinates), np.append(0, coordinates + 1)
     start = start if start and start.layout == layout else None
@@ -69,21 +73,43 @@ def fit_pilot(
         quasi_newton, basis, coordinates, error=error, start=start, low_precision=low_precision
     )
     found, kind = None, "mle"
-    most_for_mle = min(most if has_cases else _MOST_COORDINATES, sample_size / 2)
-    tries_mle = (has_cases or needs_mle) and size <= most_for_mle
-    if tries_mle and is_small:
+    tries_mle = tries_maximum(basis.family, sample_size, size, needs_mle=needs_mle, most=most)
+    if tries_mle and is_small(len(basis.source), len(coordinates)):
+        has_cases = _has_cases(basis.family, sample_size, size)
         fit = _fit_small(basis, coordinates, sample_size, firth="auto" if has_cases else False)
         if fit.converged and not fit.aliased.any():
             found, kind = WarmStart(fit.model), "firth" if fit.firth else "mle"
     elif tries_mle and not (start and start.lacks_maximum):
         found = large()
     if found is None:
-        family, is_tall = basis.family, size <= min(most, len(basis.source) / _TALL_ROWS)
-        alpha = size * family.null_dispersion / (_PRIOR_VARIANCE * family.scale**2 * sample_size)
+        is_tall = size <= min(most, len(basis.source) / _TALL_ROWS)
+        alpha = ridge_of(basis.family, sample_size, size)
         found = (is_tall and large(ridge=alpha)) or wide_ridge(basis, coordinates, alpha, error)
         found, kind = replace(found, lacks_maximum=tries_mle), "ridge"
     theta[places] = found.coef
-    return Pilot(theta, kind, basis.norms(theta[1:]) / basis.family.scale, found)
+    return Pilot(theta, kind, _sizes(basis, theta), found, needs_mle)
+
+
+def _sizes(basis: Basis, theta: Floats) -> Floats:
+    return basis.norms(theta[1:]) / basis.family.scale
+
+
+def _has_cases(family: Family, sample_size: float, size: int) -> bool:
+    n_cases = round(sample_size * family.n_cases / family.weights.sum(), 6)
+    return bool(n_cases >= _CASES_PER_COORDINATE * size)
+
+
+def tries_maximum(
+    family: Family, sample_size: float, size: int, *, needs_mle: bool, most: int = _MOST_WITH_CASES
+) -> bool:
+    """Whether a pilot of so many coordinates is maximum likelihood's, if that exists."""
+    has_cases = _has_cases(family, sample_size, size)
+    most = most if has_cases else _MOST_COORDINATES
+    return (has_cases or needs_mle) and size <= min(most, sample_size / 2)
+
+
+def ridge_of(family: Family, sample_size: float, size: int) -> float:
+    return size * family.null_dispersion / (_PRIOR_VARIANCE * family.scale**2 * sample_size)
 
 
 def refit(
@@ -92,7 +118,7 @@ def refit(
     """The unpenalised model of some groups, and "mle" or "firth"; None if there is neither."""
     coordinates = np.flatnonzero(np.repeat(groups, basis.sizes))
     theta, places = np.zeros(len(start)), np.append(0, coordinates + 1)
-    is_large = not _is_small(basis, coordinates)
+    is_large = not is_small(len(basis.source), len(coordinates))
     error = LOW_PRECISION if low_precision else 1e-8
     if is_large and (found := quasi_newton(basis, coordinates, error=error)):
         theta[places] = found.coef
@@ -110,14 +136,14 @@ def refit(
 def lacks_mle(basis: Basis, groups: Bools) -> bool:
     """Whether these groups alone separate the outcome or, if they are many, may do so."""
     coordinates = np.flatnonzero(np.repeat(groups, basis.sizes))
-    if _is_small(basis, coordinates):
+    if is_small(len(basis.source), len(coordinates)):
         return _fit_small(basis, coordinates, len(basis.source), firth=False).separated
     return len(coordinates) > _MOST_COORDINATES or quasi_newton(basis, coordinates) is None
 
 
-def _is_small(basis: Basis, coordinates: Ints) -> bool:
+def is_small(n_rows: int, size: int) -> bool:
     """Whether Firth's fit and the exact search for separation are quick."""
-    return len(coordinates) <= 150 and len(basis.source) * len(coordinates) ** 2 <= _FIRTH_WORK
+    return size <= 150 and n_rows * size**2 <= _FIRTH_WORK
 
 
 def _fit_small(

@@ -50,8 +50,7 @@ def quasi_newton(
             lower = cholesky(_ridged(lower @ lower.T, ridge - start.ridge))
         is_rounded = low_precision and basis.source.is_by_column and basis.suits_float32
         loss = Loss(basis, coordinates, np.float32 if is_rounded else float, keep=True)
-        # Only each coordinate's own error is scored, and they share the linear predictor's.
-        scored = _decrement(basis, LAST_STEP_ERROR) * max(1, len(coordinates) / 100)
+        scored = scored_decrement(basis, len(coordinates))
         # Under a ridge, no move is on its way to infinity.
         largest_move = None if ridge else loss.largest_predictor
         objective = partial(_at, loss, ridge, lower)
@@ -69,6 +68,11 @@ def wide_ridge(basis: Basis, coordinates: Ints, ridge: float, error: float) -> W
     start = objective(np.append(basis.family.null_intercept, np.zeros(len(coordinates))))
     top = ascend(objective, start, tol=_decrement(basis, error), max_iter=2_000, memory=20)[0]
     return WarmStart(top.coef, layout=layout_of(basis, coordinates), ridge=ridge)
+
+
+def scored_decrement(basis: Basis, size: int) -> float:
+    """Only each coordinate's own error is scored, and they share the linear predictor's."""
+    return _decrement(basis, LAST_STEP_ERROR) * max(1, size / 100)
 
 
 def _decrement(basis: Basis, error: float) -> float:

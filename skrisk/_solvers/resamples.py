@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from scipy.sparse.linalg import spsolve
 
 from skrisk._solvers.families import Family, Stream
 from skrisk._solvers.newton.ascent import Point, ascend_together, cholesky, inverse_cholesky, solve
@@ -18,7 +19,7 @@ from skrisk._solvers.path.blocks import Blocks
 from skrisk._solvers.path.hessian_model import HessianModel
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.quasi_newton import scored_decrement
-from skrisk._solvers.rows.sources import DenseSource
+from skrisk._solvers.rows.sources import DenseSource, Source
 from skrisk._solvers.threads import in_order
 from skrisk._solvers.warm_start import FARTHEST, MOST_STEPS, WarmStart
 from skrisk._typing import Bools, Floats, Ints
@@ -33,11 +34,15 @@ _HESSIAN_ROWS = 100
 STEP, _STEPS_AT_ONCE, _MOST_PENALTIES = 0.87, 16, 320
 
 
+def is_large(source: Source) -> bool:
+    """Whether resamples of these rows gain from shared passes."""
+    n_rows, n_terms = source.shape
+    is_tall = n_rows * n_terms >= _FEWEST_CELLS and n_rows >= _FEWEST_ROWS * n_terms
+    return isinstance(source, DenseSource) and is_tall
+
+
 def can_share(basis: Basis) -> bool:
-    """Whether resamples gain from shared passes, and float32 gives them their digits."""
-    (n_rows, n_terms), source = basis.source.shape, basis.source
-    is_large = n_rows * n_terms >= _FEWEST_CELLS and n_rows >= _FEWEST_ROWS * n_terms
-    return isinstance(source, DenseSource) and is_large and basis.suits_float32
+    return is_large(basis.source) and basis.suits_float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +112,9 @@ class SharedFits:
     hessian: Floats
 
     @classmethod
-    def of(cls, basis: Basis, allowed: Bools, theta: Floats, start: WarmStart | None = None) -> Self:
+    def of(
+        cls, basis: Basis, allowed: Bools, theta: Floats, start: WarmStart | None = None
+    ) -> Self:
         """The Hessian is the warm start's, if that has one, and else the one at ``theta``."""
         coordinates = np.flatnonzero(np.repeat(allowed, basis.sizes))
         if start is not None and start.cholesky is not None:
@@ -134,24 +141,32 @@ class SharedFits:
         found[:, self.places] = thetas
         return found
 
-    def gradients(self, resamples: Sequence[Resample], thetas: Floats) -> Floats:
-        """Each resample's, at its own model or at the only one."""
+    def at(self, resamples: Sequence[Resample], thetas: Floats) -> tuple[Floats, Floats]:
+        """Each resample's loss and gradient, at its own model or at the only one."""
         loss = self.loss()
         etas = loss.predictors(thetas[:, self.places])
-        return self.widened(loss.at(resamples, etas.repeat(len(resamples) // len(etas), 0))[1])
+        losses, gradients = loss.at(resamples, etas.repeat(len(resamples) // len(etas), 0))
+        return losses, self.widened(gradients)
 
     def lack_cases(self, resamples: Sequence[Resample]) -> Bools:
         """Which have an indicator that all of their cases have, or none; see ``is_one_sided``."""
         basis, terms = self.basis, self.basis.terms_of(self.coordinates)[0]
-        terms, size = terms[basis.is_indicator(terms)], len(basis.scale)
+        mean, variance, size = basis.centre[terms], basis.sd[terms] ** 2, len(basis.scale)
+        terms = terms[np.abs(mean * (1 - mean) - variance) < 1e-9 * variance]
         cases = np.zeros((len(resamples), len(basis.source)), np.float32)
         for row, resample in zip(cases, resamples, strict=True):
             row[resample.rows] = resample.family.is_case
-        counts = _sums(Blocks(basis.source, terms, np.zeros(size), np.ones(size), np.float32), cases)
+        counts = _sums(
+            Blocks(basis.source, terms, np.zeros(size), np.ones(size), np.float32), cases
+        )
         return np.asarray(((counts[:, 1:] == 0) | (counts[:, 1:] == counts[:, :1])).any(axis=1))
 
     def maxima(
-        self, resamples: Sequence[Resample], start: Floats, ridges: Floats, pulls: Floats | None = None
+        self,
+        resamples: Sequence[Resample],
+        start: Floats,
+        ridges: Floats,
+        pulls: Floats | None = None,
     ) -> tuple[Floats, Bools]:
         """Each resample's unpenalised or ridge model, and whether it was found near ``start``.
 
@@ -204,25 +219,27 @@ class SharedFits:
 
 
 class Approximation(Problem):
-    """A resample's problem, by its own ``gradient`` at ``centre`` and the whole cohort's Hessian.
+    """A resample's problem, by its ``loss`` and ``gradient`` at ``centre`` and the whole cohort's Hessian.
 
     It needs no pass over the rows, and shows which groups and penalties can matter.
     """
 
-    def __init__(self, shared: SharedFits, penalty: Penalty, centre: Floats, gradient: Floats) -> None:
+    def __init__(
+        self, shared: SharedFits, penalty: Penalty, centre: Floats, loss: float, gradient: Floats
+    ) -> None:
         super().__init__(shared.basis, penalty, 0)
         self._shared, self._centre = shared, centre[shared.places]
-        # The gradient at zero.
+        # The gradient and the loss at zero.
         self._pull = gradient[shared.places] - self._centre.astype(np.float32) @ shared.hessian
+        self._level = loss - self._centre @ (self._pull + gradient[shared.places]) / 2
 
-    def sketch(self, top: float, allowed: Bools, is_enough: StopRule) -> Solutions:
+    def sketch(self, top: float, is_enough: StopRule) -> Solutions:
         """Roughly, the path from the penalty ``top`` until ``is_enough``."""
-        shared, groups = self._shared, self._layout(allowed)[1]
+        shared, groups = self._shared, self._layout(self.penalty.is_allowed)[1]
         model = HessianModel(shared.loss(), groups)
         model.hessian, theta = shared.hessian, self._centre
-        path = Solutions.empty(top * STEP ** np.arange(_MOST_PENALTIES), 0)
         found = []
-        for alphas in path.alphas.reshape(-1, _STEPS_AT_ONCE):
+        for alphas in (top * STEP ** np.arange(_MOST_PENALTIES)).reshape(-1, _STEPS_AT_ONCE):
             starts, limits = np.tile(theta, (len(alphas), 1)), groups.limits(0.02 * alphas)
             slopes = np.tile(self._gradient(theta), (len(alphas), 1))
             thetas = model.minimise(starts, slopes, alphas, limits)
@@ -240,7 +257,9 @@ class Approximation(Problem):
     def _losses(self, thetas: Floats) -> Floats:
         used = np.flatnonzero(thetas.any(axis=0))
         own, hessian = thetas[:, used], self._shared.hessian[np.ix_(used, used)]
-        return np.asarray(np.sum(own * (self._pull[used] + own @ hessian / 2), axis=1))
+        return np.asarray(
+            self._level + np.sum(own * (self._pull[used] + own @ hessian / 2), axis=1)
+        )
 
     def refit_losses(self, supports: Bools) -> Floats:
         """The least loss of each set of groups."""
@@ -249,4 +268,13 @@ class Approximation(Problem):
         used = np.flatnonzero(is_free.any(axis=0))
         hessian, pull = self._shared.hessian[np.ix_(used, used)].astype(float), self._pull[used]
         owns = map(np.flatnonzero, is_free[:, used])
-        return np.array([-pull[x] @ solve(cholesky(hessian[x][:, x]), pull[x]) / 2 for x in owns])
+        gains = [pull[x] @ solve(cholesky(hessian[x][:, x]), pull[x]) / 2 for x in owns]
+        return np.asarray(self._level - np.array(gains))
+
+
+def to_coordinates(basis: Basis, intercept: float, coef: Floats) -> Floats:
+    """The inverse of ``Basis.to_input``, for one model."""
+    transform, theta = basis.transform, np.zeros(basis.starts[-1] + 1)
+    theta[0] = intercept + coef @ basis.centre
+    theta[1:] = spsolve((transform.T @ transform).tocsc(), transform.T @ (coef * basis.sd))
+    return theta

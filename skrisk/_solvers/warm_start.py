@@ -18,9 +18,9 @@ LOW_PRECISION = 1e-3
 #: From this error, one more step reaches that one, and needs no pass to confirm it.
 LAST_STEP_ERROR = 4 * LOW_PRECISION
 # A fitting Hessian gains nearly a digit a step.
-_MOST_STEPS = 24
+MOST_STEPS = 24
 # A row's linear predictor that moves further may be on its way to infinity.
-_FARTHEST = 3.0
+FARTHEST = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def resume(
     if not np.isfinite((first := objective(start)).value):
         return None
     top, converged = ascend(
-        objective, first, tol=tol, max_iter=_MOST_STEPS, memory=_MOST_STEPS, last_step=True
+        objective, first, tol=tol, max_iter=MOST_STEPS, memory=MOST_STEPS, last_step=True
     )
-    is_far = converged and largest_move and not largest_move(top.coef - start) < _FARTHEST
+    is_far = converged and largest_move and not largest_move(top.coef - start) < FARTHEST
     return top if converged and not is_far else None

@@ -1,6 +1,7 @@
 """What the models by maximum likelihood share: the fit, and tests and checks by variable."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import WarmStarts
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model import _diagnostics
+from skrisk.linear_model._resamples import SharedMaxima
 from skrisk.linear_model._unpenalized import UnpenalizedModel
 
 
@@ -56,7 +58,8 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         if not (cohort.table.is_partitioned or low_precision):
             factors = [cohort.table.column(position) for position in self.design_.factors]
             warn_of_sets(cohort.candidates(factors))
-        return FitReport(notes, {at: x for at, fit in enumerate(fits) if (x := fit.warm_start)})
+        starts = {at: x for at, fit in enumerate(fits) if (x := fit.warm_start)}
+        return FitReport(notes, starts, partial(SharedMaxima.of, self, cohort, fits))
 
     def _store_criteria(self, fit: Fit) -> None:
         self._store_likelihoods(fit, fit.loglik, fit.family.at_null().loglik)

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs, parallel_config
+from joblib import parallel_config
 from joblib.parallel import get_active_backend
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
@@ -29,8 +29,9 @@ Rng = np.random.Generator
 MAX_FAILED_SHARE = 0.2
 #: These end the loop. The second is what Ctrl-C becomes as compiled code returns.
 FATAL_ERRORS = (MemoryError, SystemError)
-# An estimator gets at most so many resamples at once, and there are at least so many blocks.
-_BLOCK = 16
+# Resamples that share passes come in blocks of at most so many, and of so many rows in all. The
+# blocks do not depend on the workers, so neither do the last digits.
+_BLOCK, _BLOCK_ROWS = 50, 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,6 @@ class Loop:
 
     entropy: int
     parallel: Parallel
-    n_workers: int
     verbose: bool
     notes: Notes
 
@@ -103,7 +103,7 @@ class Loop:
         # The multiprocessing backend can only return all results at once.
         is_lazy = get_active_backend()[0].supports_return_generator
         parallel = Parallel(n_jobs, return_as="generator" if is_lazy else "list")
-        loop = cls(int(entropy), parallel, effective_n_jobs(n_jobs), bool(verbose), Notes())
+        loop = cls(int(entropy), parallel, bool(verbose), Notes())
         with _in_this_process():
             yield loop
         if notes is None:
@@ -139,8 +139,8 @@ class Loop:
 
         ``keep`` sees each result in order, and returns the part of it that is to be kept.
         """
-        n_blocks = max(_BLOCK * -(-n_resamples // _BLOCK**2), self.n_workers)
-        n_blocks = min(n_blocks, n_resamples) if refitter.takes_blocks else n_resamples
+        size = np.clip(_BLOCK_ROWS // refitter.cohort.n_rows, 1, _BLOCK if refitter.together else 1)
+        n_blocks = -(-n_resamples // size)
         blocks = [x.tolist() for x in np.array_split(np.arange(n_resamples), n_blocks)]
         job = _Job(partial(_refits, refitter, draw, measure), self.entropy)
         return self._run(job, blocks, label, keep, MAX_FAILED_SHARE)

@@ -18,6 +18,9 @@ class Penalty:
     l1: Floats
     l2: Floats
 
+    def __getitem__(self, groups: Bools) -> "Penalty":
+        return Penalty(self.l1[groups], self.l2[groups])
+
     @property
     def is_free(self) -> Bools:
         return np.asarray((self.l1 == 0) & (self.l2 == 0))

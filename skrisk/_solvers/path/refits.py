@@ -17,10 +17,10 @@ _ROWS_PER_COORDINATE = 200
 _LONGEST_STEP = 3.0
 
 
-def refit_losses(
+def refit_sets(
     basis: Basis, supports: Bools, starts: Floats, tol: float, dtype: type = float
-) -> Floats:
-    """Each row of ``supports`` marks groups; return their least mean loss, to about ``tol``."""
+) -> tuple[Floats, Floats]:
+    """Each row of ``supports`` marks groups; return their models and mean losses, to ``tol``."""
     is_free = np.insert(np.repeat(supports, basis.sizes, axis=1), 0, True, axis=1)
     places = np.flatnonzero(is_free.any(axis=0))
     loss = Loss(basis, places[1:] - 1, dtype, keep=True)
@@ -28,7 +28,9 @@ def refit_losses(
     share = min(1.0, _ROWS_PER_COORDINATE * loss.size / len(basis.source))
     hessian = loss.hessian(thetas[len(thetas) // 2], share).astype(float)
     hessian += max(1e-9, loss.rounding) * basis.variance * np.eye(loss.size)
-    return refit(loss, thetas, owns, hessian, tol)[1]
+    found = np.zeros_like(starts)
+    found[:, places], losses = refit(loss, thetas, owns, hessian, tol)
+    return found, losses
 
 
 def refit(
@@ -53,7 +55,7 @@ def refit(
 
     starts = points(range(len(owns)), [x[own] for x, own in zip(thetas, owns, strict=True)])
     options = {"tol": tol, "max_iter": _MOST_STEPS, "memory": _MOST_STEPS, "limit": limit}
-    ends = [end for end, _ in ascend_together(points, starts, **options)]
+    ends = [end for end, _ in ascend_together(points, starts, last_step=True, **options)]
     for theta, own, end in zip(thetas, owns, ends, strict=True):
         theta[own] = end.coef
     return thetas, -np.array([end.value for end in ends])

@@ -10,7 +10,6 @@ from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.lsa import LeastSquaresApproximation
 from skrisk._solvers.path import Basis, Penalty, Problem
-from skrisk._solvers.pilot import fit_pilot
 from skrisk._typing import Floats
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model._cox_model import CoxModel
@@ -66,6 +65,10 @@ class AdaptiveLasso(PenalizedModel):
     def _pilot_power(self) -> float:
         return self.gamma
 
+    @property
+    def _expands_at_pilot(self) -> bool:
+        return self.method != "exact"
+
     def _formulate(
         self,
         training: Training,
@@ -76,19 +79,17 @@ class AdaptiveLasso(PenalizedModel):
     ) -> Formulation:
         plain = Penalty(factors, np.zeros(len(factors))).without_copies(basis)
         method = self.method if like is None else _method_of(like)
-        pilot = fit_pilot(
-            basis,
-            plain.is_allowed,
-            sample_size,
-            needs_mle=method == "lsa",
-            precise=True,
-            start=training.start,
-            low_precision=training.low_precision,
+        pilot = training.fit_pilot(
+            basis, plain.is_allowed, sample_size, needs_mle=method == "lsa", precise=True
         )
         penalty = plain.divided_by(pilot.sizes, self.gamma)
         if method != "exact" and pilot.kind == "mle":
-            approximation = LeastSquaresApproximation(basis, penalty, pilot.theta)
-            formulation = Formulation(approximation, sample_size, pilot=pilot)
+            approximation = LeastSquaresApproximation(
+                basis, penalty, pilot.theta, low_precision=self._may_round(training, basis)
+            )
+            formulation = Formulation(
+                approximation, sample_size, pilot=pilot, left_out=training.left_out
+            )
             if method == "lsa" or self._trusts(approximation, formulation):
                 return formulation
         elif method == "lsa" and like is None:

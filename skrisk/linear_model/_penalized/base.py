@@ -1,6 +1,7 @@
 """What the penalised models share: fit each cause, keep the path, and act as a selector."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,17 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
 from skrisk._estimator import FitReport, FrameSelectorMixin
+from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.pilot import lacks_mle, refit
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.rows.sources import source_of
 from skrisk._solvers.threads import serial_blas
-from skrisk._solvers.warm_start import WarmStarts
+from skrisk._solvers.warm_start import FARTHEST, WarmStarts
 from skrisk._terms import FitTerms
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model._penalized.criteria import MOST_REFITTED
 from skrisk.linear_model._penalized.grouping import Grouping
+from skrisk.linear_model._penalized.resamples import SharedSelection
 from skrisk.linear_model._penalized.search import Choice, PathSearch
 from skrisk.linear_model._penalized.training import Training
 
@@ -56,23 +59,25 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
         training = replace(training, start=starts.get(0), low_precision=low_precision)
         with serial_blas():
             choice = self._choose(training)
-            pilots = {0: choice.whole.pilot}
             coefs = np.zeros((training.n_causes, family.has_intercept + self.design_.n_coefs))
             theta, self.refit_ = self._finish(training, choice)
-            coefs[0] = _in_input_units(training, choice, theta)
             self._store_path(training, choice)
+            searches = {0: (training, choice, theta)}
             for cause, (other, rows) in enumerate(
-                zip(competing, cohort.competing().values(), strict=True), 2
+                zip(competing, cohort.competing().values(), strict=True), 1
             ):
                 if other.n_cases:
                     own = replace(training, cohort=rows, family=other)
-                    own = replace(own, is_competing=True, start=starts.get(cause - 1))
+                    own = replace(own, is_competing=True, start=starts.get(cause))
                     chosen = self._choose(own)
-                    coefs[cause - 1] = _in_input_units(own, chosen, self._finish(own, chosen)[0])
-                    pilots[cause - 1] = chosen.whole.pilot
+                    searches[cause] = own, chosen, self._finish(own, chosen)[0]
+            for cause, search in searches.items():
+                coefs[cause] = _in_input_units(*search)
             self._store_fit(cohort, coefs, choice.whole.basis.sd, means=choice.whole.basis.centre)
             self._store_extras(choice, theta)
-        return FitReport(training.notes, {at: x.warm_start for at, x in pilots.items() if x})
+        pilots = {cause: chosen.whole.pilot for cause, (_, chosen, _) in searches.items()}
+        starts = {cause: pilot.warm_start for cause, pilot in pilots.items() if pilot}
+        return FitReport(training.notes, starts, partial(SharedSelection.of, self, searches))
 
     def _finish(self, training: Training, choice: Choice) -> tuple[Floats, str | None]:
         """Note what went wrong; return the model that was scored, and its kind of refit."""
@@ -92,12 +97,18 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
         kept = (whole.basis.norms(theta[1:]) > 0) | penalty.is_free
         if not (choice.scores_refits and 0 < whole.basis.sizes[kept].sum() <= MOST_REFITTED):
             return theta, None
+        if whole.solver.low_precision and choice.refit is not None:
+            # A refit that has not gone far is not on its way to infinity.
+            used = np.flatnonzero(kept.repeat(whole.basis.sizes))
+            loss = Loss(whole.basis, used, np.float32, keep=False)
+            if loss.largest_predictor((choice.refit - theta)[np.append(0, used + 1)]) < FARTHEST:
+                return choice.refit, "mle"
         size = training.cohort.weights.sample_size
         found = refit(whole.basis, kept, theta, size, low_precision=training.low_precision)
         return found or (theta, None)
 
     def _store_path(self, training: Training, choice: Choice) -> None:
-        whole, path, design = choice.whole, choice.path, self.design_
+        whole, path = choice.whole, choice.path
         intercepts, self.coef_path_ = training.terms.unshifted(*whole.basis.to_input(path.thetas))
         if training.family.has_intercept:
             self.intercept_path_ = intercepts
@@ -106,8 +117,11 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
         self.criterion_path_, self.criterion_se_path_ = choice.values, choice.errors
         self.df_path_ = whole.group_df(path)[1].sum(axis=1) + whole.fixed_df
         self.term_scales_, self.n_iter_ = whole.basis.sd, max(1, int(path.iterations.max()))
-        chosen = self.coef_path_[choice.index]
-        is_kept = (chosen != 0) | (training.factors[training.grouping.labels] == 0)
+        self._store_support(training, self.coef_path_[choice.index] != 0)
+
+    def _store_support(self, training: Training, is_nonzero: Bools) -> None:
+        design = self.design_
+        is_kept = is_nonzero | (training.factors[training.grouping.labels] == 0)
         terms = np.bincount(design.term_of_coef[is_kept], minlength=len(design.names)) > 0
         self.support_ = terms[: len(design.names)]
         self._strata_positions = list(training.cohort.strata_positions)

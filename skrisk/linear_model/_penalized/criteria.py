@@ -1,10 +1,12 @@
 """Information criteria along a path, and the model that they choose."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skrisk._solvers.path import Basis, Problem, Solutions
 from skrisk._solvers.path.loss import Loss
-from skrisk._solvers.path.refits import refit_losses
+from skrisk._solvers.path.refits import refit_sets
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.linear_model._penalized.formulation import Formulation
 
@@ -25,6 +27,8 @@ _LEAST_EXTENSION = 2 * np.log(2)
 _LEAP = 100
 # Among models with the same groups, this share of the shrinkage's cost prefers the least shrunk.
 _TIE_BREAK = 1e-8
+# A difference of deviances from a quadratic model is off by less than this, plus this share of it.
+_ROUGH_MARGIN, _ROUGH_SHARE = 6.0, 0.25
 
 
 def cannot_pay(basis: Basis, sample_size: float) -> Bools:
@@ -44,8 +48,9 @@ class Criterion:
     def __init__(self, name: str, whole: Formulation, effects: Floats | None = None) -> None:
         self.name, self.whole, penalty = name, whole, whole.solver.penalty
         self.effects = np.ones(len(penalty.l1)) if effects is None else effects
-        self._n_candidates = int(np.sum(penalty.is_allowed & ~penalty.is_free))
+        self._n_candidates = len(whole.candidates)
         self._refitted: dict[bytes, float] = {}
+        self._refits: dict[bytes, Floats] = {}
         self._best_seen = np.inf, 0
 
     def choose(self, path: Solutions, tol: float) -> tuple[int, Floats]:
@@ -114,6 +119,30 @@ class Criterion:
         sizes = self._prices(path)[1].sum(axis=1)
         return bool(sizes[-1] - sizes[index] < _RUN_OUT / 2)
 
+    def refit_of(self, theta: Floats) -> Floats | None:
+        """The refit by which a model was judged, if it had one."""
+        support = (self.whole.basis.norms(theta[1:]) > 0) | self.whole.solver.penalty.is_free
+        return self._refits.get(np.packbits(support).tobytes())
+
+    def contenders(self, path: Solutions, losses: Callable[[Bools], Floats]) -> tuple[int, int]:
+        """The stretch of an approximate path in which "auto" has its minimum on the true one.
+
+        ``losses`` gives those of the refits of sets of groups, as approximately.
+        """
+        groups, kept, prices = self._prices(path)
+        lasts = np.flatnonzero(np.append((kept[1:] != kept[:-1]).any(axis=1), True))
+        deviances = self.whole.deviances(losses(self._supports(groups, kept[lasts])))
+        best = np.argmin(values := deviances + prices[lasts])
+        margins = _ROUGH_MARGIN + _ROUGH_SHARE * np.abs(deviances - deviances[best])
+        near = np.flatnonzero(values - values[best] <= margins)
+        first = int(lasts[near[0]])
+        return first, max(first, int(np.append(-1, lasts)[near[-1]] + 1))
+
+    def _supports(self, groups: Bools, kept: Bools) -> Bools:
+        supports = np.tile(self.whole.solver.penalty.is_free, (len(kept), 1))
+        supports[:, groups] = kept
+        return supports
+
     def _by_refits(self, path: Solutions) -> Floats:
         """Score each set of groups by its refit; one that cannot win gets an upper bound."""
         groups, kept, prices = self._prices(path)
@@ -145,13 +174,11 @@ class Criterion:
         prices: Floats,
     ) -> Floats:
         """Branch and bound: no set fits better than a larger one, or worse than a smaller one."""
-        whole = self.whole
-        supports = np.tile(whole.solver.penalty.is_free, (len(kept), 1))
-        supports[:, groups] = kept
+        whole, supports = self.whole, self._supports(groups, kept)
         keys = [np.packbits(support).tobytes() for support in supports]
         is_within = kept.astype(float) @ ~kept.T == 0
         sizes = supports @ whole.basis.sizes
-        low_precision = isinstance(whole.solver, Problem) and whole.solver.low_precision
+        low_precision = whole.solver.low_precision
         tol = _LOW_DEVIANCE_TOL if low_precision else _DEVIANCE_TOL
         tol *= (path.losses.min() if whole.basis.family.has_dispersion else 0.5) / whole.sample_size
         dtype = np.float32 if low_precision and whole.basis.suits_float32 else float
@@ -171,5 +198,6 @@ class Criterion:
                 return upper
             batch = waiting[::-1][:: -(-len(waiting) // _REFITS_AT_ONCE)]
             starts = path.thetas[lasts[batch]]
-            found = whole.deviances(refit_losses(whole.basis, supports[batch], starts, tol, dtype))
-            self._refitted.update(zip([keys[at] for at in batch], found, strict=True))
+            thetas, losses = refit_sets(whole.basis, supports[batch], starts, tol, dtype)
+            for at, theta, deviance in zip(batch, thetas, whole.deviances(losses), strict=True):
+                self._refitted[keys[at]], self._refits[keys[at]] = deviance, theta

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skrisk._solvers.lsa import LeastSquaresApproximation
-from skrisk._solvers.path import Basis, Problem, Solutions
+from skrisk._solvers.path import Basis, Penalty, Problem, Solutions
 from skrisk._solvers.pilot import Pilot
 from skrisk._typing import Bools, Floats
 
@@ -19,13 +19,20 @@ class Formulation:
     """A solver, the n of its criteria, and how it counts degrees of freedom.
 
     ``count_df`` takes a mask of groups, their norms (models by groups) and the alphas; by default a
-    non-zero group counts its coordinates.
+    non-zero group counts its coordinates. The groups that are ``left_out`` count as candidates.
     """
 
     solver: Problem | LeastSquaresApproximation
     sample_size: float
     count_df: Callable[[Bools, Floats, Floats], Floats] | None = None
     pilot: Pilot | None = None
+    left_out: Penalty | None = None
+
+    @property
+    def candidates(self) -> Floats:
+        """The weight of each group that is allowed and penalised."""
+        penalties = [self.solver.penalty, *filter(None, [self.left_out])]
+        return np.concatenate([(x.l1 + x.l2)[x.is_allowed & ~x.is_free] for x in penalties])
 
     @property
     def pilot_kind(self) -> str | None:
@@ -37,10 +44,10 @@ class Formulation:
 
     def grid(self, count: int, min_ratio: float | None) -> Floats:
         """Penalties, evenly spaced in the logarithm, from the one that empties the model down."""
-        top, penalty = self.solver.alpha_max or 1.0, self.solver.penalty
+        top = self.solver.alpha_max or 1.0
         if min_ratio is None:
             min_ratio = 0.01
-            weights = (penalty.l1 + penalty.l2)[penalty.is_allowed & ~penalty.is_free]
+            weights = self.candidates
             if weights.size and self.sample_size > self.basis.starts[-1]:
                 # In a large cohort, criteria choose far below 1% of a strong factor's entry.
                 variance = self.basis.variance * self.basis.family.null_dispersion
@@ -75,21 +82,27 @@ class Formulation:
             return used, np.sign(norms) * basis.sizes[used]
         return used, self.count_df(used, norms, path.alphas)
 
-    def first_to_enter(self, path: Solutions, index: int) -> Bools:
-        """The groups that have entered by one model of ``path``, and the next few."""
+    def first_to_enter(self, path: Solutions, index: int, more: int = _NEXT_FEW) -> Bools:
+        """The groups that have entered by one model of ``path``, and so many ``more``."""
         is_in = self.basis.norms(path.thetas[:, 1:]) > 0
         entries = np.where(is_in.any(axis=0), is_in.argmax(axis=0), len(path))
-        count = min(np.sum(entries <= index) + _NEXT_FEW, np.sum(entries < len(path)))
+        count = min(np.sum(entries <= index) + more, np.sum(entries < len(path)))
         return np.isin(np.arange(len(entries)), np.argsort(entries, kind="stable")[:count])
 
     def polish(self, path: Solutions, index: int, tol: float) -> None:
         """Solve one model of ``path`` again, in place, to the limit of float64."""
         solver, alpha = self.solver, path.alphas[index]
         is_exact = alpha >= solver.alpha_max and not path.iterations[index]
-        if isinstance(solver, Problem) and not is_exact:
+        if isinstance(solver, Problem) and not (is_exact or solver.low_precision):
             polished = solver.refine(alpha, path.thetas[index], polish_tol(tol))
             iterations = polished.iterations + path.iterations[index]
             path[index : index + 1] = replace(polished, iterations=iterations)
+
+    def stretch(self, alphas: Floats, start: Floats, tol: float) -> Solutions:
+        """Part of a path, from a model that is near its first."""
+        if isinstance(self.solver, Problem) and alphas[0] < self.solver.alpha_max:
+            return self.solver.refine(alphas, start, tol)
+        return self.solver.path(alphas, tol)
 
     def for_prediction(self, thetas: Floats) -> Floats:
         return thetas if isinstance(self.solver, Problem) else self.solver.recalibrated(thetas)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.path import Basis, Penalty
-from skrisk._solvers.pilot import Pilot, fit_pilot
+from skrisk._solvers.pilot import Pilot
 from skrisk._terms import Interactions
 from skrisk._typing import Bools, Floats
 from skrisk.linear_model._cox_model import CoxModel
@@ -104,14 +104,8 @@ class GroupLasso(PenalizedModel):
         counts_by_pilot &= self.criterion != "auto"
         pilot, group_df = None, None
         if self.adaptive or counts_by_pilot:
-            pilot = fit_pilot(
-                basis,
-                penalty.is_allowed,
-                sample_size,
-                needs_mle=True,
-                precise=self.adaptive,
-                start=training.start,
-                low_precision=training.low_precision,
+            pilot = training.fit_pilot(
+                basis, penalty.is_allowed, sample_size, needs_mle=True, precise=self.adaptive
             )
             if self.adaptive:
                 penalty = penalty.divided_by(pilot.sizes, 1.0)

@@ -5,8 +5,7 @@ and the penalties among which the choice lies. That short stretch is solved and 
 separate refit, on those groups alone, and a last shared pass confirms that no other belongs in it.
 """
 
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,22 +14,34 @@ import numpy as np
 from skrisk._cohort import Cohort
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._solvers.pilot import Pilot, is_small, ridge_of, tries_maximum
-from skrisk._solvers.resamples import STEP, Approximation, Resample, SharedFits
+from skrisk._solvers.resamples import (
+    STEP,
+    Approximation,
+    Resample,
+    SharedFits,
+    can_share,
+    to_coordinates,
+)
 from skrisk._solvers.rows.sources import DenseSource
 from skrisk._solvers.threads import in_order
-from skrisk._solvers.warm_start import WarmStart
+from skrisk._terms import ModelTerms
 from skrisk._text import Notes
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.linear_model._penalized.criteria import Criterion
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
+from skrisk.linear_model._resamples import drawn_copies, has_fixed_terms
 
 # An approximate path is off by about a step. The groups that enter within so many steps after the
 # last penalty that matters are kept too.
 _SPARE_STEPS = 2
 # A group that was left out may exceed its limit by this share, which is the pilot's own error.
 _SLACK = 1.02
+# No resample's largest penalty is this many times the whole cohort's.
+_HEADROOM = 8
+# A model that was asked for a finer tolerance gets separate refits.
+_FINEST_TOL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +60,7 @@ class _Shortlist:
 
 
 @dataclass(frozen=True, eq=False)
-class Chosen:
+class _Chosen:
     """A resample's model.
 
     Attributes
@@ -69,7 +80,7 @@ class Chosen:
 
 
 @dataclass(frozen=True, eq=False)
-class SharedSearch:
+class _Search:
     """One cause's search, as the fitted ``model`` of the whole cohort made it."""
 
     model: Any
@@ -84,32 +95,38 @@ class SharedSearch:
     def of(cls, model: Any, training: Training, choice: Choice, theta: Floats) -> Self:
         whole, pilot = choice.whole, choice.whole.pilot
         start = pilot.warm_start if pilot else None
-        allowed = pilot.allowed if pilot else whole.solver.penalty.is_allowed
+        allowed = whole.solver.penalty.is_allowed
         shared = SharedFits.of(whole.basis, allowed, pilot.theta if pilot else theta, start)
-        return cls(model, training, shared, whole.solver.penalty, pilot, theta, choice.path.alphas[0])
+        return cls(
+            model, training, shared, whole.solver.penalty, pilot, theta, choice.path.alphas[0]
+        )
 
     @property
     def basis(self) -> Basis:
         return self.shared.basis
 
-    def choose(self, cohorts: Sequence[Cohort], resamples: Sequence[Resample]) -> list[Chosen | None]:
+    def choose(
+        self, cohorts: Sequence[Cohort], resamples: Sequence[Resample]
+    ) -> list[_Chosen | None]:
         """Each resample's model; None for one that needs a separate refit."""
         sizes = [cohort.weights.sample_size for cohort in cohorts]
         pilots = self._pilots(resamples, sizes)
-        gradients = self.shared.gradients(resamples, self.theta[None])
+        losses, gradients = self.shared.at(resamples, self.theta[None])
         lists = {
-            at: self._shortlist(pilot, gradients[at], sizes[at], resamples[at])
+            at: self._shortlist(pilot, losses[at], gradients[at], sizes[at])
             for at, pilot in pilots.items()
         }
         rests = self._rests(lists)
 
-        def solve(at: int) -> Chosen | None:
+        def solve(at: int) -> _Chosen | None:
             return self._solve(cohorts[at], resamples[at], lists[at], rests.get(at))
 
         found = {at: x for at, x in zip(lists, in_order(solve, list(lists)), strict=True) if x}
         if found:
             thetas = np.array([chosen.penalised for chosen in found.values()])
-            norms = self.basis.norms(self.shared.gradients([resamples[at] for at in found], thetas)[:, 1:])
+            norms = self.basis.norms(
+                self.shared.at([resamples[x] for x in found], thetas)[1][:, 1:]
+            )
             pairs = zip(found.items(), norms, strict=True)
             found = {at: x for (at, x), own in pairs if np.all(own <= _SLACK * x.limits)}
         return [found.get(at) for at in range(len(resamples))]
@@ -132,21 +149,23 @@ class SharedSearch:
         }
 
     def _shortlist(
-        self, pilot: Pilot | None, gradient: Floats, size: float, resample: Resample
+        self, pilot: Pilot | None, loss: float, gradient: Floats, size: float
     ) -> _Shortlist:
         penalty, basis = self.penalty, self.basis
         if pilot and self.pilot:
             change = pilot.sizes / np.maximum(self.pilot.sizes, 1e-100)
             penalty = penalty.divided_by(change, self.model._pilot_power)
-        solver = Approximation(self.shared, penalty, self.theta, gradient)
+        solver = Approximation(self.shared, penalty, self.theta, loss, gradient)
         criterion = Criterion("auto", Formulation(solver, size))
-        allowed = self.pilot.allowed if self.pilot else penalty.is_allowed
-        path = solver.sketch(2 * self.top, allowed, criterion.is_hopeless)
+        path = solver.sketch(_HEADROOM * self.top, criterion.is_hopeless)
         first, last = criterion.contenders(path, solver.refit_losses)
         groups = basis.norms(path.thetas[first : last + _SPARE_STEPS + 2, 1:]).any(axis=0)
-        # The first to enter sets the grid, and a spline's non-linear part needs its linear one.
+        # The first to enter sets the grid.
         groups |= penalty.is_free | criterion.whole.first_to_enter(path, 0, 3)
-        high, low = path.alphas[first] / STEP, path.alphas[last] * STEP
+        # A spline's non-linear part is measured beyond its linear one.
+        terms = basis.terms_of(np.flatnonzero(groups.repeat(basis.sizes)))[0]
+        groups |= np.isin(basis.labels, self.training.grouping.labels[terms])
+        high, low = path.alphas[first] / STEP if first else np.inf, path.alphas[last] * STEP
         return _Shortlist(groups, high, low, path.thetas[first], penalty, pilot)
 
     def _rests(self, lists: dict[int, _Shortlist]) -> dict[int, Floats]:
@@ -154,13 +173,15 @@ class SharedSearch:
         if not (lists and self.model._expands_at_pilot):
             return {}
         is_out = (np.append(False, ~x.groups.repeat(self.basis.sizes)) for x in lists.values())
-        thetas = [x.pilot.theta * own for x, own in zip(lists.values(), is_out, strict=True) if x.pilot]
+        thetas = [
+            x.pilot.theta * own for x, own in zip(lists.values(), is_out, strict=True) if x.pilot
+        ]
         etas = self.shared.loss().predictors(np.array(thetas)[:, self.shared.places])
         return dict(zip(lists, etas, strict=True))
 
     def _solve(
         self, cohort: Cohort, resample: Resample, shortlist: _Shortlist, rest: Floats | None
-    ) -> Chosen | None:
+    ) -> _Chosen | None:
         model, whole_basis, groups = self.model, self.basis, shortlist.groups
         part = _Part.of(self, resample, groups, rest)
         basis, is_listed = part.basis, np.isin(part.basis.labels, whole_basis.labels[groups])
@@ -185,9 +206,115 @@ class SharedSearch:
         theta = model._finish(training, choice)[0]
         if training.notes.categories:
             return None
-        penalised = part.to_whole(whole.for_prediction(choice.theta[None])[0])
-        limits = np.where(groups, np.inf, alphas[choice.index] * shortlist.penalty.l1)
-        intercept, coef = whole_basis.to_input((final := part.to_whole(theta))[None])
-        is_kept = whole_basis.to_input(penalised[None])[1][0] != 0
-        coefs = training.in_input_units(intercept, coef)[0]
-        return Chosen(coefs, is_kept, part.sizes(coef[0], model.design_.term_of_coef), penalised, limits)
+        penalised = part.in_input_units(whole.for_prediction(choice.theta[None])[0])
+        intercept, coef = part.in_input_units(theta)
+        return _Chosen(
+            np.append([intercept] * resample.family.has_intercept, coef),
+            penalised[1] != 0,
+            part.effect_sizes(theta, model.design_),
+            to_coordinates(whole_basis, *penalised),
+            np.where(groups, np.inf, alphas[choice.index] * shortlist.penalty.l1),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A resample's own ``basis`` for some ``terms``, which the ``whole`` cohort's has standardised.
+
+    ``cells`` has a row for each of them, and a last for the rest of the pilot if there is one.
+    """
+
+    whole: Basis
+    terms: Ints
+    cells: Floats
+    basis: Basis
+
+    @classmethod
+    def of(cls, search: _Search, resample: Resample, groups: Bools, rest: Floats | None) -> Self:
+        whole, grouping = search.basis, search.training.grouping
+        terms = whole.terms_of(np.flatnonzero(groups.repeat(whole.sizes)))[0]
+        cells, labels = (
+            search.shared.gather(resample.rows, terms, rest is not None),
+            grouping.labels[terms],
+        )
+        if rest is not None:
+            cells[-1], labels = rest[resample.rows], np.append(labels, len(search.training.factors))
+        parents = {
+            x: terms.searchsorted(grouping.parents[x]) for x in {*labels} & {*grouping.parents}
+        }
+        source = DenseSource(cells.T, len(resample.rows))
+        return cls(whole, terms, cells, Basis.build(source, resample.family, labels, parents))
+
+    def from_whole(self, theta: Floats, rest: float) -> Floats:
+        """A model in the whole cohort's basis, with this coefficient for the ``rest``."""
+        coef = np.append((self.whole.transform @ theta[1:])[self.terms], rest)
+        return to_coordinates(self.basis, theta[0], coef[: len(self.cells)])
+
+    def _standardised(self, theta: Floats) -> tuple[float, Floats]:
+        slopes = self.basis.transform @ theta[1:] * self.basis.scale
+        return theta[0] - slopes @ self.basis.centre, slopes[: len(self.terms)]
+
+    def in_input_units(self, theta: Floats) -> tuple[float, Floats]:
+        (intercept, slopes), coef = self._standardised(theta), np.zeros(len(self.whole.scale))
+        coef[self.terms] = slopes * self.whole.scale[self.terms]
+        return intercept - coef @ self.whole.centre, coef
+
+    def effect_sizes(self, theta: Floats, design: ModelTerms) -> Floats:
+        """As ``ModelTerms.effect_sizes``, whose terms know only the whole cohort's moments."""
+        slopes, owners = self._standardised(theta)[1], design.term_of_coef[self.terms]
+        sizes, shares = np.zeros(len(design.main)), self.basis.shares
+        for position in np.unique(owners[slopes != 0]):
+            own = np.flatnonzero((owners == position) & (slopes != 0))
+            if len(own) == 1:
+                sizes[position] = abs(slopes[own[0]]) * self.basis.sd[own[0]]
+            else:
+                effect = slopes[own] @ self.cells[own] - slopes[own] @ self.basis.centre[own]
+                sizes[position] = np.sqrt(shares @ effect**2)
+        return sizes
+
+
+@dataclass(frozen=True, eq=False)
+class SharedSelection:
+    """Fits a block of resamples of a lasso; see ``FitTogether``. ``searches`` are by cause."""
+
+    model: Any
+    searches: Mapping[int, _Search]
+
+    @classmethod
+    def of(cls, model: Any, fits: Mapping[int, tuple[Training, Choice, Floats]]) -> Self | None:
+        """From each cause's training rows, choice and final model."""
+        training = fits[0][0]
+        is_plain = model._only_selects and not training.cohort.sampling.is_complex
+        if not (is_plain and model.tol >= _FINEST_TOL and has_fixed_terms(model)):
+            return None
+        for _, choice, _ in fits.values():
+            basis, penalty, pilot = (
+                choice.whole.basis,
+                choice.whole.solver.penalty,
+                choice.whole.pilot,
+            )
+            size = basis.sizes @ penalty.is_allowed
+            if pilot and (pilot.kind == "firth" or len(pilot.warm_start.coef) != size + 1):
+                return None
+            if penalty.l2.any() or model.design_.pairs or not (size and can_share(basis)):
+                return None
+        return cls(model, {cause: _Search.of(model, *fit) for cause, fit in fits.items()})
+
+    def __call__(self, cohort: Cohort, block: Floats) -> list[Any]:
+        copies, cohorts, causes = drawn_copies(self.model, cohort, block)
+        if causes is None:
+            return [None] * len(block)
+        found = {at: search.choose(cohorts, causes[at]) for at, search in self.searches.items()}
+
+        def store(at: int) -> Any:
+            model, chosen = copies[at], {cause: own[at] for cause, own in found.items() if own[at]}
+            if len(chosen) < len(found) or not (event := chosen[0]):
+                return None
+            coefs = np.zeros((len(causes), len(event.coef)))
+            coefs[list(chosen)] = [x.coef for x in chosen.values() if x]
+            model._adopt(model._predictor(cohorts[at], coefs))
+            model._store_support(self.searches[0].training, event.is_kept)
+            model.feature_importances_ = event.sizes
+            return model
+
+        return list(in_order(store, range(len(block))))

@@ -39,6 +39,7 @@ class Choice:
     """A path, the ``index`` of its polished best model, and the criterion along it.
 
     ``scores_refits`` says that the criterion judged each model by its unpenalised refit.
+    ``refit`` is then the best one's, as roughly as that needed it.
     """
 
     whole: Formulation
@@ -47,6 +48,13 @@ class Choice:
     values: Floats
     errors: Floats | None = None
     scores_refits: bool = False
+    refit: Floats | None = None
+
+    @classmethod
+    def by(cls, criterion: Criterion, path: Solutions, tol: float) -> "Choice":
+        index, values = criterion.choose(path, tol)
+        refit = criterion.refit_of(path.thetas[index])
+        return cls(criterion.whole, path, index, values, None, criterion.name == "auto", refit)
 
     @property
     def theta(self) -> Floats:
@@ -103,6 +111,11 @@ class PathSearch(LinearModel):
         return 0.0
 
     @property
+    def _expands_at_pilot(self) -> bool:
+        """Whether the loss may be replaced by its expansion at the pilot estimate."""
+        return False
+
+    @property
     def _criterion(self) -> str:
         """Given the very splits, "auto" uses them: scikit-learn's checks hand them to any model."""
         return "cv" if self.criterion == "auto" and isinstance(self.cv, list) else self.criterion
@@ -149,12 +162,10 @@ class PathSearch(LinearModel):
     def _choose_by(self, criterion: Criterion) -> Choice:
         whole, rule = criterion.whole, criterion.is_hopeless if self._only_selects else never
         path = self._trace(whole, grid := self._grid(whole), rule)
-        index, values = criterion.choose(path, self.tol)
-        if len(path) < len(grid) and criterion.is_near_end(path, index):
-            path = self._trace(whole, grid)
-            index, values = criterion.choose(path, self.tol)
-        scores_refits = criterion.name == "auto"
-        return Choice(whole, path, index, values, scores_refits=scores_refits)
+        choice = Choice.by(criterion, path, self.tol)
+        if len(path) < len(grid) and criterion.is_near_end(path, choice.index):
+            return Choice.by(criterion, self._trace(whole, grid), self.tol)
+        return choice
 
     def _whole(self, training: Training, basis: Basis, scales: Floats | float = 1.0) -> Formulation:
         factors = training.factors[basis.labels] * scales
@@ -164,10 +175,13 @@ class PathSearch(LinearModel):
         return self._formulate(training, basis, factors, sample_size, None)
 
     def _problem(self, training: Training, basis: Basis, penalty: Penalty) -> Problem:
-        pays = self._only_selects and np.prod(basis.source.shape) > _LOW_PRECISION_CELLS
         return Problem(
-            basis, penalty, self.max_iter, low_precision=bool(pays and training.low_precision)
+            basis, penalty, self.max_iter, low_precision=self._may_round(training, basis)
         )
+
+    def _may_round(self, training: Training, basis: Basis) -> bool:
+        pays = training.left_out is not None or np.prod(basis.source.shape) > _LOW_PRECISION_CELLS
+        return bool(pays and self._only_selects and training.low_precision)
 
     def _choose_under_design(self, training: Training, basis: Basis, name: str) -> Choice:
         """Count the rows by the typical design effect, and charge each group for its own."""
@@ -195,8 +209,7 @@ class PathSearch(LinearModel):
         if (near := candidates & whole.first_to_enter(path, choice.index)).any():
             theta = whole.for_prediction(choice.theta[None])[0]
             criterion.effects[near] = design_effects(basis, cohort, near, theta) / typical
-        index, values = criterion.choose(path, self.tol)
-        return replace(choice, index=index, values=values)
+        return Choice.by(criterion, path, self.tol)
 
     def _grid(self, whole: Formulation) -> Floats:
         if self.alpha is not None:

@@ -6,18 +6,23 @@ import numpy as np
 
 from skrisk._cohort import Cohort
 from skrisk._solvers.families import Family
-from skrisk._solvers.path import Basis, NotFiniteError
+from skrisk._solvers.path import Basis, NotFiniteError, Penalty
+from skrisk._solvers.pilot import Pilot, fit_pilot
 from skrisk._solvers.rows.sources import Source
 from skrisk._solvers.warm_start import WarmStart
 from skrisk._terms import FitTerms
 from skrisk._text import Notes
-from skrisk._typing import Floats
+from skrisk._typing import Bools, Floats
 from skrisk.linear_model._penalized.grouping import Grouping
 
 
 @dataclass(frozen=True)
 class Training:
-    """One cause's problem. ``factors`` has one multiplier of the penalty per label."""
+    """One cause's problem. ``factors`` has one multiplier of the penalty per label.
+
+    A resample may come with its ``pilot``, and with the penalties of groups that were ``left_out``
+    of its basis since they cannot be chosen.
+    """
 
     cohort: Cohort
     family: Family
@@ -30,6 +35,12 @@ class Training:
     start: WarmStart | None = None
     low_precision: bool = False
     notes: Notes = field(default_factory=Notes)
+    pilot: Pilot | None = None
+    left_out: Penalty | None = None
+
+    def fit_pilot(self, basis: Basis, allowed: Bools, size: float, **options: bool) -> Pilot:
+        options["low_precision"] = self.low_precision
+        return self.pilot or fit_pilot(basis, allowed, size, start=self.start, **options)
 
     def basis(self, weights: Floats | None = None) -> Basis:
         """The coordinates for all rows, or under a fold's weights."""
