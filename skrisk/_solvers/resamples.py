@@ -5,18 +5,16 @@ precision of a separate refit.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from scipy.sparse.linalg import spsolve
 
 from skrisk._solvers.families import Family, Stream
-from skrisk._solvers.newton.ascent import Point, ascend_together, cholesky, inverse_cholesky, solve
-from skrisk._solvers.path import Basis, Penalty, Problem, Solutions, StopRule
+from skrisk._solvers.newton.ascent import Point, ascend_together, cholesky, inverse_cholesky
+from skrisk._solvers.path import Basis
 from skrisk._solvers.path.blocks import Blocks
-from skrisk._solvers.path.hessian_model import HessianModel
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.quasi_newton import scored_decrement
 from skrisk._solvers.rows.sources import DenseSource, Source
@@ -30,8 +28,6 @@ _FEWEST_CELLS = 1_000_000
 _FEWEST_ROWS = 10
 # A Hessian from so many rows a coordinate is nearer to the whole cohort's than a resample's is.
 _HESSIAN_ROWS = 100
-# An approximate path takes steps of this ratio, so many at once, and at most so many in all.
-STEP, _STEPS_AT_ONCE, _MOST_PENALTIES = 0.87, 16, 320
 
 
 def is_large(source: Source) -> bool:
@@ -61,7 +57,11 @@ class SharedLoss(Loss):
 
     def predictors(self, thetas: Floats) -> Floats:
         """A row of all the cohort's linear predictors for each model."""
-        models = self._to_blocks(thetas).astype(self.dtype)
+        return self.by_terms(self._to_blocks(thetas))
+
+    def by_terms(self, models: Floats) -> Floats:
+        """The same, from intercepts and the coefficients of the blocks' standardised terms."""
+        models = models.astype(self.dtype)
         blocks, used = self.blocks, np.flatnonzero(models[:, 1:].any(axis=0))
         if 2 * len(used) < blocks.width:
             blocks, models = blocks.part(used), models[:, np.append(0, used + 1)]
@@ -132,6 +132,7 @@ class SharedFits:
     def places(self) -> Ints:
         return np.append(0, self.coordinates + 1)
 
+    @cached_property
     def loss(self) -> SharedLoss:
         return SharedLoss(self.basis, self.coordinates)
 
@@ -141,11 +142,10 @@ class SharedFits:
         found[:, self.places] = thetas
         return found
 
-    def at(self, resamples: Sequence[Resample], thetas: Floats) -> tuple[Floats, Floats]:
-        """Each resample's loss and gradient, at its own model or at the only one."""
-        loss = self.loss()
-        etas = loss.predictors(thetas[:, self.places])
-        losses, gradients = loss.at(resamples, etas.repeat(len(resamples) // len(etas), 0))
+    def at(self, resamples: Sequence[Resample], theta: Floats) -> tuple[Floats, Floats]:
+        """Each resample's loss and gradient at one model."""
+        eta = self.loss.predictors(theta[None, self.places])
+        losses, gradients = self.loss.at(resamples, eta.repeat(len(resamples), 0))
         return losses, self.widened(gradients)
 
     def lack_cases(self, resamples: Sequence[Resample]) -> Bools:
@@ -172,7 +172,7 @@ class SharedFits:
 
         ``pulls`` are the gradients of a penalty that is taken as linear, by resample.
         """
-        loss, start, ridge = self.loss(), start[self.places], float(np.median(ridges))
+        loss, start, ridge = self.loss, start[self.places], float(np.median(ridges))
         is_slope, first = np.arange(len(start)) > 0, loss.predictors(start[None])
         # In these axes the Hessian is the identity, so that one product turns all gradients.
         axes = self._axes(ridge)
@@ -216,65 +216,3 @@ class SharedFits:
             own = slice(*rows.searchsorted([span.start, span.stop]))
             found[: len(terms), own] = block.T[1:].take(rows[own] - span.start, axis=1)
         return found
-
-
-class Approximation(Problem):
-    """A resample's problem, by its ``loss`` and ``gradient`` at ``centre`` and the whole cohort's Hessian.
-
-    It needs no pass over the rows, and shows which groups and penalties can matter.
-    """
-
-    def __init__(
-        self, shared: SharedFits, penalty: Penalty, centre: Floats, loss: float, gradient: Floats
-    ) -> None:
-        super().__init__(shared.basis, penalty, 0)
-        self._shared, self._centre = shared, centre[shared.places]
-        # The gradient and the loss at zero.
-        self._pull = gradient[shared.places] - self._centre.astype(np.float32) @ shared.hessian
-        self._level = loss - self._centre @ (self._pull + gradient[shared.places]) / 2
-
-    def sketch(self, top: float, is_enough: StopRule) -> Solutions:
-        """Roughly, the path from the penalty ``top`` until ``is_enough``."""
-        shared, groups = self._shared, self._layout(self.penalty.is_allowed)[1]
-        model = HessianModel(shared.loss(), groups)
-        model.hessian, theta = shared.hessian, self._centre
-        found = []
-        for alphas in (top * STEP ** np.arange(_MOST_PENALTIES)).reshape(-1, _STEPS_AT_ONCE):
-            starts, limits = np.tile(theta, (len(alphas), 1)), groups.limits(0.02 * alphas)
-            slopes = np.tile(self._gradient(theta), (len(alphas), 1))
-            thetas = model.minimise(starts, slopes, alphas, limits)
-            stretch = Solutions.empty(alphas, 0)
-            stretch = replace(stretch, thetas=shared.widened(thetas), losses=self._losses(thetas))
-            found.append(stretch)
-            if is_enough(stretch) or (theta := thetas[-1])[1:].all():
-                break
-        return Solutions(*map(np.concatenate, zip(*(vars(x).values() for x in found), strict=True)))
-
-    def _gradient(self, theta: Floats) -> Floats:
-        used = np.flatnonzero(theta)
-        return np.asarray(self._pull + theta[used] @ self._shared.hessian[used])
-
-    def _losses(self, thetas: Floats) -> Floats:
-        used = np.flatnonzero(thetas.any(axis=0))
-        own, hessian = thetas[:, used], self._shared.hessian[np.ix_(used, used)]
-        return np.asarray(
-            self._level + np.sum(own * (self._pull[used] + own @ hessian / 2), axis=1)
-        )
-
-    def refit_losses(self, supports: Bools) -> Floats:
-        """The least loss of each set of groups."""
-        is_free = np.insert(np.repeat(supports, self.basis.sizes, axis=1), 0, True, axis=1)
-        is_free = is_free[:, self._shared.places]
-        used = np.flatnonzero(is_free.any(axis=0))
-        hessian, pull = self._shared.hessian[np.ix_(used, used)].astype(float), self._pull[used]
-        owns = map(np.flatnonzero, is_free[:, used])
-        gains = [pull[x] @ solve(cholesky(hessian[x][:, x]), pull[x]) / 2 for x in owns]
-        return np.asarray(self._level - np.array(gains))
-
-
-def to_coordinates(basis: Basis, intercept: float, coef: Floats) -> Floats:
-    """The inverse of ``Basis.to_input``, for one model."""
-    transform, theta = basis.transform, np.zeros(basis.starts[-1] + 1)
-    theta[0] = intercept + coef @ basis.centre
-    theta[1:] = spsolve((transform.T @ transform).tocsc(), transform.T @ (coef * basis.sd))
-    return theta

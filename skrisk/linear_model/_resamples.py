@@ -10,7 +10,7 @@ import numpy as np
 from skrisk._cohort import Cohort
 from skrisk._inference import Fit
 from skrisk._solvers.path import Basis
-from skrisk._solvers.resamples import Resample, SharedFits, can_share, is_large, to_coordinates
+from skrisk._solvers.resamples import Resample, SharedFits, can_share, is_large
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Floats
 
@@ -54,12 +54,12 @@ class _Cause:
 
     @classmethod
     def of(cls, fit: Fit, basis: Basis) -> Self:
-        theta = to_coordinates(basis, fit.model[0], fit.model[1:])
-        theta[0] *= fit.family.has_intercept
+        intercept = (fit.model[0] + fit.model[1:] @ basis.centre) * fit.family.has_intercept
+        theta = np.append(intercept, (fit.model[1:] * basis.sd) @ basis.transform)
         shared = SharedFits.of(basis, np.ones(len(basis.sizes), bool), theta)
         if not fit.firth:
             return cls(shared, theta, None)
-        gradient = shared.at([Resample(np.arange(len(basis.source)), basis.family)], theta[None])[1]
+        gradient = shared.at([Resample(np.arange(len(basis.source)), basis.family)], theta)[1]
         return cls(shared, theta, -gradient[0] * basis.family.weights.sum())
 
     def fit(self, resamples: Sequence[Resample], *, always_firth: bool) -> list[Floats | None]:

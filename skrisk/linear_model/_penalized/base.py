@@ -93,16 +93,16 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
                 "give them a small penalty in place of 0.",
                 SeparationWarning,
             )
-        theta = whole.for_prediction(choice.theta[None])[0]
-        kept = (whole.basis.norms(theta[1:]) > 0) | penalty.is_free
-        if not (choice.scores_refits and 0 < whole.basis.sizes[kept].sum() <= MOST_REFITTED):
-            return theta, None
-        if whole.solver.low_precision and choice.refit is not None:
+        kept = (whole.basis.norms(choice.theta[1:]) > 0) | penalty.is_free
+        used = np.flatnonzero(kept.repeat(whole.basis.sizes))
+        if whole.solver.low_precision and choice.refit is not None and len(used):
             # A refit that has not gone far is not on its way to infinity.
-            used = np.flatnonzero(kept.repeat(whole.basis.sizes))
-            loss = Loss(whole.basis, used, np.float32, keep=False)
-            if loss.largest_predictor((choice.refit - theta)[np.append(0, used + 1)]) < FARTHEST:
+            move = (choice.refit - choice.theta)[np.append(0, used + 1)]
+            if Loss(whole.basis, used, np.float32, keep=False).largest_predictor(move) < FARTHEST:
                 return choice.refit, "mle"
+        theta = whole.for_prediction(choice.theta[None])[0]
+        if not (choice.scores_refits and 0 < len(used) <= MOST_REFITTED):
+            return theta, None
         size = training.cohort.weights.sample_size
         found = refit(whole.basis, kept, theta, size, low_precision=training.low_precision)
         return found or (theta, None)

@@ -6,6 +6,7 @@ import numpy as np
 
 from skrisk._solvers.path import Basis, Problem, Solutions
 from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.path.quadratic import Quadratic
 from skrisk._solvers.path.refits import refit_sets
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.linear_model._penalized.formulation import Formulation
@@ -18,6 +19,8 @@ _RUN_OUT = 20
 _REFITS_AT_ONCE = 8
 # The error of a refitted deviance, and that in low precision.
 _DEVIANCE_TOL, _LOW_DEVIANCE_TOL = 1e-4, 1e-2
+# With the Hessian of a nearby model, the last step takes up nine tenths of this.
+_NEAR_DEVIANCE_TOL = 0.1
 # Beyond this many coordinates a Hessian costs more than the path, so a model is scored as it is.
 MOST_REFITTED = 3_000
 # Near half the candidates the number of models stops rising, and further terms would come too
@@ -40,6 +43,10 @@ def cannot_pay(basis: Basis, sample_size: float) -> Bools:
         return is_huge
     chisq = sample_size * basis.norms(basis.covariances @ basis.transform) ** 2 / basis.variance
     return np.asarray(is_huge & (chisq < 2 * basis.sizes * basis.family.null_dispersion))
+
+
+def _ends_a_run(kept: Bools) -> Bools:
+    return np.append((kept[1:] != kept[:-1]).any(axis=1), True)
 
 
 class Criterion:
@@ -130,13 +137,28 @@ class Criterion:
         ``losses`` gives those of the refits of sets of groups, as approximately.
         """
         groups, kept, prices = self._prices(path)
-        lasts = np.flatnonzero(np.append((kept[1:] != kept[:-1]).any(axis=1), True))
+        lasts = np.flatnonzero(_ends_a_run(kept))
         deviances = self.whole.deviances(losses(self._supports(groups, kept[lasts])))
         best = np.argmin(values := deviances + prices[lasts])
         margins = _ROUGH_MARGIN + _ROUGH_SHARE * np.abs(deviances - deviances[best])
         near = np.flatnonzero(values - values[best] <= margins)
         first = int(lasts[near[0]])
         return first, max(first, int(np.append(-1, lasts)[near[-1]] + 1))
+
+    def refit_all(self, path: Solutions, near: Quadratic) -> None:
+        """Refit every set of groups on a short stretch at once, from a quadratic model of it."""
+        groups, df = self.whole.group_df(path)
+        supports = self._supports(groups, (df > 0)[_ends_a_run(df > 0)])
+        self._keep(supports, *near.refit_sets(supports, self._in_losses(_NEAR_DEVIANCE_TOL, path)))
+
+    def _keep(self, supports: Bools, thetas: Floats, losses: Floats) -> None:
+        keys = [np.packbits(support).tobytes() for support in supports]
+        self._refitted.update(zip(keys, self.whole.deviances(losses), strict=True))
+        self._refits.update(zip(keys, thetas, strict=True))
+
+    def _in_losses(self, deviance: float, path: Solutions) -> float:
+        unit = path.losses.min() if self.whole.basis.family.has_dispersion else 0.5
+        return float(deviance * unit / self.whole.sample_size)
 
     def _supports(self, groups: Bools, kept: Bools) -> Bools:
         supports = np.tile(self.whole.solver.penalty.is_free, (len(kept), 1))
@@ -146,7 +168,7 @@ class Criterion:
     def _by_refits(self, path: Solutions) -> Floats:
         """Score each set of groups by its refit; one that cannot win gets an upper bound."""
         groups, kept, prices = self._prices(path)
-        is_last = np.append((kept[1:] != kept[:-1]).any(axis=1), True)
+        is_last = _ends_a_run(kept)
         lasts, runs = np.flatnonzero(is_last), np.cumsum(is_last) - is_last
         shrunk = self._deviances(path)
         refitted = self._search(path, lasts, groups, kept[lasts], shrunk[lasts], prices[lasts])[
@@ -179,8 +201,7 @@ class Criterion:
         is_within = kept.astype(float) @ ~kept.T == 0
         sizes = supports @ whole.basis.sizes
         low_precision = whole.solver.low_precision
-        tol = _LOW_DEVIANCE_TOL if low_precision else _DEVIANCE_TOL
-        tol *= (path.losses.min() if whole.basis.family.has_dispersion else 0.5) / whole.sample_size
+        tol = self._in_losses(_LOW_DEVIANCE_TOL if low_precision else _DEVIANCE_TOL, path)
         dtype = np.float32 if low_precision and whole.basis.suits_float32 else float
         while True:
             known = np.array([self._refitted.get(key, np.nan) for key in keys])
@@ -198,6 +219,6 @@ class Criterion:
                 return upper
             batch = waiting[::-1][:: -(-len(waiting) // _REFITS_AT_ONCE)]
             starts = path.thetas[lasts[batch]]
-            thetas, losses = refit_sets(whole.basis, supports[batch], starts, tol, dtype)
-            for at, theta, deviance in zip(batch, thetas, whole.deviances(losses), strict=True):
-                self._refitted[keys[at]], self._refits[keys[at]] = deviance, theta
+            self._keep(
+                supports[batch], *refit_sets(whole.basis, supports[batch], starts, tol, dtype)
+            )

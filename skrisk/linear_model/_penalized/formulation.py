@@ -98,12 +98,6 @@ class Formulation:
             iterations = polished.iterations + path.iterations[index]
             path[index : index + 1] = replace(polished, iterations=iterations)
 
-    def stretch(self, alphas: Floats, start: Floats, tol: float) -> Solutions:
-        """Part of a path, from a model that is near its first."""
-        if isinstance(self.solver, Problem) and alphas[0] < self.solver.alpha_max:
-            return self.solver.refine(alphas, start, tol)
-        return self.solver.path(alphas, tol)
-
     def for_prediction(self, thetas: Floats) -> Floats:
         return thetas if isinstance(self.solver, Problem) else self.solver.recalibrated(thetas)
 

@@ -7,21 +7,16 @@ separate refit, on those groups alone, and a last shared pass confirms that no o
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from skrisk._cohort import Cohort
-from skrisk._solvers.path import Basis, Penalty
+from skrisk._solvers.path import Basis, Penalty, Problem
+from skrisk._solvers.path.quadratic import Quadratic
 from skrisk._solvers.pilot import Pilot, is_small, ridge_of, tries_maximum
-from skrisk._solvers.resamples import (
-    STEP,
-    Approximation,
-    Resample,
-    SharedFits,
-    can_share,
-    to_coordinates,
-)
+from skrisk._solvers.resamples import Resample, SharedFits, can_share
 from skrisk._solvers.rows.sources import DenseSource
 from skrisk._solvers.threads import in_order
 from skrisk._terms import ModelTerms
@@ -33,8 +28,10 @@ from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
 from skrisk.linear_model._resamples import drawn_copies, has_fixed_terms
 
-# An approximate path is off by about a step. The groups that enter within so many steps after the
-# last penalty that matters are kept too.
+# An approximate path takes steps of this ratio, so many at once, and at most so many in all. Down
+# to so many times the penalty at which the whole cohort's model first appears, they are longer.
+_STEP, _AT_ONCE, _MOST_STEPS, _COARSE_UNTIL = 0.87, 16, 320, 4
+# It is off by about a step. The groups that enter within so many after the last that matters stay.
 _SPARE_STEPS = 2
 # A group that was left out may exceed its limit by this share, which is the pilot's own error.
 _SLACK = 1.02
@@ -48,7 +45,7 @@ _FINEST_TOL = 1e-4
 class _Shortlist:
     """A resample's ``groups`` that can matter, from the penalty ``high`` down to ``low``.
 
-    ``theta`` is about its model at the first. It and ``pilot`` are in the whole cohort's basis.
+    ``theta`` is about its model in between. It and ``pilot`` are in the whole cohort's basis.
     """
 
     groups: Bools
@@ -66,14 +63,12 @@ class _Chosen:
     Attributes
     ----------
     coef : in the input's units, with the intercept first if there is one
-    is_kept : by term of the model matrix, whether it was selected
     sizes : by column, the standard deviation of its effect
-    penalised, limits : in the whole cohort's basis, the path's model and the largest gradient
-        that each group may have there
+    penalised : the path's model: its intercept, and the whole cohort's standardised terms
+    limits : by group, the largest gradient that it may have there
     """
 
     coef: Floats
-    is_kept: Bools
     sizes: Floats
     penalised: Floats
     limits: Floats
@@ -89,7 +84,7 @@ class _Search:
     penalty: Penalty
     pilot: Pilot | None
     theta: Floats
-    top: float
+    alphas: Floats
 
     @classmethod
     def of(cls, model: Any, training: Training, choice: Choice, theta: Floats) -> Self:
@@ -97,8 +92,20 @@ class _Search:
         start = pilot.warm_start if pilot else None
         allowed = whole.solver.penalty.is_allowed
         shared = SharedFits.of(whole.basis, allowed, pilot.theta if pilot else theta, start)
+        is_in = whole.basis.norms(choice.path.thetas[:, 1:]) > 0
+        top, appears = choice.path.alphas[
+            [0, np.argmax((is_in == is_in[choice.index]).all(axis=1))]
+        ]
+        fine = _COARSE_UNTIL * appears * _STEP ** np.arange(_MOST_STEPS)
+        alphas = np.append(np.geomspace(_HEADROOM * top, fine[0], _AT_ONCE, endpoint=False), fine)
         return cls(
-            model, training, shared, whole.solver.penalty, pilot, theta, choice.path.alphas[0]
+            model,
+            training,
+            shared,
+            whole.solver.penalty,
+            pilot,
+            theta,
+            alphas.reshape(-1, _AT_ONCE),
         )
 
     @property
@@ -111,7 +118,7 @@ class _Search:
         """Each resample's model; None for one that needs a separate refit."""
         sizes = [cohort.weights.sample_size for cohort in cohorts]
         pilots = self._pilots(resamples, sizes)
-        losses, gradients = self.shared.at(resamples, self.theta[None])
+        losses, gradients = self.shared.at(resamples, self.theta)
         lists = {
             at: self._shortlist(pilot, losses[at], gradients[at], sizes[at])
             for at, pilot in pilots.items()
@@ -123,12 +130,12 @@ class _Search:
 
         found = {at: x for at, x in zip(lists, in_order(solve, list(lists)), strict=True) if x}
         if found:
-            thetas = np.array([chosen.penalised for chosen in found.values()])
-            norms = self.basis.norms(
-                self.shared.at([resamples[x] for x in found], thetas)[1][:, 1:]
-            )
-            pairs = zip(found.items(), norms, strict=True)
-            found = {at: x for (at, x), own in pairs if np.all(own <= _SLACK * x.limits)}
+            loss = self.shared.loss
+            models = np.array([x.penalised for x in found.values()])
+            etas = loss.by_terms(models[:, np.append(0, loss.blocks.terms + 1)])
+            gradients = self.shared.widened(loss.at([resamples[at] for at in found], etas)[1])
+            pairs = zip(found.items(), self.basis.norms(gradients[:, 1:]), strict=True)
+            found = {at: x for (at, x), norms in pairs if np.all(norms <= _SLACK * x.limits)}
         return [found.get(at) for at in range(len(resamples))]
 
     def _pilots(self, resamples: Sequence[Resample], sizes: list[float]) -> dict[int, Pilot | None]:
@@ -155,18 +162,24 @@ class _Search:
         if pilot and self.pilot:
             change = pilot.sizes / np.maximum(self.pilot.sizes, 1e-100)
             penalty = penalty.divided_by(change, self.model._pilot_power)
-        solver = Approximation(self.shared, penalty, self.theta, loss, gradient)
+        shared, places = self.shared, self.shared.places
+        near = self.theta[places], loss, gradient[places], shared.hessian
+        solver = Quadratic(basis, penalty, shared.loss, *near)
         criterion = Criterion("auto", Formulation(solver, size))
-        path = solver.sketch(_HEADROOM * self.top, criterion.is_hopeless)
-        first, last = criterion.contenders(path, solver.refit_losses)
+        path = solver.sketch(self.alphas, criterion.is_hopeless)
+        first, last = criterion.contenders(path, solver.least_losses)
         groups = basis.norms(path.thetas[first : last + _SPARE_STEPS + 2, 1:]).any(axis=0)
         # The first to enter sets the grid.
         groups |= penalty.is_free | criterion.whole.first_to_enter(path, 0, 3)
         # A spline's non-linear part is measured beyond its linear one.
-        terms = basis.terms_of(np.flatnonzero(groups.repeat(basis.sizes)))[0]
-        groups |= np.isin(basis.labels, self.training.grouping.labels[terms])
-        high, low = path.alphas[first] / STEP if first else np.inf, path.alphas[last] * STEP
-        return _Shortlist(groups, high, low, path.thetas[first], penalty, pilot)
+        groups |= np.isin(basis.labels, self.training.grouping.labels[self.terms_of(groups)])
+        ends = np.append(np.inf, path.alphas)[first], np.append(path.alphas, 0)[last + 1]
+        return _Shortlist(groups, *ends, path.thetas[(first + last) // 2], penalty, pilot)
+
+    def terms_of(self, groups: Bools) -> Ints:
+        transform = self.basis.transform
+        is_used = groups.repeat(self.basis.sizes).repeat(np.diff(transform.indptr))
+        return np.unique(transform.indices[is_used]).astype(np.int64)
 
     def _rests(self, lists: dict[int, _Shortlist]) -> dict[int, Floats]:
         """What the other groups add to each pilot's linear predictors, if an expansion needs it."""
@@ -176,7 +189,7 @@ class _Search:
         thetas = [
             x.pilot.theta * own for x, own in zip(lists.values(), is_out, strict=True) if x.pilot
         ]
-        etas = self.shared.loss().predictors(np.array(thetas)[:, self.shared.places])
+        etas = self.shared.loss.predictors(np.array(thetas)[:, self.shared.places])
         return dict(zip(lists, etas, strict=True))
 
     def _solve(
@@ -201,20 +214,25 @@ class _Search:
         grid = model._grid(whole)
         first = max(np.count_nonzero(grid > shortlist.high) - 1, 0)
         alphas = grid[first : max(np.count_nonzero(grid >= shortlist.low), first) + 1]
-        path = whole.stretch(alphas, part.from_whole(shortlist.theta, 0.0), model.tol)
-        choice = Choice.by(Criterion("auto", whole), path, model.tol)
+        near = Quadratic.at(basis, whole.solver.penalty, part.from_whole(shortlist.theta, 0.0))
+        is_exact = isinstance(whole.solver, Problem)
+        path = near.solve(alphas) if is_exact else whole.solver.path(alphas, model.tol)
+        # Rounding must not let a group in at the top of the path.
+        path.thetas[alphas >= whole.solver.alpha_max, 1:] *= near.penalty.is_free.repeat(
+            basis.sizes
+        )
+        criterion = Criterion("auto", whole)
+        criterion.refit_all(path, near)
+        choice = Choice.by(criterion, path, model.tol)
         theta = model._finish(training, choice)[0]
         if training.notes.categories:
             return None
-        penalised = part.in_input_units(whole.for_prediction(choice.theta[None])[0])
-        intercept, coef = part.in_input_units(theta)
-        return _Chosen(
-            np.append([intercept] * resample.family.has_intercept, coef),
-            penalised[1] != 0,
-            part.effect_sizes(theta, model.design_),
-            to_coordinates(whole_basis, *penalised),
-            np.where(groups, np.inf, alphas[choice.index] * shortlist.penalty.l1),
-        )
+        penalised, final = part.standardised(choice.theta), part.standardised(theta)
+        coef = final[1:] * whole_basis.scale
+        intercept = [final[0] - coef @ whole_basis.centre] * resample.family.has_intercept
+        limits = np.where(groups, np.inf, alphas[choice.index] * shortlist.penalty.l1)
+        sizes = part.effect_sizes(final[1:], model.design_)
+        return _Chosen(np.append(intercept, coef), sizes, penalised, limits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,7 +250,7 @@ class _Part:
     @classmethod
     def of(cls, search: _Search, resample: Resample, groups: Bools, rest: Floats | None) -> Self:
         whole, grouping = search.basis, search.training.grouping
-        terms = whole.terms_of(np.flatnonzero(groups.repeat(whole.sizes)))[0]
+        terms = search.terms_of(groups)
         cells, labels = (
             search.shared.gather(resample.rows, terms, rest is not None),
             grouping.labels[terms],
@@ -245,23 +263,34 @@ class _Part:
         source = DenseSource(cells.T, len(resample.rows))
         return cls(whole, terms, cells, Basis.build(source, resample.family, labels, parents))
 
+    @cached_property
+    def _transform(self) -> Floats:
+        return np.asarray(self.basis.transform.toarray())
+
     def from_whole(self, theta: Floats, rest: float) -> Floats:
         """A model in the whole cohort's basis, with this coefficient for the ``rest``."""
-        coef = np.append((self.whole.transform @ theta[1:])[self.terms], rest)
-        return to_coordinates(self.basis, theta[0], coef[: len(self.cells)])
+        coef = np.append((self.whole.transform @ theta[1:])[self.terms], rest)[: len(self.cells)]
+        axes = self._transform
+        slopes = np.linalg.solve(axes.T @ axes, coef * self.basis.sd @ axes)
+        return np.append(
+            (theta[0] + coef @ self.basis.centre) * self.basis.family.has_intercept, slopes
+        )
 
-    def _standardised(self, theta: Floats) -> tuple[float, Floats]:
-        slopes = self.basis.transform @ theta[1:] * self.basis.scale
-        return theta[0] - slopes @ self.basis.centre, slopes[: len(self.terms)]
+    def standardised(self, theta: Floats) -> Floats:
+        """A model's intercept, and its coefficient for each of the whole's standardised terms."""
+        slopes, found = (
+            self._transform @ theta[1:] * self.basis.scale,
+            np.zeros(len(self.whole.scale) + 1),
+        )
+        found[0], found[self.terms + 1] = (
+            theta[0] - slopes @ self.basis.centre,
+            slopes[: len(self.terms)],
+        )
+        return found
 
-    def in_input_units(self, theta: Floats) -> tuple[float, Floats]:
-        (intercept, slopes), coef = self._standardised(theta), np.zeros(len(self.whole.scale))
-        coef[self.terms] = slopes * self.whole.scale[self.terms]
-        return intercept - coef @ self.whole.centre, coef
-
-    def effect_sizes(self, theta: Floats, design: ModelTerms) -> Floats:
+    def effect_sizes(self, slopes: Floats, design: ModelTerms) -> Floats:
         """As ``ModelTerms.effect_sizes``, whose terms know only the whole cohort's moments."""
-        slopes, owners = self._standardised(theta)[1], design.term_of_coef[self.terms]
+        slopes, owners = slopes[self.terms], design.term_of_coef[self.terms]
         sizes, shares = np.zeros(len(design.main)), self.basis.shares
         for position in np.unique(owners[slopes != 0]):
             own = np.flatnonzero((owners == position) & (slopes != 0))
@@ -313,7 +342,7 @@ class SharedSelection:
             coefs = np.zeros((len(causes), len(event.coef)))
             coefs[list(chosen)] = [x.coef for x in chosen.values() if x]
             model._adopt(model._predictor(cohorts[at], coefs))
-            model._store_support(self.searches[0].training, event.is_kept)
+            model._store_support(self.searches[0].training, event.penalised[1:] != 0)
             model.feature_importances_ = event.sizes
             return model
 

@@ -1,0 +1,129 @@
+"""Paths and refits on a quadratic model of the loss, which need no pass over the rows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from skrisk._solvers.newton.ascent import cholesky, solve
+from skrisk._solvers.path.basis import Basis
+from skrisk._solvers.path.hessian_model import HessianModel
+from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.path.penalty import Penalty
+from skrisk._solvers.path.problem import Problem
+from skrisk._solvers.path.refits import refit
+from skrisk._solvers.path.solutions import Solutions, StopRule
+from skrisk._solvers.warm_start import LAST_STEP_ERROR
+from skrisk._typing import Bools, Floats, Ints
+
+# The violations that are left, as shares of the penalty: in a sketch, and in a solution.
+_ROUGH, _FINE = 0.02, 5e-4
+# From a good start, steps with the Hessian of a nearby model gain a digit each.
+_MOST_STEPS = 6
+
+
+class Quadratic(Problem):
+    """The problem near ``centre``, where ``loss`` has this ``value`` and ``gradient``.
+
+    Those three and ``hessian`` are in the intercept and the allowed coordinates, as is ``loss``.
+    Models come and go with all coordinates.
+    """
+
+    def __init__(
+        self,
+        basis: Basis,
+        penalty: Penalty,
+        loss: Loss,
+        centre: Floats,
+        value: float,
+        gradient: Floats,
+        hessian: Floats,
+    ) -> None:
+        super().__init__(basis, penalty, _MOST_STEPS, low_precision=True)
+        self._places, self._groups = self._layout(penalty.is_allowed)
+        self._loss, self._centre, self._hessian = loss, centre, hessian
+        self._model = HessianModel(loss, self._groups)
+        self._model.hessian = hessian
+        # The gradient and the loss at zero.
+        self._pull = gradient - centre[centre != 0] @ hessian[centre != 0]
+        self._level = value - centre @ (self._pull + gradient) / 2
+
+    @classmethod
+    def at(cls, basis: Basis, penalty: Penalty, theta: Floats) -> "Quadratic":
+        """The exact expansion at one model."""
+        coordinates = np.flatnonzero(penalty.is_allowed.repeat(basis.sizes))
+        loss, centre = (
+            Loss(basis, coordinates, np.float32, keep=True),
+            theta[np.append(0, coordinates + 1)],
+        )
+        (value,), (gradient,) = loss.evaluate(centre[None])
+        hessian = loss.hessian(centre, 1.0)
+        np.einsum("ii->i", hessian)[:] += loss.rounding * basis.variance
+        return cls(basis, penalty, loss, centre, value, gradient, hessian)
+
+    def _minimise(self, theta: Floats, alphas: Floats, tol: float) -> Floats:
+        gradient = self._pull + theta[theta != 0] @ self._hessian[theta != 0]
+        starts, gradients = (np.tile(x, (len(alphas), 1)) for x in (theta, gradient))
+        return self._model.minimise(starts, gradients, alphas, self._groups.limits(tol * alphas))
+
+    def _solutions(self, alphas: Floats, thetas: Floats, losses: Floats) -> Solutions:
+        path = replace(Solutions.empty(alphas, self.basis.starts[-1] + 1), losses=losses)
+        path.thetas[:, self._places], path.converged[:] = thetas, True
+        return path
+
+    def sketch(self, stretches: Iterable[Floats], is_enough: StopRule) -> Solutions:
+        """Roughly, the quadratic's path through these runs of penalties, until ``is_enough``."""
+        found, theta = [], self._centre
+        for alphas in stretches:
+            theta = (thetas := self._minimise(theta, alphas, _ROUGH))[-1]
+            used = np.flatnonzero(thetas.any(axis=0))
+            own, hessian = thetas[:, used], self._hessian[np.ix_(used, used)]
+            losses = self._level + np.sum(own * (self._pull[used] + own @ hessian / 2), axis=1)
+            found.append(self._solutions(alphas, thetas, losses))
+            if is_enough(found[-1]) or theta[1:].all():
+                break
+        return Solutions(*map(np.concatenate, zip(*(vars(x).values() for x in found), strict=True)))
+
+    def solve(self, alphas: Floats) -> Solutions:
+        """The true path at penalties near the centre's, by steps on exact gradients."""
+        thetas, limits = (
+            self._minimise(self._centre, alphas, _FINE),
+            self._groups.limits(_FINE * alphas),
+        )
+        tol = self.basis.variance * (LAST_STEP_ERROR * self._loss.scale) ** 2
+        for _ in range(self.max_iter):
+            losses, gradients = self._loss.evaluate(thetas)
+            if not np.isfinite(losses).all():
+                break
+            steps = self._model.minimise(thetas, gradients, alphas, limits) - thetas
+            squares = np.sum(steps * (steps @ self._hessian), axis=1)
+            thetas, losses = (
+                thetas + steps,
+                losses + np.sum(steps * gradients, axis=1) + squares / 2,
+            )
+            if squares.max() <= tol:
+                return self._solutions(alphas, thetas, losses)
+        return self.refine(
+            alphas, self._solutions(alphas[:1], self._centre, alphas[:1]).thetas[0], _FINE
+        )
+
+    def _minima(self, supports: Bools) -> tuple[Floats, list[Ints]]:
+        is_free = np.insert(supports.repeat(self.basis.sizes, axis=1), 0, True, axis=1)[
+            :, self._places
+        ]
+        owns, used = list(map(np.flatnonzero, is_free)), np.flatnonzero(is_free.any(axis=0))
+        hessian, thetas = self._hessian[np.ix_(used, used)].astype(float), np.zeros(is_free.shape)
+        for theta, own, among in zip(thetas, owns, is_free[:, used], strict=True):
+            theta[own] = -solve(cholesky(hessian[among][:, among]), self._pull[own])
+        return thetas, owns
+
+    def least_losses(self, supports: Bools) -> Floats:
+        """The quadratic's minimum over each set of groups."""
+        return np.asarray(self._level + self._minima(supports)[0] @ self._pull / 2)
+
+    def refit_sets(self, supports: Bools, tol: float) -> tuple[Floats, Floats]:
+        """The true loss's: the models, and their losses to about ``tol``."""
+        thetas, losses = refit(
+            self._loss, *self._minima(supports), self._hessian.astype(float), tol
+        )
+        return self._solutions(losses, thetas, losses).thetas, losses
