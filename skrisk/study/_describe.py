@@ -26,6 +26,8 @@ from skrisk.study._results import Description
 from skrisk.study._steps import Log
 
 _SIGNIFICANCE = 0.05
+# Only one measurement in two units is screened out. The ranking names other look-alikes together.
+_COPIES = 0.999
 
 
 def describe(people: Participants, log: Log) -> Description:
@@ -74,7 +76,9 @@ def account_for_rows(people: Participants, missing: pd.DataFrame, log: Log) -> D
 def _screen(people: Participants, excluded: dict[str, str], log: Log) -> FeatureScreen | None:
     """Fit the screen, and add what it drops to ``excluded``."""
     with log.attempt("screen") as notes:
-        screen: FeatureScreen = fit_cohort(FeatureScreen(), people.cohort, notes)
+        screen: FeatureScreen = fit_cohort(
+            FeatureScreen(max_correlation=_COPIES), people.cohort, notes
+        )
         for name, row in screen.dropped_.drop(people.exposures, errors="ignore").iterrows():
             excluded[name] = _screening_reason(row, people.roles.labels)
         return screen
