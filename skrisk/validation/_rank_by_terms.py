@@ -46,7 +46,8 @@ def used_terms(trace: Trace, hierarchy: Hierarchy) -> dict[int, MainTerm] | None
     if not isinstance(design, ModelTerms) or not all(map(keeps_cells, trace.transformers)):
         return None
     cohort, coef, terms = hierarchy.cohort, np.ravel(trace.model.coef_), {}
-    if coef[design.starts[len(design.main)] :].any():
+    # An additive model has more coefficients than an unpenalised refit could test.
+    if coef[design.starts[len(design.main)] :].any() or any(x.takes_missing for x in design.main):
         return None
     for position, term, own in zip(trace.origins.indices, design.main, design.slices, strict=False):
         if coef[own].any():

@@ -227,10 +227,17 @@ def test_the_imputers_indicators_reach_a_model_and_its_file(is_array, as_frame, 
 
 @pytest.mark.parametrize("has_imputer", [False, True])
 def test_the_validations_take_the_model(has_imputer):
-    X, y, *_ = simulate(500)
+    X, y, *_ = simulate(800)
     model = make_pipeline(FrameImputer(add_indicator=True), AdditiveLogistic())
     model = model if has_imputer else model[-1]
     ranks = skrisk.validation.rank_factors(model, X, y, n_resamples=10, random_state=0).summary()
     assert ranks["rank"].notna().to_dict().items() >= {("bmi", True), ("noise", False)}
     importances = skrisk.pdp_importance(model.fit(X, y), X).importances
     assert importances.index[-1] == "noise"
+
+
+def test_a_points_score_has_a_band_for_missing_values(fitted):
+    X, model, _ = fitted
+    score = skrisk.epi.points_table(model, X)
+    assert "missing" in score.points.loc["marker"].index
+    assert np.corrcoef(score.score(X), model.decision_function(X))[0, 1] > 0.93

@@ -28,7 +28,8 @@ _SIMULATED_ROWS = 20_000
 class Categories:
     """A factor's levels, or a number's bands, each from one of ``cuts`` up to the next.
 
-    ``typical`` has a code or a value for each. ``are_exact`` bands hold one value each.
+    ``typical`` has a code or a value for each. ``are_exact`` bands hold one value each. If the
+    term takes missing values, they are one more category, the last.
     """
 
     term: MainTerm
@@ -41,21 +42,24 @@ class Categories:
         cls, term: MainTerm, values: Values, weights: Floats, cuts: Floats | None
     ) -> "Categories":
         if term.level_rows:
-            return cls(term, np.arange(len(term.level_rows)))
-        numbers = values[term.name].astype(float)
+            return cls(term, np.array([*range(len(term.level_rows)), *[-1] * term.takes_missing]))
+        known, blank = ~np.isnan(values[term.name]), [np.nan] * term.takes_missing
+        numbers, weights = values[term.name][known].astype(float), weights[known]
         if cuts is None and len(distinct := np.unique(numbers)) <= _MOST_BANDS:
-            return cls(term, distinct, distinct[:-1] / 2 + distinct[1:] / 2, are_exact=True)
+            middles = distinct[:-1] / 2 + distinct[1:] / 2
+            return cls(term, np.append(distinct, blank), middles, are_exact=True)
         cuts = _round_cuts(numbers, weights) if cuts is None else cuts
         bands, size = np.searchsorted(cuts, numbers, "right"), len(cuts) + 1
         totals, sums = (np.bincount(bands, weights * x, size) for x in (1, numbers))
         middles = np.convolve(np.pad(cuts, 1, "edge"), [0.5, 0.5], "valid")
-        return cls(term, np.divide(sums, totals, out=middles, where=totals > 0), cuts)
+        means = np.divide(sums, totals, out=middles, where=totals > 0)
+        return cls(term, np.append(means, blank), cuts)
 
     def codes(self, values: Values) -> Ints:
         own = values[self.term.name]
         if self.cuts is not None:
-            return np.searchsorted(self.cuts, own, "right")
-        if own.max() >= len(self.typical):
+            return np.where(np.isnan(own), -1, np.searchsorted(self.cuts, own, "right"))
+        if own.max() >= len(self.term.level_rows):
             raise InputError(
                 f"Column {self.term.name!r} has levels that the model never saw, and so no points "
                 "for them. Leave those rows out."
@@ -64,9 +68,14 @@ class Categories:
 
     @property
     def labels(self) -> list[str]:
+        return self._known_labels() + ["missing"] * self.term.takes_missing
+
+    def _known_labels(self) -> list[str]:
         if self.cuts is None:
             return list(self.term.level_rows.values())
-        shown = [f"{x:.12g}" for x in (self.typical if self.are_exact else self.cuts)]
+        shown = [
+            f"{x:.12g}" for x in (self.typical if self.are_exact else self.cuts) if not np.isnan(x)
+        ]
         if self.are_exact or not shown:
             return shown or ["any"]
         inner = [f"{low} to under {high}" for low, high in pairwise(shown)]
@@ -99,8 +108,12 @@ class Item:
             if bands.cuts is not None and not bands.are_exact:
                 others = tuple(at for at in range(cells.ndim) if at != axis)
                 differs = np.diff(cells, axis=axis).any(axis=others)
-                kept = np.flatnonzero(np.append(True, differs))
-                merged[axis] = Categories(bands.term, bands.typical[kept], bands.cuts[differs])
+                differs[len(bands.cuts) :] = True
+                kept, cuts = (
+                    np.flatnonzero([True, *differs]),
+                    bands.cuts[differs[: len(bands.cuts)]],
+                )
+                merged[axis] = Categories(bands.term, bands.typical[kept], cuts)
                 cells = cells.take(kept, axis)
         return replace(self, bands=tuple(merged), cells=cells)
 
