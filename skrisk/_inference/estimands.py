@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 from skrisk._inference.estimates import ChiSquare, Estimates, Positions, critical_value
 from skrisk._inference.fit import Fit
 from skrisk._sampling import Sampling
+from skrisk._solvers.kernels.group_sums import group_totals
 from skrisk._typing import Floats, Ints, Matrix
 
 # Its exponential can still be squared.
@@ -77,6 +78,24 @@ class Estimand:
         rows = np.flatnonzero(codes >= 0)
         parts = influence[rows], codes[rows], np.arange(len(rows) + 1)
         return cls(values, sparse.csr_array(parts, (len(rows), len(values))), sampling.take(rows))
+
+    def corrected(self, weights: Floats) -> Self:
+        """Allow for leverage if the design says so: in a mean, a cluster's share of the weights."""
+        if not self.sampling.is_clustered:
+            return self
+        units, weights = self.sampling.units, self.sampling.weights.values[:, None] * weights
+        leverage = group_totals(weights, units, units.max() + 1)[units] / weights.sum(axis=0)
+        # A mean of one cluster shows no variance.
+        is_alone = leverage.max(axis=0) > 1 - 1e-9
+        added = self.added + np.diag(np.where(is_alone, np.nan, 0) + 0 * self.values)
+        # The correction takes the place of the factor that ``variance`` has for few clusters.
+        factors = np.where(is_alone, 1, 1 - leverage) * np.sqrt(1 + 1 / max(self.sampling.df, 1))
+        influence = self.influence / factors if self.sampling.is_corrected else self.influence
+        return replace(self, influence=influence, added=added)
+
+    def __add__(self, other: Self) -> Self:
+        influence, added = self.influence + other.influence, self.added + other.added
+        return replace(self, values=self.values + other.values, influence=influence, added=added)
 
     def allowing_for(self, fit: Fit, gradients: Floats) -> Self:
         """Add the uncertainty of a model of these rows, given each value's slopes in ``coef``."""

@@ -100,6 +100,13 @@ class LifeTable:
         )
         return np.asarray(np.maximum(total, 0))
 
+    def influence(self, factors: Floats) -> Floats:
+        """Each row's influence on ``factors @ incidence``."""
+        changes, basis = self._influence_changes()
+        from_then = np.cumsum((basis * factors)[:, ::-1], axis=1)[:, ::-1]
+        parts = np.sum(changes * from_then[:, np.concatenate([self.first, self.last])], axis=0)
+        return np.asarray(self.weights * parts.reshape(2, -1).sum(axis=0))
+
     def _influence_changes(self) -> tuple[Floats, Floats]:
         """An event at u moves F(t) by S(u-) / n, and any end by -(F(t) - F(u)) / (n - d)."""
         incidence, through_survival = self.incidence, share(1.0, self.survivors)

@@ -1,17 +1,19 @@
-"""The log-rank test that groups share the event's hazard."""
+"""The log-rank test that groups share a hazard, and Gray's that they share an incidence."""
 
 import numpy as np
 from scipy.linalg import lapack
 
 from skrisk._data import Factor
 from skrisk._inference.estimates import ChiSquare, quadratic_test
-from skrisk._inference.life_table import LifeTable, share
+from skrisk._inference.life_table import LifeTable, before, share
 from skrisk._sampling import Sampling
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Bools, Floats, Ints
 
 #: Under a design, the test needs an influence value for every row and group.
 MAX_DESIGN_GROUPS = 100
+#: Gray's variance takes time in proportion to the cube of the number of groups.
+MAX_GRAY_GROUPS = 20
 
 
 def expected_events(life: LifeTable, groups: Factor) -> Floats:
@@ -30,13 +32,49 @@ def logrank(life: LifeTable, groups: Factor, sampling: Sampling) -> ChiSquare:
     else:
         terms = [_score_terms(life, groups.codes == code) for code in range(len(groups.levels))]
         covariance = sampling.variance(np.column_stack(terms))
+    return _excess_test(excess, covariance, expected.sum(), sampling.df)
+
+
+def gray(life: LifeTable, groups: Factor, sampling: Sampling) -> ChiSquare:
+    """Gray's (1988) test: by his variance or, under a complex design, its influence values."""
+    members = [groups.codes == code for code in range(len(groups.levels))]
+    lives, events = [life.weighted(life.weights * rows) for rows in members], life.ends[1]
+    # Those at risk, had nobody had any event; and those whom the event has not yet removed.
+    sizes = np.array([share(x.at_risk, before(x.survival, 1)) for x in lives])
+    at_risk = sizes * [1 - before(x.incidence, 0) for x in lives]
+    expected = at_risk @ share(events, at_risk.sum(axis=0))
+    excess = groups.counts(life.weights * (life.end == 1)) - expected
+    total = sizes.sum(axis=0)
+    free = 1 - np.cumsum(increments := share(events, total))
+    covariance, terms = np.zeros((len(lives),) * 2), np.zeros((len(life.end), len(lives)))
+    for code, (rows, own) in enumerate(zip(members, lives, strict=True)):
+        # How an event, and a competing one, in this group moves each excess: at once, and later.
+        directly = ((np.arange(len(lives)) == code)[:, None] - sizes * share(1.0, total)) * sizes[
+            code
+        ]
+        passed = np.cumsum(directly * share(increments, before(free, 1)), axis=1)
+        later, ratio = passed[:, -1:] - passed, share(free, own.survival)
+        pulls = np.array([directly + (1 - ratio) * later, -ratio * later]) * share(1.0, sizes[code])
+        ends = sizes[code] * increments, own.ends[2]
+        ties = (events, total * before(own.survival, 1)), (own.ends[2], own.at_risk)
+        for end, (pull, count, (tied, among)) in enumerate(zip(pulls, ends, ties, strict=True), 1):
+            covariance += pull * count * (1 - share(np.maximum(tied - 1, 0), among - 1)) @ pull.T
+            if sampling.is_complex:
+                due = np.transpose([_during(life, x) for x in pull * share(count, own.at_risk)])
+                terms[rows] += ((life.end == end)[:, None] * pull.T[life.last] - due)[rows]
+    if sampling.is_complex:
+        covariance = sampling.variance(life.weights[:, None] * terms)
+    return _excess_test(excess, covariance, events.sum(), sampling.df)
+
+
+def _excess_test(excess: Floats, covariance: Floats, n_events: float, df: float) -> ChiSquare:
     # The excesses add up to zero, and so do those of groups that are never at risk with the rest.
     scale = max(covariance.diagonal().max(), 0)
     _, pivots, rank, _ = lapack.dpstrf(covariance, tol=1e-10 * scale)
     kept = pivots[: min(rank, len(excess) - 1)] - 1
-    if not len(kept) or scale < 1e-12 * expected.sum():
+    if not len(kept) or scale < 1e-12 * n_events:
         return ChiSquare()
-    return quadratic_test(excess[kept], covariance[np.ix_(kept, kept)], sampling.df)
+    return quadratic_test(excess[kept], covariance[np.ix_(kept, kept)], df)
 
 
 def _during(life: LifeTable, steps: Floats) -> Floats:

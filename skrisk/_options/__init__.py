@@ -24,6 +24,7 @@ from skrisk._options.tables import (
     RatioOptions,
     ReadingOptions,
     RegressionOptions,
+    RestrictedMeanOptions,
     RiskOptions,
     SamplingOptions,
     TableOptions,

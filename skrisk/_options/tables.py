@@ -160,9 +160,9 @@ class RegressionOptions(MissingOptions, VarianceOptions, total=False):
         Splines,
         Option(
             '"auto", None, list or dict',
-            "The continuous variables to fit as restricted cubic splines: those that show "
-            "non-linearity, none, or those named. A dict gives each its number of knots, or the "
-            "knots.",
+            "The continuous variables to fit as restricted cubic splines: none, or those named. A "
+            'dict gives each its number of knots, or the knots. "auto" takes all the confounders '
+            "of one exposure if the cases allow, and otherwise those that need it.",
             "auto",
         ),
     ]
@@ -228,7 +228,23 @@ class OddsRatioOptions(RatioOptions, MatchedOptions, total=False):
     pass
 
 
-class HazardRatioOptions(RatioOptions, CoxOptions, total=False):
+class HazardOptions(TypedDict, total=False):
+    hazard: Annotated[
+        str,
+        Option(
+            '{"cause_specific", "subdistribution"}',
+            "Under competing causes, the hazard to model: that among those still free of every "
+            "cause, or Fine and Gray's, which governs the cumulative incidence.",
+            "cause_specific",
+        ),
+    ]
+
+
+class RestrictedMeanOptions(FollowUpOptions, VarianceOptions, total=False):
+    pass
+
+
+class HazardRatioOptions(RatioOptions, CoxOptions, HazardOptions, total=False):
     pass
 
 
@@ -241,5 +257,5 @@ class RiskOptions(RegressionOptions, MatchedOptions, CoxOptions, total=False):
     ]
 
 
-class ExposureOptions(RiskOptions, MeasureOptions, total=False):
+class ExposureOptions(RiskOptions, MeasureOptions, HazardOptions, total=False):
     """What the analyses of one exposure take, whatever their outcome."""

@@ -5,8 +5,10 @@ from skrisk._text import format_interval, format_p
 from skrisk.epi._descriptive.baseline import baseline_table, left_out_table
 from skrisk.epi._descriptive.crude import proportion_difference, rate_table
 from skrisk.epi._exposure.dose_response import DoseResponse, dose_response
+from skrisk.epi._exposure.e_value import EValue, e_value
 from skrisk.epi._exposure.exposure_table import exposure_table
-from skrisk.epi._exposure.standardized import standardized_risks
+from skrisk.epi._exposure.standardized import standardized_means, standardized_risks
+from skrisk.epi._exposure.subgroups import subgroup_table
 from skrisk.epi._impute import ImputedData, impute
 from skrisk.epi._output.disclosure import are_few as are_few
 from skrisk.epi._output.disclosure import disclosable as disclosable
@@ -30,11 +32,13 @@ from skrisk.epi._survival.curves import (
     cumulative_incidence,
     kaplan_meier,
 )
+from skrisk.epi._survival.restricted_mean import restricted_mean
 
 __all__ = [
     "ChiSquare",
     "CumulativeIncidence",
     "DoseResponse",
+    "EValue",
     "ImputedData",
     "KaplanMeier",
     "OddsRatio",
@@ -44,6 +48,7 @@ __all__ = [
     "baseline_table",
     "cumulative_incidence",
     "dose_response",
+    "e_value",
     "exposure_table",
     "format_interval",
     "format_p",
@@ -58,10 +63,13 @@ __all__ = [
     "proportion_difference",
     "rate_ratio_table",
     "rate_table",
+    "restricted_mean",
     "risk_ratio_table",
     "sample_size",
+    "standardized_means",
     "standardized_risks",
     "stratified_analysis",
+    "subgroup_table",
     "term_labels",
     "write_tables",
 ]

@@ -138,7 +138,7 @@ def test_risks_by_a_horizon_are_the_mean_predictions_with_the_jackknifes_varianc
 
     table, X = risks(data), data[["x", "z", "site"]]
     y = skrisk.follow_up(data["t"], data["cause"], entry=data["entry"])
-    model = skrisk.linear_model.Cox(strata="site", ties="breslow").fit(X, y)
+    model = skrisk.linear_model.Cox(strata=["x", "site"], ties="breslow").fit(X, y)
     assert_close(table["risk"], [model.predict_risk(X.assign(x=x), [6]).mean() for x in "ab"], 1e-9)
     moved = [
         risks(data.assign(w=1 + 1e-4 * (data.index == row)), weights="w")["risk"]

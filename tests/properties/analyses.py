@@ -216,6 +216,38 @@ def _standardized(given, **options):
     return found[["risk", "risk_se"]]
 
 
+def _weighted(given, **options):
+    adjust = given.among(["age", "year"])
+    found = epi.standardized_risks(given.data, "y", "diet", adjust, **options).sort_values("n")
+    return [
+        *np.ravel(found[["risk", "risk_se", "effective_n"]]),
+        found.attrs["balance"]["after"]["age"],
+    ]
+
+
+def _means(given):
+    found = epi.standardized_means(given.data, "years", "treated", given.confounders, method="aipw")
+    return found[["mean", "mean_se"]]
+
+
+def _subgroups(given):
+    found = epi.subgroup_table(given.data, "y", "treated", ["diet", "age"], given.confounders)
+    return np.sort(found[["p", "interaction_p"]][1:], axis=0)
+
+
+def _fine_gray(given):
+    frame = given.frame.assign(y=given.y * (1 + (given.frame["fold"] == 0)))
+    table = epi.hazard_ratio_table(
+        given.convert(frame), "years", "y", given.names, hazard="subdistribution"
+    )
+    gray = epi.cumulative_incidence(given.convert(frame), "years", "y", "diet").gray
+    return [*_by_variable(table, "variable_p"), gray.p]
+
+
+def _restricted_mean(given):
+    return np.sort(epi.restricted_mean(given.data, "years", "y", "diet", horizon=HORIZON)["se"])
+
+
 def _curves(table, given):
     return table(given.data, "years", "y", "diet").logrank.p
 
@@ -295,6 +327,14 @@ ANALYSES = {
     "exposure_table, Cox": partial(_exposure, **IN_TIME),
     "standardized_risks": _standardized,
     "standardized_risks, Cox": partial(_standardized, **IN_TIME, horizon=HORIZON),
+    "standardized_risks, weighted": partial(_weighted, method="ipw", target="overlap"),
+    "standardized_risks, doubly robust": partial(
+        _weighted, **IN_TIME, horizon=HORIZON, method="aipw"
+    ),
+    "standardized_means": _means,
+    "subgroup_table": _subgroups,
+    "hazard_ratio_table, Fine-Gray": _fine_gray,
+    "restricted_mean": _restricted_mean,
     "kaplan_meier": partial(_curves, epi.kaplan_meier),
     "cumulative_incidence": partial(_curves, epi.cumulative_incidence),
     "rate_table": _rates,

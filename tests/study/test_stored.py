@@ -9,7 +9,7 @@ import pytest
 from tests.study import stored
 
 BEFORE = json.loads(Path(__file__).with_name("results_0_2.json").read_text())
-EXACT = "flow missing baseline odds_ratios hazard_ratios exposure_table standardized_risks"
+EXACT = "flow missing baseline odds_ratios hazard_ratios"
 EXACT += " subgroup_odds_ratios vif rates"
 each_cohort = pytest.mark.parametrize("kind", BEFORE)
 
@@ -32,6 +32,15 @@ def test_tables_are_the_same(kind):
     # On purpose, the diagnostics now take in the incomplete rows.
     for table in set(EXACT.split()) & set(BEFORE[kind]) - ({"vif"} if kind == "missing" else set()):
         assert_holds(kind, table, BEFORE[kind][table], rel=1e-5, abs=1e-9)
+
+
+@each_cohort
+def test_the_exposures_estimates_move_little(kind):
+    """On purpose, confounders are splines, and each level has its own baseline hazard."""
+    measure = "hazard_ratio" if kind == "follow-up" else "odds_ratio"
+    assert_holds(kind, "exposure_table", ["n", "cases"], abs=0)
+    assert_holds(kind, "exposure_table", [measure, "se"], rel=0.04)
+    assert_holds(kind, "standardized_risks", ["risk", "risk_difference"], abs=0.03)
 
 
 @each_cohort

@@ -96,7 +96,7 @@ def compare_proportions(cohort: Cohort, correct: bool = True) -> Noted[pd.DataFr
         "p": [np.nan, *(p for _, p in tests)],
         "test": ["", *(name for name, _ in tests)],
     }
-    return _by_group(cohort, columns, cohort_notes(cohort))
+    return by_group(cohort, columns, cohort_notes(cohort))
 
 
 def _exact_differences(cells: Floats, correct: bool) -> tuple[Floats, list[tuple[str, float]]]:
@@ -188,7 +188,7 @@ def tabulate_rates(cohort: Cohort, per: float = 1) -> Noted[pd.DataFrame]:
         "reference": np.arange(len(n)) == 0,
         **dict(zip(_FIGURES, figures, strict=True)),
     }
-    return _by_group(cohort, columns, notes, per=float(per), time=followed.time_name)
+    return by_group(cohort, columns, notes, per=float(per), time=followed.time_name)
 
 
 def _exact_rates(cases: Floats, person_time: Floats) -> Floats:
@@ -213,7 +213,7 @@ def _design_rates(rates: Estimates, df_by_group: Floats) -> Floats:
     return np.vstack([rates.coef, limits, ratios, against_first(logs, as_ratios=True)[2:]])
 
 
-def _by_group(
+def by_group(
     cohort: Cohort, columns: dict[str, Any], notes: Notes, **attrs: Any
 ) -> Noted[pd.DataFrame]:
     groups, people = cohort.grouping("by"), cohort.weights.people

@@ -34,6 +34,17 @@ def name_columns(
     }
 
 
+def refuse_own_confounder(
+    data: TableLike | Sequence[TableLike], exposure: ColumnKey, adjust: Any
+) -> None:
+    table = first_table(data)
+    if (own := table.position(exposure, "exposure")) in table.positions(adjust, "adjust"):
+        raise InputError(
+            f"The exposure {table.names[own]!r} is among its own confounders. Remove it from "
+            "adjust."
+        )
+
+
 def read_value(value: Any, name: str) -> float:
     if np.ndim(value):
         raise InputError(f"{name} must be one number.")
@@ -48,7 +59,7 @@ def distribution(analysis: Analysis, name: str) -> Distribution | None:
 
 
 def with_bands(analysis: Analysis, bands: Bands, against: float | None = None) -> Analysis:
-    """The analysis with the number as a factor, whose reference band holds ``against``."""
+    """The analysis with the variable as a factor, whose reference band holds ``against``."""
     first = bands.labels[0 if against is None else bands.codes(np.array([against]))[0]]
 
     def banded(column: Column) -> Column:
@@ -63,3 +74,15 @@ def with_bands(analysis: Analysis, bands: Bands, against: float | None = None) -
     factor = completed.select([bands.name]).first.columns[0]
     assert isinstance(factor, Factor)
     return replace(analysis, completed=completed).with_term(FactorTerm.learn(factor))
+
+
+def split_by(analysis: Analysis, name: str, bands: Bands | None) -> Analysis:
+    """The analysis by the levels, or ``bands``, of one feature, which stays a feature too."""
+    completed, key = analysis.completed, f"({name})"
+    column: Any = completed.base.select([name]).columns[0]
+    groups = replace(column if bands is None else bands.factor(column.values), name=key)
+    draws = dict(completed.draws)
+    if own := draws.get(name):
+        draws[key] = own if bands is None else own._replace(cells=bands.codes(own.cells))
+    base = replace(completed.base, groups={"by": (groups,)})
+    return replace(analysis, completed=replace(completed, base=base, draws=draws))

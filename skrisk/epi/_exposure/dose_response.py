@@ -17,7 +17,7 @@ from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.model import Model
-from skrisk.epi._regression.nonlinearity import curve_note, curves_of, find_curves, shared_curves
+from skrisk.epi._regression.nonlinearity import confounder_splines, curve_note
 
 # The default curve leaves out the extremes, where it rests on a few people.
 _SHOWN_SHARES = (0.01, 0.99)
@@ -128,13 +128,12 @@ def fit_dose_response(
     against = float(median) if against is None else read_value(against, "against")
     grid = np.union1d(np.linspace(lowest, highest, _N_POINTS), against)
     values = grid if at is None else read_values(at, "at")
-    whole = None if analysis.is_split or not analysis.finds_curves else find_curves(analysis, names)
-    curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
+    curved = confounder_splines(analysis, names)
     if others := [x for x in curved if x != name]:
         notes.add(curve_note(others))
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
-        model = whole or subgroup.fit(subgroup.design(names, curved))
+        model = subgroup.fit(subgroup.design(names, curved))
         notes.extend(model.notes)
         if _extrapolates(subgroup, name, np.append(values, against)):
             notes.add(f"Beyond the observed values of {name!r} the curve is an extrapolation.")
@@ -145,7 +144,7 @@ def fit_dose_response(
         "against": against,
         "measure": analysis.measure.name,
     }
-    curve = analysis.tabulate(tabulate, notes, **shared)[0]
+    curve = analysis.tabulate(tabulate, notes, **shared | analysis.attrs, splines=others)[0]
     tests = {key: curve.attrs[key] for key in ("overall_p", "bend_p")}
     result = DoseResponse(
         **asdict(analysis.cohort.counts),

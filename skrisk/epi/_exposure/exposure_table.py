@@ -16,7 +16,7 @@ from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value, with_bands
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout
-from skrisk.epi._regression.nonlinearity import curve_note, shared_curves
+from skrisk.epi._regression.nonlinearity import confounder_splines, curve_note
 from skrisk.exceptions import InputError
 
 CRUDE = "Crude"
@@ -89,7 +89,9 @@ def tabulate_exposure(
     analysis, scores = _with_levels(analysis, name, quantiles, cuts, against, notes)
     layout = Layout([analysis.terms[name]], {})
     models = {title: analysis.completed.with_gates([*x, name])[:-1] for title, x in models.items()}
-    curves = {title: shared_curves(analysis, [*names, name]) for title, names in models.items()}
+    curves = {
+        title: confounder_splines(analysis, [*names, name]) for title, names in models.items()
+    }
     for title, names in models.items():
         if names:
             curved = f" {curve_note(curves[title])}" if curves[title] else ""
@@ -105,7 +107,7 @@ def tabulate_exposure(
             tables[title] = described.join(ratios).assign(trend_p=trend_p)
         return pd.concat(tables, names=["model"])
 
-    attrs = layout.attrs | {"exposure": name, "models": models, "measure": analysis.measure.name}
+    attrs = layout.attrs | analysis.attrs | {"exposure": name, "models": models, "splines": curves}
     return analysis.tabulate(tabulate, notes, **attrs)
 
 

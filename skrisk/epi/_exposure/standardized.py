@@ -1,70 +1,92 @@
-"""Risks standardised to the cohort, by level of one exposure."""
+"""Risks and means standardised to a target population, by level of one exposure."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort, Columns
-from skrisk._data import Numeric, read_vector
-from skrisk._inference import Estimates, Fit
-from skrisk._inference.estimands import (
-    compare_risks,
+from skrisk._inference import Estimates
+from skrisk._inference.estimands import against_first, compare_risks
+from skrisk._options import RegressionOptions, RiskOptions, documented
+from skrisk._outcomes import Binary, Continuous, TimeToEvent, read_moment
+from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, read_values
+from skrisk._text import Noted, Notes, issued, listing
+from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
+from skrisk.epi._exposure.adjustment import (
+    distribution,
+    name_columns,
+    refuse_own_confounder,
+    with_bands,
 )
-from skrisk._options import RiskOptions, documented
-from skrisk._outcomes import TimeToEvent
-from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, ModelTerms, read_values
-from skrisk._text import Noted, Notes, issued
-from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
-from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
-from skrisk.epi._exposure.mean_risks import cox_risks, logistic_risks
+from skrisk.epi._exposure.counterfactual import METHODS, Counterfactuals
+from skrisk.epi._exposure.propensity import TARGETS, Propensity
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout
-from skrisk.epi._regression.model import unknown
-from skrisk.epi._regression.nonlinearity import curve_note, shared_curves
-from skrisk.exceptions import AliasedTermsWarning, InputError
+from skrisk.epi._regression.nonlinearity import confounder_splines, curve_note, flexible, supports
+from skrisk.exceptions import InputError
 
+_SHARED = """
+    Parameters
+    ----------
+    data : pandas or polars frame, or a sequence of them
+    outcome : str or int
+    exposure : str or int
+        A factor or, for regression with the target "everyone", a continuous variable.
+    adjust : list of str or int, optional
+        The confounders.
+    method : {"regression", "ipw", "aipw"}, default="regression"
+        The mean of an outcome model's predictions (the g-formula); inverse probability weighting
+        by a propensity score; or the doubly robust estimate, which holds if either model does.
+    target : {"everyone", "exposed", "overlap"}, default="everyone"
+        The population: all (ATE), those not at the reference level (ATT), or all by overlap
+        weights (ATO), which favour those who could have had any level.
+    at : array-like, optional
+        The values of a continuous exposure, the reference first. The default is its quartiles, or
+        all its values if it has at most five.
+    interactions : list of pairs, optional
+        Columns whose products enter the models, such as ``[("smoking", "age")]``.
+    """
 _PARTS = ("", "_se", "_lower", "_upper")
 
 
-@documented()
+@documented(_SHARED)
 def standardized_risks(
     data: TableLike | Sequence[TableLike],
     outcome: ColumnKey,
     exposure: ColumnKey,
     adjust: Columns = (),
     *,
+    method: str = "regression",
+    target: str = "everyone",
     at: VectorLike | None = None,
     interactions: Iterable[Sequence[ColumnKey]] | None = None,
     horizon: float | None = None,
     start: float | None = None,
+    prevalence: float | None = None,
     **options: Unpack[RiskOptions],
 ) -> pd.DataFrame:
     """Estimate the risk had everybody each level of an exposure, and compare the levels.
 
-    Each risk is the mean of a logistic or Cox model's predictions over all rows, with the
-    exposure set to that level. The variance also counts the rows as a sample. With competing
-    causes, a risk is a cumulative incidence. Each subgroup of ``by`` is standardised to itself, and
+    By default each risk is the mean of a logistic or Cox model's predictions over all rows, with
+    the exposure set to that level. With follow-up, each level has its own baseline hazard, and
+    under competing causes a risk is a cumulative incidence. The variance allows for every fitted
+    model, and counts the rows as a sample. Each subgroup of ``by`` is standardised to itself, and
     ``matched`` is refused.
 
     Parameters
     ----------
-    data : pandas or polars frame, or a sequence of them
-    outcome : str or int
-    exposure : str or int
-        A factor or a number.
-    adjust : list of str or int, optional
-    at : array-like, optional
-        The values of a numeric exposure, the reference first. The default is its quartiles, or
-        all its values if it has at most five.
-    interactions : list of pairs, optional
-        Columns whose products enter the model, such as ``[("smoking", "age")]``.
     horizon : float, optional
         The time by which risks are wanted; needed with ``time``.
     start : float, optional
         Risks are for those without an event by then. The default is the first entry.
+    prevalence : float, optional
+        For a case-control sample, the share of cases in its population. Cases and controls are
+        weighted to it. Without it, such a sample's risks mean nothing.
 
     Returns
     -------
@@ -75,6 +97,9 @@ def standardized_risks(
         counts and notes of ``odds_ratio_table``, the ``observed_risk``, and the
         ``attributable_fraction`` with the same three suffixes: the share of cases that would be
         spared if everybody had the reference level. With ``by`` these are dicts by subgroup.
+        Propensity scores add the column ``effective_n`` and, in ``attrs``, ``balance`` (each
+        confounder's standardised difference ``before`` and ``after`` weighting) and ``overlap``
+        (by level, the participants in 20 bins of the chance of exposure).
 
     Examples
     --------
@@ -85,16 +110,69 @@ def standardized_risks(
     >>> table["risk"].round(2).tolist(), round(table.attrs["attributable_fraction"], 2)
     ([0.1, 0.3], 0.5)
     """
-    name, models = name_columns(data, exposure, {"": adjust}, options)
     if options.get("matched") is not None:
         raise InputError(
             "Matched sets have no risks, as their cases were chosen. Use exposure_table."
         )
+    if method != "regression":
+        refuse_own_confounder(data, exposure, adjust)
+    read = _read(data, outcome, exposure, adjust, interactions, options)
+    choices: dict[str, Any] = {"method": method, "target": target, "prevalence": prevalence}
+    return issued(*standardize_risks(*read, at, start, horizon, **choices))
+
+
+@documented(_SHARED)
+def standardized_means(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    exposure: ColumnKey,
+    adjust: Columns = (),
+    *,
+    method: str = "regression",
+    target: str = "everyone",
+    at: VectorLike | None = None,
+    interactions: Iterable[Sequence[ColumnKey]] | None = None,
+    **options: Unpack[RegressionOptions],
+) -> pd.DataFrame:
+    """Estimate the mean of a continuous outcome had everybody each level of an exposure.
+
+    This is ``standardized_risks`` with a linear model.
+
+    Returns
+    -------
+    DataFrame
+        By level, or with ``by`` by subgroup and level: ``n`` (for a factor), ``reference``, and
+        ``mean`` and ``mean_difference``, each with ``_se``, ``_lower`` and ``_upper``. Weighting
+        adds what it does to ``standardized_risks``.
+
+    Examples
+    --------
+    >>> from skrisk import datasets, epi
+    >>> data, adjust = datasets.load_nhefs(), ["age", "sex", "cigarettes", "bmi"]
+    >>> table = epi.standardized_means(data, "weight_change", "quit_smoking", adjust, method="ipw")
+    >>> table["mean_difference"].round().tolist()
+    [0.0, 3.0]
+    """
+    refuse_own_confounder(data, exposure, adjust)
+    declared = {**options, "measure": "mean_difference"}
+    read = _read(data, outcome, exposure, adjust, interactions, declared)
+    return issued(*standardize_means(*read, at, method=method, target=target))
+
+
+def _read(
+    data: TableLike | Sequence[TableLike],
+    outcome: ColumnKey,
+    exposure: ColumnKey,
+    adjust: Columns,
+    interactions: Iterable[Sequence[ColumnKey]] | None,
+    options: Any,
+) -> tuple[Analysis, str, list[str]]:
+    name, models = name_columns(data, exposure, {"": adjust}, options)
     names = [*models[""], name]
     analysis = Analysis.read(
         data, outcome=outcome, features=names, interactions=interactions, **options
     )
-    return issued(*standardize_risks(analysis, name, models[""], at, start, horizon))
+    return analysis, name, models[""]
 
 
 def standardize_risks(
@@ -104,20 +182,144 @@ def standardize_risks(
     at: VectorLike | None = None,
     start: float | None = None,
     horizon: float | None = None,
+    *,
+    method: str = "regression",
+    target: str = "everyone",
+    prevalence: float | None = None,
 ) -> Noted[pd.DataFrame]:
-    names, notes = [*adjust, name], analysis.notes()
+    """The models are logistic or cause-specific, whatever the measure of the analysis."""
+    analysis, notes = analysis.then(_with_own_measure), Notes()
     window = _read_window(analysis.cohort, start, horizon)
-    # Unlike ratios, mean risks gain nothing from shrinkage where cases are few.
+    if window and method != "regression" and (start is not None or window[0] > 0):
+        raise InputError(
+            f"method={method!r} cannot take start or delayed entry, as the weights are those of "
+            "time zero. Use method='regression'."
+        )
+    if prevalence is not None:
+        analysis = analysis.then(partial(_at_prevalence, _read_prevalence(prevalence, analysis)))
+        notes.add(f"Cases and controls are weighted to a prevalence of {100 * prevalence:.3g}%.")
+    attrs = {} if window is None else {"start": max(window[0], 0.0), "horizon": window[1]}
+    attrs |= {} if prevalence is None else {"prevalence": float(prevalence)}
+    choices = method, target, window
+    return _standardize(analysis, name, adjust, at, choices, _with_risks, notes, attrs)
+
+
+def standardize_means(
+    analysis: Analysis,
+    name: str,
+    adjust: Sequence[str],
+    at: VectorLike | None = None,
+    *,
+    method: str = "regression",
+    target: str = "everyone",
+) -> Noted[pd.DataFrame]:
+    outcome = analysis.cohort.outcome.require(Continuous, "A standardised mean")
+    choices, attrs = (method, target, None), {"outcome": outcome.name}
+    return _standardize(analysis, name, adjust, at, choices, _with_means, Notes(), attrs)
+
+
+def require_overlap(analysis: Analysis, name: str, adjust: Sequence[str]) -> None:
+    """Refuse a categorical exposure that its confounders all but determine."""
+    analysis, values = _with_settings(analysis, name, None)
+    design, cohort = analysis.design(adjust), analysis.cohort
+    if values is None and design.n_coefs:
+        exposure = analysis.terms[name].encode(cohort.select([name]).columns[0])
+        codes = np.unique(exposure, return_inverse=True)[1]
+        confounders = replace(cohort.select(design.names), strata=None)
+        if codes.any():
+            Propensity.of(design, confounders, codes).require_overlap(name, design.names)
+
+
+def _standardize(
+    analysis: Analysis,
+    name: str,
+    adjust: Sequence[str],
+    at: VectorLike | None,
+    choices: tuple[str, str, tuple[float, float] | None],
+    with_contrasts: Callable[[pd.DataFrame, Estimates], pd.DataFrame],
+    more_notes: Notes,
+    attrs: dict[str, Any],
+) -> Noted[pd.DataFrame]:
+    (method, target, window), notes = choices, analysis.notes()
+    notes.extend(more_notes)
     analysis, values = _with_settings(replace(analysis, is_plain=True), name, at)
-    curved = shared_curves(analysis, names)
-    if curved:
-        notes.add(curve_note(curved))
+    _check_choices(analysis, name, method, target, values)
+    adjust = [x for x in analysis.completed.with_gates([*adjust, name]) if x != name]
+    names = [*adjust, name]
+    splines = confounder_splines(analysis, names) if method != "ipw" else []
+    in_scores = _propensity_splines(analysis, name, adjust) if method != "regression" else splines
+    if method != "regression" or target != "everyone":
+        notes.add(f"Estimated by {METHODS[method]}, for {TARGETS[target]}.")
+    if every := list(dict.fromkeys(splines + in_scores)):
+        notes.add(curve_note(every))
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
-        return _Standardizer(subgroup, name, values, window, notes).table(names, curved)
+        terms = subgroup.design(names, splines), subgroup.design(adjust, in_scores)
+        fixed = "prevalence" in attrs
+        found = Counterfactuals(subgroup, *terms, method, target, values, window, fixed, notes)
+        table = with_contrasts(_described(subgroup, name, values), found.estimate())
+        if found.is_weighted:
+            table["effective_n"], checks = found.diagnostics()
+            table.attrs |= checks
+        return table
 
-    times = {} if window is None else {"start": max(window[0], 0.0), "horizon": window[1]}
-    return analysis.tabulate(tabulate, notes, exposure=name, adjust=list(adjust), **times)
+    attrs |= {"exposure": name, "adjust": adjust, "splines": every}
+    return analysis.tabulate(tabulate, notes, method=method, target=target, **attrs)
+
+
+def _check_choices(
+    analysis: Analysis, name: str, method: str, target: str, values: Floats | None
+) -> None:
+    for option, given, known in ("method", method, METHODS), ("target", target, TARGETS):
+        if not (isinstance(given, str) and given in known):
+            raise InputError(f"{option} must be one of {listing(known)}, not {given!r}.")
+    if values is not None and (method, target) != ("regression", "everyone"):
+        raise InputError(
+            f"Weighting and targets need an exposure with levels, but {name!r} is continuous. Cut "
+            "it into bands, or use method='regression' with target='everyone'."
+        )
+    if values is None and len(analysis.terms[name].level_rows) < 2:
+        raise InputError(f"The exposure {name!r} has one value, so there is nothing to compare.")
+    if method == "ipw" and any(name in pair for pair in analysis.interactions):
+        raise InputError(
+            f"method='ipw' has no model of the outcome, so {name!r} can have no interactions. "
+            "Remove them: the weighted means already allow for any."
+        )
+
+
+def _propensity_splines(analysis: Analysis, name: str, adjust: list[str]) -> list[str]:
+    """Here the smallest level of the exposure limits the terms, as cases do elsewhere."""
+    exposure: Any = analysis.cohort.select([name]).columns[0]
+    groups, people = analysis.cohort.grouping("by"), analysis.cohort.weights.people
+    sizes = np.bincount(groups.codes * len(exposure.levels) + exposure.codes, people)
+    if supports(
+        sizes[sizes > 0].min(), analysis.design(adjust, every := flexible(analysis, adjust))
+    ):
+        return every
+    return confounder_splines(analysis, [*adjust, name])
+
+
+def _with_own_measure(cohort: Cohort) -> Cohort:
+    sampling = replace(cohort.sampling, forces_sandwich=False)
+    return replace(cohort, outcome=cohort.outcome.with_measure(None), sampling=sampling)
+
+
+def _read_prevalence(prevalence: object, analysis: Analysis) -> float:
+    if not (isinstance(prevalence, Real) and 0 < float(prevalence) < 1):
+        raise InputError(f"prevalence must be a share between 0 and 1, not {prevalence!r}.")
+    analysis.cohort.outcome.require(Binary, "prevalence", "A cohort needs none.")
+    if analysis.is_split:
+        raise InputError(
+            "prevalence cannot be used with by, as each subgroup has its own. Analyse one "
+            "subgroup at a time."
+        )
+    return float(prevalence)
+
+
+def _at_prevalence(prevalence: float, cohort: Cohort) -> Cohort:
+    y = cohort.outcome.y
+    share = cohort.weights.shares @ y
+    return cohort.reweighted(y * prevalence / share + (1 - y) * (1 - prevalence) / (1 - share))
 
 
 def _read_window(
@@ -129,7 +331,10 @@ def _read_window(
     outcome = cohort.outcome.require(TimeToEvent, "start" if horizon is None else "horizon")
     outcome.require_risks(horizon)
     first = -np.inf if outcome.entry is None else float(outcome.entry.min())
-    window = first if start is None else _read_time(start, "start"), _read_time(horizon, "horizon")
+    window = (
+        first if start is None else read_moment(start, "start"),
+        read_moment(horizon, "horizon"),
+    )
     if not first <= window[0] < window[1] or window[1] <= 0:
         raise InputError(
             "horizon must be positive and after start, and start no earlier than the first entry."
@@ -155,13 +360,6 @@ def _read_window(
     return window
 
 
-def _read_time(value: object, name: str) -> float:
-    column = read_vector([value], name, "days")
-    if not isinstance(column, Numeric) or len(column.values) != 1 or column.missing.any():
-        raise InputError(f"{name} must be one time.")
-    return float(column.values[0])
-
-
 def _last_time(cohort: Cohort) -> float:
     """The time to which every stratum has somebody followed."""
     time = cohort.outcome.require(TimeToEvent, "horizon").time
@@ -172,10 +370,12 @@ def _last_time(cohort: Cohort) -> float:
 def _with_settings(
     analysis: Analysis, name: str, at: VectorLike | None
 ) -> tuple[Analysis, Floats | None]:
-    """The values to which a number is set, or None once the exposure is a factor."""
+    """The values to which a continuous exposure is set, or None once the exposure is a factor."""
     found = distribution(analysis, name)
     if found is None and at is not None:
-        raise InputError(f"at is for a number, but {name!r} is a factor. Choose its reference=.")
+        raise InputError(
+            f"at is for a continuous exposure, but {name!r} is a factor. Use reference=."
+        )
     if found is None:
         return analysis, None
     if at is not None:
@@ -190,70 +390,23 @@ def _with_settings(
     return analysis, quartiles if len(quartiles) > 1 else np.append(quartiles, np.median(others))
 
 
-@dataclass(frozen=True)
-class _Standardizer:
-    """The risks of one subgroup."""
-
-    analysis: Analysis
-    name: str
-    values: Floats | None
-    window: tuple[float, float] | None
-    notes: Notes
-
-    def table(self, names: list[str], curved: list[str]) -> pd.DataFrame:
-        table, analysis = self._described(), self.analysis
-        risks = unknown(len(table) + 1)
-        if self.window is not None and self.window[1] > _last_time(analysis.cohort):
-            self.notes.add("No risks: nobody is followed to the horizon.", AliasedTermsWarning)
-        else:
-            model = analysis.fit(analysis.design(names, curved), {"risks": self._risks})
-            self.notes.extend(model.notes)
-            risks = model.extras.get("risks", [risks])[0]
-        return _with_contrasts(table, risks)
-
-    def _described(self) -> pd.DataFrame:
-        term = self.analysis.terms[self.name]
-        if term.is_continuous:
-            table = pd.DataFrame(index=pd.Index(self.values, name=self.name))
-            return table.assign(reference=np.arange(len(table)) == 0)
-        table = Layout([term], {}).describe(self.analysis.completed)[["n", "cases", "reference"]]
-        return table.set_axis(pd.Index(term.level_rows.values(), name=self.name))
-
-    def _risks(self, fit: Fit, design: ModelTerms, cohort: Cohort) -> list[Estimates]:
-        """The risk at each setting, and last with the exposure as it is."""
-        observed, position = design.read(cohort.table), design.names.index(self.name)
-        codes = np.arange(design.main[position].width + 1)
-        settings: Any = codes if self.values is None else self.values
-        versions = [observed | {self.name: np.full(cohort.n_rows, x)} for x in settings]
-        if self.window is None:
-            risks = logistic_risks(fit, design, cohort, [*versions, observed]).estimates
-        else:
-            fits = [fit, *self._competing(design, cohort)]
-            risks = cox_risks(fits, design, cohort, [*versions, observed], self.window).estimates
-        is_known = self._is_known(fit, design.slices[position], observed[self.name], settings)
-        return [replace(risks, coef=np.where(np.append(is_known, True), risks.coef, np.nan))]
-
-    def _is_known(self, fit: Fit, own: slice, exposure: Floats, settings: Floats) -> Bools:
-        """A level needs rows, and an effect that the other columns do not determine."""
-        is_estimated = np.isfinite(fit.slopes.coef[own])
-        if self.values is not None:
-            return np.full(len(settings), is_estimated[0])
-        has_rows = np.isin(settings, exposure)
-        return np.asarray(has_rows & (is_estimated.sum() >= has_rows.sum() - 1))
-
-    def _competing(self, design: ModelTerms, cohort: Cohort) -> Iterable[Fit]:
-        for label, own in cohort.competing().items():
-            if not own.n_cases:
-                continue
-            fit = Fit.of(
-                design, cohort, family=self.analysis.family(own), firth=self.analysis.firth
-            )
-            if fit.separated:
-                self.notes.extend(fit.notes(design), f"Competing cause {label!r}: ")
-            yield fit
+def _described(analysis: Analysis, name: str, values: Floats | None) -> pd.DataFrame:
+    if values is not None:
+        return pd.DataFrame({"reference": np.arange(len(values)) == 0}, pd.Index(values, name=name))
+    term = analysis.terms[name]
+    table = Layout([term], {}).describe(analysis.completed).filter(["n", "cases", "reference"])
+    return table.set_axis(pd.Index(term.level_rows.values(), name=name))
 
 
-def _with_contrasts(table: pd.DataFrame, risks: Estimates) -> pd.DataFrame:
+def _with_means(table: pd.DataFrame, means: Estimates) -> pd.DataFrame:
+    table, means = table.drop(columns="cases", errors="ignore"), means.take(slice(-1))
+    own = np.vstack([means.coef, means.se, means.intervals()[:2]])
+    for name, rows in ("mean", own), ("mean_difference", against_first(means)[:4]):
+        table[[name + part for part in _PARTS]] = rows.T
+    return table
+
+
+def _with_risks(table: pd.DataFrame, risks: Estimates) -> pd.DataFrame:
     measures = compare_risks(risks)
     for name in ("risk", "risk_difference", "risk_ratio"):
         table[[name + part for part in _PARTS]] = measures[name].T[:-1]

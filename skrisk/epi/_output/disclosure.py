@@ -19,6 +19,7 @@ _NOTE = (
 )
 _COMPARISONS = ["difference", "lower", "upper", "standardized_difference", "p"]
 _RATE_RATIOS = ["rate_ratio", "rate_ratio_lower", "rate_ratio_upper", "p"]
+_AMOUNTS = {"person_time", "median", "mean_difference"}
 _ESTIMATES = [
     prefix + name
     for prefix in ("", "crude_")
@@ -38,7 +39,9 @@ def disclosable(table: pd.DataFrame) -> pd.DataFrame:
     hidden = pd.DataFrame(False, pd.RangeIndex(len(table)), table.columns)
     if {"groups", "variables", "n"} <= table.attrs.keys():
         _mark_descriptions(table, hidden)
-    elif "n" in table and {"person_time", "median", "mean_difference"}.intersection(table.columns):
+    elif {"n", "mean", "reference"} <= set(table.columns):
+        _mark_means(table, hidden)
+    elif "n" in table and _AMOUNTS.intersection(table.columns):
         _mark_amounts(table, hidden)
     if not hidden.any(axis=None):
         return table
@@ -70,6 +73,15 @@ def _mark_descriptions(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
         for suffix in np.array(list(sizes))[is_hidden]:
             _mark(hidden, row, [name + suffix for name in STATISTICS if name != "missing"])
         _mark(hidden, row, _COMPARISONS)
+
+
+def _mark_means(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
+    """A difference would give a withheld mean away."""
+    outer = table.index.get_level_values(0) if table.index.nlevels > 1 else np.zeros(len(table))
+    rows = table["n"].reset_index(drop=True).groupby(outer).transform(_with_cover).to_numpy(bool)
+    _mark(hidden, rows, list(table.columns.difference(["n", "cases", "reference"])))
+    against = pd.Series(rows & table["reference"].to_numpy()).groupby(outer).transform("any")
+    _mark(hidden, against, [*table.filter(like="difference"), "p"])
 
 
 def _mark_amounts(table: pd.DataFrame, hidden: pd.DataFrame) -> None:

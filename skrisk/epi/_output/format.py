@@ -1,5 +1,6 @@
 """Turn numeric tables into the text that journals print."""
 
+import re
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from numbers import Integral
@@ -14,6 +15,7 @@ from skrisk._text import format_interval, format_mean, format_number, format_p, 
 from skrisk.epi._exposure.dose_response import DoseResponse
 from skrisk.epi._output.disclosure import WITHHELD, disclosable
 from skrisk.epi._output.labels import labelled, read_labels, term_labels
+from skrisk.epi._output.subgroups import subgroup_text
 from skrisk.exceptions import InputError
 
 # Plain ``lower`` and ``upper`` belong to the first of these that has no limits under its own name.
@@ -28,6 +30,7 @@ _ESTIMATES = {
     "difference": "difference",
     "reri": "RERI",
     "median": "median",
+    "mean": "mean",
     "survival": "survival",
     "incidence": "cumulative incidence",
     "rate": "rate",
@@ -52,7 +55,7 @@ _BY_VARIABLE = {"Crude p for variable", "Adjusted p for variable"}
 _BY_VARIABLE |= {_P_VALUES[name] for name in ("variable_p", "variable_ph_p", "trend_p")}
 _MARKS = ("firth", "reference", "per", "ph_p", "sparse", "bends", "withheld")
 # A reference row has a figure of its own in these.
-_ABSOLUTE = ("rate", "risk")
+_ABSOLUTE = ("rate", "risk", "mean")
 _VARIANTS = {"crude_": "crude ", "odds_": "odds-based "}
 _TIME_UNITS = ("years", "months", "weeks", "days")
 _SIDES = ("lower", "upper")
@@ -106,6 +109,10 @@ def format_table(
     if {"skewed", "standardized_difference", "missing"} <= set(table):
         rows = [_baseline_cells(row, table.attrs, digits) for row in table.to_dict("records")]
         text = _once_a_variable(pd.DataFrame(rows, index), table, {"Missing", "SMD", "p", "Test"})
+    elif "interaction_p" in table and "arms" in table.attrs:
+        text = subgroup_text(
+            table, _heading(_words(table.attrs["measure"], table.attrs)), digits, words
+        )
     elif {"trend_p", "n"} <= set(table) and "model" in table.index.names:
         text = _side_by_side(table.set_axis(index), digits)
     else:
@@ -114,11 +121,18 @@ def format_table(
         rows = [_estimate_cells(row, owners, digits, scales) for row in shown.to_dict("records")]
         text = _once_a_variable(pd.DataFrame(rows, index), table, _BY_VARIABLE)
         notes = _summaries(table.attrs, digits)
+        if "hazard" in table.attrs:
+            own = _words("hazard_ratio", table.attrs)
+            text.columns = [_heading(re.sub("[Hh]azard ratio", own, x)) for x in text.columns]
     text.index.names = [name and labelled(name, words) for name in text.index.names]
     text.attrs = deepcopy(table.attrs)
     if notes:
         text.attrs["notes"] = [*notes, *text.attrs.get("notes", ())]
     return text
+
+
+def _words(measure: str, attrs: Mapping[Any, Any]) -> str:
+    return f"{attrs.get('hazard', '')} {_ESTIMATES[measure]}".strip()
 
 
 def _heading(text: str) -> str:
@@ -176,8 +190,8 @@ def _prepared(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[float,
 def _summaries(attrs: Mapping[Any, Any], digits: int) -> list[str]:
     """Footnotes for the results that are not rows."""
 
-    def by_subgroup(*keys: str) -> list[tuple[str, list[float]]]:
-        if not isinstance(attrs[keys[0]], Mapping):
+    def by_subgroup(*keys: str) -> list[tuple[str, list[Any]]]:
+        if not isinstance(value := attrs[keys[0]], Mapping) or "before" in value:
             return [("", [attrs[key] for key in keys])]
         return [(f" ({x})", [attrs[key][x] for key in keys]) for x in attrs[keys[0]]]
 
@@ -189,6 +203,12 @@ def _summaries(attrs: Mapping[Any, Any], digits: int) -> list[str]:
         for where, values in by_subgroup(*keys):
             text = format_interval(*(100 * x for x in values), digits=max(digits - 1, 0))
             notes.append(f"Attributable fraction{where}, %: {text}.")
+    for where, (balance,) in by_subgroup("balance") if "balance" in attrs else ():
+        if balance and balance["after"]:
+            before, after = (format_number(max(x.values()), digits) for x in balance.values())
+            notes.append(
+                f"Largest standardised difference{where}: {before} before weighting, {after} after."
+            )
     if "overall_p" in attrs:
         for where, values in by_subgroup("overall_p", "bend_p"):
             overall, bend = (format_p(p) or "not estimable" for p in values)
@@ -203,7 +223,7 @@ def _side_by_side(table: pd.DataFrame, digits: int) -> pd.DataFrame:
     position, rows = table.index.names.index("model"), dict[tuple[Any, ...], dict[str, str]]()
     trends = dict[tuple[Any, ...], dict[str, str]]()
     for key, row in zip(table.index, table.to_dict("records"), strict=True):
-        heading = f"{key[position]}: {_ESTIMATES[measure]} (95% CI)"
+        heading = f"{key[position]}: {_words(measure, table.attrs)} (95% CI)"
         cells = rows.setdefault((*key[:position], key[-1]), _sizes(row, measure))
         if "person_time" in row:
             cells["Person time"] = _amount(row["person_time"], digits)
@@ -247,7 +267,7 @@ def _amount(value: float, digits: int) -> str:
 def _estimate_cells(
     row: dict[Any, Any], owners: dict[str, str], digits: int, scales: dict[str, tuple[float, str]]
 ) -> dict[str, str]:
-    is_counted = "n" in row and ("cases" in row or "crude_p" in row)
+    is_counted = "n" in row and ("cases" in row or "crude_p" in row or "mean" in row)
     cells = _sizes(row, "rate_ratio" if "crude_rate_ratio" in row else None) if is_counted else {}
     used = {prefix + side for prefix in owners.values() for side in _SIDES}
     used |= {"cases", "n"} if cells else set()
@@ -269,6 +289,8 @@ def _estimate_cells(
             cells[_heading(label + _P_VALUES[stem])] = format_p(value)
         elif name == "fmi":
             cells["Missing information"] = "" if np.isnan(value) else f"{value:.0%}"
+        elif name == "effective_n":
+            cells["Effective N"] = "" if np.isnan(value) else f"{value:,.0f}"
         elif name == "rank":
             cells["Rank"] = "" if pd.isna(value) else f"{value:g}"
         elif name == "person_time":

@@ -14,7 +14,13 @@ from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric, require_square_fits
 from skrisk._imputation import Completed
 from skrisk._inference import Estimates, Fit, pooled
-from skrisk._outcomes import EffectMeasure, declared_kind, refuse_misplaced
+from skrisk._outcomes import (
+    EffectMeasure,
+    TimeToEvent,
+    declared_kind,
+    refuse_misplaced,
+)
+from skrisk._outcomes.subdistribution import Subdistribution
 from skrisk._solvers.families import Family
 from skrisk._terms import (
     Interactions,
@@ -61,6 +67,7 @@ class Analysis:
     interactions: Sequence[tuple[str, str]] = ()
     is_plain: bool = False
     has_linear_products: bool = False
+    hazard: str = "cause_specific"
     _last_family: list[tuple[Cohort, Family, Bools]] = field(default_factory=list, init=False)
 
     @classmethod
@@ -74,6 +81,7 @@ class Analysis:
         interactions: Interactions = None,
         firth: bool | Literal["auto"] = "auto",
         ties: str = "efron",
+        hazard: str = "cause_specific",
         **roles: Any,
     ) -> Self:
         """Read and complete the cohort. The imputation takes ``curved`` as splines too."""
@@ -92,7 +100,7 @@ class Analysis:
         )
         return cls.of(
             completed, splines, firth=firth, ties=ties, interactions=interactions, is_plain=is_plain
-        )
+        ).with_hazard(hazard)
 
     @classmethod
     def of(cls, completed: Completed, splines: Splines = "auto", **options: Any) -> Self:
@@ -117,6 +125,12 @@ class Analysis:
         return self.cohort.outcome.measure
 
     @property
+    def attrs(self) -> dict[str, str]:
+        """What a table's estimates are."""
+        hazard = {"hazard": self.hazard} if self.hazard == "subdistribution" else {}
+        return {"measure": self.measure.name, **hazard}
+
+    @property
     def is_split(self) -> bool:
         return bool(self.cohort.groups.get("by"))
 
@@ -135,7 +149,7 @@ class Analysis:
         ``compute`` adds to the notes. ``attrs`` are plain values, which pandas can compare.
         """
         name, tables = self.cohort.grouping("by").name, {}
-        for level, subgroup in self._subgroups():
+        for level, subgroup in self.subgroups():
             tables[level] = table = compute(subgroup, own := Notes())
             notes.extend(own, f"Where {name} is {level}: " if self.is_split else "")
         if self.is_split:
@@ -147,7 +161,7 @@ class Analysis:
         table.attrs |= {"n_imputations": len(self.completed), "notes": list(notes)}
         return table, notes
 
-    def _subgroups(self) -> Iterator[tuple[str, "Analysis"]]:
+    def subgroups(self) -> Iterator[tuple[str, "Analysis"]]:
         """Each level of ``by`` as a domain of the design, with its own knots unless declared."""
         if not self.is_split:
             yield "all", self
@@ -157,6 +171,20 @@ class Analysis:
             within = self.completed.then(partial(_domain, level))
             curves = _spline_terms(within.observed, "auto") | declared
             yield level, replace(self, completed=within, curves=curves)
+
+    def then(self, step: Callable[[Cohort], Cohort]) -> Self:
+        """The same analysis with this done to every completed cohort."""
+        return replace(self, completed=self.completed.then(step))
+
+    def with_hazard(self, hazard: str) -> Self:
+        """The same analysis of "cause_specific" or, by Fine and Gray, "subdistribution" hazards."""
+        if not (isinstance(hazard, str) and hazard in ("cause_specific", "subdistribution")):
+            raise InputError(
+                f"hazard must be 'cause_specific' or 'subdistribution', not {hazard!r}."
+            )
+        if hazard == self.hazard:
+            return self
+        return replace(self.then(_with_subdistribution), hazard=hazard)
 
     def with_spline(self, name: str) -> Self:
         """The same analysis with this variable as a spline, whatever the data show."""
@@ -283,6 +311,13 @@ def _spline_terms(cohort: Cohort, splines: Any) -> dict[str, MainTerm]:
         cohort.select(names if splines == "auto" else splines), splines=splines
     ).main
     return {term.name: term for term in terms if term.is_nonlinear}
+
+
+def _with_subdistribution(cohort: Cohort) -> Cohort:
+    """Its weighted likelihood is no true one, so variances are the sandwich's."""
+    outcome = cohort.outcome.require(TimeToEvent, "hazard='subdistribution'")
+    sampling = replace(cohort.sampling, forces_sandwich=True)
+    return replace(cohort, outcome=Subdistribution.from_follow_up(outcome), sampling=sampling)
 
 
 def _domain(level: str, cohort: Cohort) -> Cohort:

@@ -15,6 +15,9 @@ from skrisk.epi._regression.model import Extra, Model, unknown
 
 #: The chance that a model of straight lines gets any curve, however many numbers it has.
 FALSE_CURVE_RATE = 0.02
+_CASES_PER_COEF = 10
+# Below this R-squared on the other terms, a missed non-linearity moves none by half an error.
+_CONFOUNDING = 0.05
 
 
 def fit_with_bends(
@@ -78,8 +81,76 @@ def shared_curves(analysis: Analysis, names: Sequence[str]) -> list[str]:
     return curves_of(find_curves(analysis, names))
 
 
+def supports(size: float, design: ModelTerms) -> bool:
+    """Whether so many cases are enough for these terms."""
+    return size >= _CASES_PER_COEF * design.n_coefs
+
+
+def flexible(analysis: Analysis, names: Sequence[str]) -> list[str]:
+    """Those of the variables that may be splines."""
+    return [
+        x for x in names if x in (analysis.curves if analysis.finds_curves else analysis.declared)
+    ]
+
+
+def _fewest_cases(analysis: Analysis) -> float:
+    cohort, groups = analysis.cohort, analysis.cohort.grouping("by")
+    needed = cohort.outcome.needed_rows().values()
+    return float(min(groups.counts(cohort.weights.people * rows).min() for rows in needed))
+
+
+def confounder_splines(
+    analysis: Analysis, names: Sequence[str], whole: Collection[str] | None = None
+) -> list[str]:
+    """The splines of one exposure's model: all, with no test first, if the cases allow.
+
+    Otherwise they are those that the whole cohort needs, which ``whole`` may already hold.
+    """
+    every = flexible(analysis, names)
+    if supports(_fewest_cases(analysis), analysis.design(names, every)):
+        return every
+    if whole is not None and set(whole) < set(every):
+        return list(whole)
+    untested = confounding_splines(analysis, names)
+    return shared_curves(replace(analysis, declared=analysis.declared | untested), names)
+
+
+def confounding_splines(analysis: Analysis, names: Sequence[str]) -> frozenset[str]:
+    """The variables whose non-linearity would bias another term even if too mild to detect.
+
+    That bias, in standard errors, is the non-linearity's z times its correlation with the term.
+    So the choice needs no look at the outcome. The most correlated come first, while cases last.
+    """
+    candidates = [x for x in flexible(analysis, names) if x not in analysis.declared]
+    design, size = analysis.design(names), _fewest_cases(analysis)
+    if not candidates or len(design.main) < 2 or not supports(size, design):
+        return frozenset()
+    cohort = analysis.completed.select(design.names).first
+    values, root = design.read(cohort.table), np.sqrt(cohort.weights.shares)[:, None]
+    lines = design.expand(values, cohort.n_rows)
+    lines -= cohort.weights.shares @ lines
+    lines *= root
+    lines /= np.maximum(np.linalg.norm(lines, axis=0), 1e-300)
+    inverse, explained = np.linalg.pinv(lines.T @ lines, 1e-10, hermitian=True), {}
+    for name in candidates:
+        own, added = lines[:, design.starts[design.names.index(name)]], analysis.curves[name]
+        rest = added.expand(values)[:, 1:]
+        rest = root * (rest - cohort.weights.shares @ rest)
+        rest -= np.outer(own, own @ rest)
+        across = lines.T @ rest
+        shares = np.sum(across * (inverse @ across), axis=0) / np.maximum((rest**2).sum(0), 1e-300)
+        explained[name] = shares.max() - design.n_coefs / cohort.weights.sample_size
+    chosen = list(analysis.declared)
+    for name in sorted(candidates, key=lambda x: -explained[x]):
+        if explained[name] > _CONFOUNDING and supports(
+            size, analysis.design(names, [*chosen, name])
+        ):
+            chosen.append(name)
+    return frozenset(chosen) - analysis.declared
+
+
 def curve_note(names: Collection[str]) -> str:
-    return f"{listing(names, 20)}: adjusted for as a curve (a restricted cubic spline)."
+    return f"{listing(names, 20)}: adjusted for as a restricted cubic spline."
 
 
 def _with_subgroup_term(analysis: Analysis) -> Analysis:

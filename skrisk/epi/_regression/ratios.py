@@ -18,7 +18,9 @@ from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, round_units
 from skrisk.epi._regression.model import Effect, Extra, Model
 from skrisk.epi._regression.nonlinearity import (
+    FALSE_CURVE_RATE,
     bend_p,
+    confounding_splines,
     curves_of,
     find_curves,
     fit_with_bends,
@@ -100,7 +102,7 @@ def hazard_ratio_table(
     ----------
     outcome : str or int
         How follow-up ended. Any value but ``event`` and ``censored`` is a competing cause, and
-        the hazard ratios are then cause-specific.
+        the hazard ratios are then cause-specific, or Fine and Gray's by ``hazard``.
     time_transform : {"km", "rank", "identity", "log"}, default="km"
         The scale of time along which the test looks for a drift in the hazard ratio.
 
@@ -259,55 +261,74 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
     extras: dict[str, Extra] = {}
     if "proportional_hazards" in analysis.measure.checks:
         extras["drift"] = lambda fit, design, cohort: [fit.nonproportionality(time_transform)]
+    untested = confounding_splines(analysis, names)
+    analysis = replace(analysis, declared=analysis.declared | untested)
     whole = None if analysis.is_split else find_curves(analysis, names, extras)
     curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
-    if curved:
+    if untested:
         notes.add(
-            f"{listing(curved, 20)}: adjusted for as a curve. The ratio shown is an average slope, "
-            "and the p for the variable tests the whole curve; a dose-response curve gives its "
-            "shape."
+            f"{listing([x for x in names if x in untested], 20)}: a spline in the adjustment of "
+            "the other variables, as any non-linearity would confound them."
+        )
+    if curved_shown := [x for x in curved if x not in untested]:
+        notes.add(
+            f"{listing(curved_shown, 20)}: adjusted for as a spline. The estimate shown is an "
+            "average slope, and the p for the variable tests the whole curve; a dose-response "
+            "curve gives its shape."
         )
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
         model = whole or fit_with_bends(subgroup, names, curved, extras)
         notes.extend(model.notes)
-        table = _table(subgroup, layout, model)
+        table = _table(subgroup, layout, model, untested)
         return _with_proportionality(table, layout, model, time_transform) if extras else table
 
-    return analysis.tabulate(tabulate, notes, measure=analysis.measure.name, **layout.attrs)
+    return analysis.tabulate(tabulate, notes, **analysis.attrs, **layout.attrs)
 
 
-def _table(analysis: Analysis, layout: Layout, model: Model) -> pd.DataFrame:
-    names, curved = layout.names, curves_of(model)
-    adjusted = _with_average_slopes(analysis, model.effects(names), list(analysis.terms), curved)
+def _table(
+    analysis: Analysis, layout: Layout, model: Model, untested: Collection[str]
+) -> pd.DataFrame:
+    names, curved, bends = layout.names, curves_of(model), bend_p(analysis, model)
+    threshold = FALSE_CURVE_RATE / max(len(analysis.curves), 1)
+    nonlinear = [x for x in curved if x not in untested or bends.get(x, 1) < threshold]
+    adjusted = _with_average_slopes(
+        analysis, model.effects(names), list(analysis.terms), curved, nonlinear
+    )
 
     def alone(term: Term) -> Effect:
-        name, own = term.name, [term.name] if term.name in curved else []
+        name, own = term.name, [term.name] if term.name in nonlinear else []
         effects = analysis.fit(analysis.design(term.columns, own)).effects([name])
-        return _with_average_slopes(analysis, effects, [name], own)[name]
+        return _with_average_slopes(analysis, effects, [name], own, own)[name]
 
     with serial_blas():
         found = in_order(alone, layout.terms, pays=analysis.cohort.n_rows >= LONG_ROWS)
         crude = dict(zip(names, found, strict=True))
     sides = [layout.ratios(analysis.measure, effects) for effects in (crude, adjusted)]
-    described, bends = layout.describe(analysis.completed), bend_p(analysis, model)
+    described = layout.describe(analysis.completed)
     table = pd.concat([described, sides[0].add_prefix("crude_"), sides[1]], axis=1)
     table.attrs["curves"] = {name: analysis.curves[name].breakpoints for name in curved}
     return table.assign(
         sparse=table.pop("sparse"),
         bend_p=layout.by_variable([bends.get(name, np.nan) for name in names]),
-        bends=layout.by_variable([name in curved for name in names]),
+        bends=layout.by_variable([name in nonlinear for name in names]),
     )
 
 
 def _with_average_slopes(
-    analysis: Analysis, effects: Mapping[str, Effect], names: list[str], curved: Collection[str]
+    analysis: Analysis,
+    effects: Mapping[str, Effect],
+    names: list[str],
+    curved: Collection[str],
+    nonlinear: Collection[str],
 ) -> dict[str, Effect]:
     """A curve's own row has the slope that it gets as a line, the other terms unchanged."""
     found = dict(effects)
     for name in curved:
         line = analysis.fit(analysis.design(names, set(curved) - {name})).effects([name])[name]
-        found[name] = replace(line, variable_p=effects[name].variable_p)
+        found[name] = (
+            replace(line, variable_p=effects[name].variable_p) if name in nonlinear else line
+        )
     return found
 
 

@@ -18,10 +18,10 @@ from skrisk._data import Factor, Numeric
 from skrisk._inference import ChiSquare, Estimates, Fit, pooled, wald_interval
 from skrisk._inference.estimands import Estimand, equality_test, shares
 from skrisk._solvers.families import LogisticFamily
-from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm
+from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm, Values
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.epi._descriptive.compare import agreeing, count_test, rao_scott
-from skrisk.epi._exposure.mean_risks import logistic_risks
+from skrisk.epi._exposure.g_formula import predicted_means
 
 # The signs of the cells' logarithms in a log odds ratio.
 _SIGNS = np.array([[1.0, -1.0], [-1.0, 1.0]])
@@ -340,11 +340,14 @@ def _fit(cohort: Cohort, bands: Factor, curve: MainTerm) -> tuple[list[Estimates
     design = ModelTerms((*base, *map(NumberTerm, members)))
     fit, values = Fit.of(design, cohort), design.read(cohort.table)
     settings = [values | {name: x * rows for name, rows in members.items()} for x in (0, 1)]
+
+    def risks(settings: Sequence[Values], within: Floats | float) -> Estimates:
+        weights = cohort.weights.values[:, None] * within
+        each, through_model = predicted_means(
+            fit, design, cohort, settings, weights / weights.sum(0)
+        )
+        return (Estimand.mean(each, cohort.sampling, within) + through_model).estimates
+
     in_band = np.repeat(np.transpose(list(members.values())), 2, axis=1)
-    found = [
-        common.slopes.take([-1]),
-        fit.slopes.take(slice(-n_bands, None)),
-        logistic_risks(fit, design, cohort, settings).estimates,
-        logistic_risks(fit, design, cohort, settings * n_bands, in_band).estimates,
-    ]
-    return found, (common, fit)
+    slopes = common.slopes.take([-1]), fit.slopes.take(slice(-n_bands, None))
+    return [*slopes, risks(settings, 1.0), risks(settings * n_bands, in_band)], (common, fit)

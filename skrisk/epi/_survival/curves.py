@@ -11,7 +11,13 @@ from skrisk._cohort import Cohort, Columns, RowCounts
 from skrisk._data import read_numbers
 from skrisk._inference import ChiSquare, critical_value
 from skrisk._inference.life_table import LifeTable
-from skrisk._inference.logrank import MAX_DESIGN_GROUPS, expected_events, logrank
+from skrisk._inference.logrank import (
+    MAX_DESIGN_GROUPS,
+    MAX_GRAY_GROUPS,
+    expected_events,
+    gray,
+    logrank,
+)
 from skrisk._options import COLUMNS, FollowUpOptions, documented
 from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent, read_moment
 from skrisk._sampling import Sampling
@@ -130,6 +136,7 @@ class Followed:
         self.outcome, self.groups = outcome, cohort.grouping("by")
         self.index = pd.Index(self.groups.levels, name=self.groups.name)
         self.members = list(self._members())
+        self.whole = LifeTable.of(outcome, cohort.weights.counts, self.start)
         if self.outcome.entry is not None:
             self._note_thin_starts()
 
@@ -149,22 +156,21 @@ class Followed:
             [labels, np.concatenate(steps)], names=[groups.name, "time"]
         )
         columns = {name: np.concatenate([curve[name] for curve in curves]) for name in curves[0]}
-        whole = LifeTable.of(self.outcome, cohort.weights.counts, self.start)
         sizes = {
             "n": groups.counts(people).round().astype(int),
             "events": groups.counts(people * self.outcome.y).round().astype(int),
-            "expected": expected_events(whole.weighted(people), groups),
+            "expected": expected_events(self.whole.weighted(people), groups),
         }
         return asdict(cohort.counts) | {
             "curves": pd.DataFrame(columns, index),
             "groups": pd.DataFrame(sizes | by_group, self.index),
-            "logrank": self._test(whole),
+            "logrank": self._test(),
             "time": self.outcome.time_name,
             "start": self.start,
             "_notes": tuple(self.notes),
         }
 
-    def _test(self, whole: LifeTable) -> ChiSquare:
+    def _test(self) -> ChiSquare:
         sampling, n_groups = self.cohort.sampling, len(self.index)
         if sampling.is_complex and n_groups > MAX_DESIGN_GROUPS:
             self.notes.add(f"No log-rank test: under a design it takes {MAX_DESIGN_GROUPS} groups.")
@@ -173,7 +179,7 @@ class Followed:
         ):
             self.notes.add("No log-rank test, and no intervals for a group within one cluster.")
         elif n_groups > 1:
-            return logrank(whole, self.groups, sampling)
+            return logrank(self.whole, self.groups, sampling)
         return ChiSquare()
 
     def _note_thin_starts(self) -> None:
@@ -282,12 +288,7 @@ def estimate_survival(
     cohort: Cohort, start: float | None = None, interval: str = "log-log"
 ) -> Noted[KaplanMeier]:
     followed = Followed(cohort, start)
-    if followed.outcome.has_competing:
-        raise InputError(
-            f"The outcome {followed.outcome.name!r} has {len(followed.outcome.causes) + 1} "
-            "values, so some rows end in a competing cause, and Kaplan-Meier would overstate the "
-            "risk. Use cumulative_incidence. For survival free of every cause, make them one event."
-        )
+    refuse_competing(followed.outcome)
     curves = [_survival(member, interval) for member in followed.members]
     pairs = list(zip(followed.members, curves, strict=True))
     medians = {
@@ -295,6 +296,15 @@ def estimate_survival(
         for name, source in {"median": "survival", "lower": "lower", "upper": "upper"}.items()
     }
     return KaplanMeier(**followed.fields(curves, **medians)), followed.notes
+
+
+def refuse_competing(outcome: TimeToEvent) -> None:
+    if outcome.has_competing:
+        raise InputError(
+            f"The outcome {outcome.name!r} has {len(outcome.causes) + 1} "
+            "values, so some rows end in a competing cause, and Kaplan-Meier would overstate the "
+            "risk. Use cumulative_incidence. For survival free of every cause, make them one event."
+        )
 
 
 def _survival(group: Group, interval: str) -> dict[str, Any]:
@@ -327,14 +337,18 @@ class CumulativeIncidence(Curves):
     groups : DataFrame
         By group: ``n``, ``events``, ``expected`` (were the hazards equal) and ``competing``.
     logrank : ChiSquare
-        The test that the event's own hazard is the same in all groups. It is not Gray's test:
-        the curves can differ through a competing cause alone.
+        The test that the event's cause-specific hazard is the same in all groups.
+    gray : ChiSquare
+        Gray's (1988) test that its cumulative incidence is, as by R's ``cuminc``: ``chisq``, ``df``
+        and ``p``. The curves can differ through a competing cause alone. NaN above 20 groups.
     time : str
         The name of the time column.
     start : float
         Where the curves begin.
     n, cases, rows_left_out, cases_left_out : int
     """
+
+    gray: ChiSquare
 
     _ESTIMATE, _EVENT_FREE = "incidence", "event_free"
 
@@ -382,7 +396,10 @@ def estimate_incidence(cohort: Cohort, start: float | None = None) -> Noted[Cumu
     followed = Followed(cohort, start)
     curves = [_incidence(member) for member in followed.members]
     competing = [curve["competing"].sum() for curve in curves]
-    return CumulativeIncidence(**followed.fields(curves, competing=competing)), followed.notes
+    fields, test = followed.fields(curves, competing=competing), ChiSquare()
+    if fields["logrank"].df and len(curves) <= MAX_GRAY_GROUPS:
+        test = gray(followed.whole, followed.groups, followed.cohort.sampling)
+    return CumulativeIncidence(**fields, gray=test), followed.notes
 
 
 def _incidence(group: Group) -> dict[str, Any]:

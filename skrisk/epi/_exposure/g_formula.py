@@ -1,14 +1,15 @@
-"""The g-formula: a model's mean risk had everybody each of several exposures.
+"""The g-formula: what a model predicts for each row, had everybody each of several exposures.
 
-The variance allows for the coefficients, the baseline hazards and the sample of people.
+``settings`` are versions of the cohort's columns, as ``design.read`` gives them. The caller adds up
+the predictions with ``factors``, shape (n_rows, n_settings). Beside the predictions comes what the
+coefficients and baseline hazards add to the uncertainty of those sums, as an estimand of zero.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit
 
 from skrisk._cohort import Cohort
 from skrisk._inference import Fit
@@ -17,69 +18,77 @@ from skrisk._inference.estimands import Estimand
 from skrisk._solvers.families import CoxEvaluation
 from skrisk._solvers.kernels.incidence import product_limit, product_limit_slopes
 from skrisk._terms import ModelTerms, Values
-from skrisk._typing import Floats
+from skrisk._typing import Floats, Ints
+
+# Competing causes cost rows times steps. Pooling times into so many moves a risk by about 0.01%.
+_MOST_STEPS = 2_000
 
 
-def logistic_risks(
-    fit: Fit,
-    design: ModelTerms,
-    cohort: Cohort,
-    settings: Sequence[Values],
-    within: Floats | float = 1.0,
-) -> Estimand:
-    """``settings`` are versions of ``design.read``'s columns; ``within`` picks each one's rows."""
-    shares, coef = cohort.weights.shares, fit.coef.copy()
+def predicted_means(
+    fit: Fit, design: ModelTerms, cohort: Cohort, settings: Sequence[Values], factors: Floats
+) -> tuple[Floats, Estimand]:
+    """From a logistic or linear model."""
+    outcome, shares, coef = cohort.outcome, cohort.weights.shares, fit.coef.copy()
+    mean = outcome.measure.mean
     if fit.firth:
         # Firth's penalty pulls risks towards one half; a refitted intercept undoes that.
-        eta, prevalence = fit.linear_predictor, shares @ cohort.outcome.y
-        coef[0] += brentq(lambda shift: shares @ expit(eta + shift) - prevalence, -50, 50)
+        eta, prevalence = fit.linear_predictor, shares @ outcome.y
+        coef[0] += brentq(lambda shift: shares @ mean(eta + shift) - prevalence, -50, 50)
     etas = [coef[0] + design.total_effect(x, coef[1:], len(shares)) for x in settings]
-    risks, weights = expit(np.transpose(etas)), shares[:, None] * within
-    pulls = weights / weights.sum(axis=0) * risks * (1 - risks)
+    means: Any = mean(np.transpose(etas))
+    pulls = factors * outcome.variance_function(means)
     slopes = [[x.sum(), *_totals(design, own, x)] for own, x in zip(settings, pulls.T, strict=True)]
-    return Estimand.mean(risks, cohort.sampling, within).allowing_for(fit, np.array(slopes))
+    nothing = Estimand(np.zeros(len(settings)), np.zeros(means.shape), cohort.sampling)
+    return means, nothing.allowing_for(fit, np.array(slopes))
 
 
-def cox_risks(
+def predicted_risks(
     fits: Sequence[Fit],
     design: ModelTerms,
     cohort: Cohort,
-    settings: Sequence[Values],
+    settings: Sequence[tuple[Values, Ints]],
+    factors: Floats,
     window: tuple[float, float],
-) -> Estimand:
-    """The risk within ``window``; ``fits`` has the event's hazard, then each competing cause's."""
-    observed, shares = design.read(cohort.table), cohort.weights.shares
+) -> tuple[Floats, Estimand]:
+    """From Cox models, within ``window``: the event's, then each competing cause's.
+
+    Each setting comes with the rows' strata under it.
+    """
+    observed = design.read(cohort.table)
     fitted = [fit.family.at(design.total_effect(observed, fit.coef, cohort.n_rows)) for fit in fits]
     causes = [at for at in fitted if isinstance(at, CoxEvaluation)]
     risks, through_baselines = np.zeros((2, len(settings), cohort.n_rows))
     gradients = np.zeros((len(fits), len(settings), design.n_coefs))
-    for setting, values in enumerate(settings):
+    for setting, ((values, strata), shares) in enumerate(zip(settings, factors.T, strict=True)):
         eta = [design.total_effect(values, fit.coef, cohort.n_rows) for fit in fits]
         relative = np.exp(np.minimum(np.subtract(eta, [[at.shift] for at in causes]), 300))
-        risks[setting], by_eta, by_slot = _risks_by_stratum(cohort, causes, relative, window)
+        risks[setting], by_eta, by_slot = _risks_by_stratum(
+            strata, shares, causes, relative, window
+        )
         for at, pulls, slopes, own in zip(causes, by_eta, by_slot, gradients, strict=True):
             gained, expected = hazard_influence(at, slopes[at.sets.slot] * at.hazard)
             through_baselines[setting] += gained - expected
-            own[setting] = _totals(design, values, shares * pulls) - _totals(
-                design, observed, expected
-            )
-    means = Estimand.mean(risks.T, cohort.sampling)
-    means = replace(means, influence=means.influence + through_baselines.T)
+            own[setting] = _totals(design, values, shares * pulls)
+            own[setting] -= _totals(design, observed, expected)
+    through_models = Estimand(np.zeros(len(settings)), through_baselines.T, cohort.sampling)
     for fit, own in zip(fits, gradients, strict=True):
-        means = means.allowing_for(fit, own)
-    return means
+        through_models = through_models.allowing_for(fit, own)
+    return risks.T, through_models
 
 
 def _totals(design: ModelTerms, values: Values, by_row: Floats) -> Floats:
-    return np.concatenate([by_row @ term.expand(values) for term in design.terms])
+    return np.concatenate([[], *(by_row @ x.expand(values) for x in design.terms if x.width)])
 
 
 def _risks_by_stratum(
-    cohort: Cohort, causes: Sequence[CoxEvaluation], relative: Floats, window: tuple[float, float]
+    strata: Ints,
+    shares: Floats,
+    causes: Sequence[CoxEvaluation],
+    relative: Floats,
+    window: tuple[float, float],
 ) -> tuple[Floats, Floats, Sequence[Floats]]:
-    """Each row's risk, its slopes in the predictors, and the mean's slopes in the increments."""
-    strata = np.zeros(cohort.n_rows, int) if cohort.strata is None else cohort.strata.codes
-    risks, by_eta = np.zeros(cohort.n_rows), np.zeros(relative.shape)
+    """Each row's risk, its slopes in the predictors, and the sum's slopes in the increments."""
+    risks, by_eta = np.zeros(len(strata)), np.zeros(relative.shape)
     hazards = [np.bincount(at.sets.slot, at.hazard) for at in causes]
     by_slot = [np.zeros(len(hazard)) for hazard in hazards]
     within = [(at.sets.time > window[0]) & (at.sets.time <= window[1]) for at in causes]
@@ -88,13 +97,12 @@ def _risks_by_stratum(
         slots = [x & (at.sets.stratum == stratum) for x, at in zip(within, causes, strict=True)]
         own = [at.sets.time[x] for x, at in zip(slots, causes, strict=True)]
         times = np.unique(np.concatenate(own))
-        places = [np.searchsorted(times, x) for x in own]
-        increments = np.zeros((len(causes), len(times)))
-        for cause, hazard in enumerate(hazards):
-            increments[cause, places[cause]] = hazard[slots[cause]]
-        risks[rows], by_eta[:, rows], slopes = _risks(
-            relative.take(rows, axis=1), increments, cohort.weights.shares[rows]
-        )
+        n_steps = min(len(times), _MOST_STEPS)
+        places = [np.searchsorted(times, x) * n_steps // max(len(times), 1) for x in own]
+        parts = zip(places, hazards, slots, strict=True)
+        increments = np.array([np.bincount(at, x[kept], n_steps) for at, x, kept in parts], float)
+        own_rows = relative.take(rows, axis=1)
+        risks[rows], by_eta[:, rows], slopes = _risks(own_rows, increments, shares[rows])
         for cause, found in enumerate(by_slot):
             found[slots[cause]] = slopes[cause, places[cause]]
     return risks, by_eta, by_slot
