@@ -1,6 +1,12 @@
 """The kinds of outcome. Other packages ask an ``Outcome`` for behaviour, never for its kind."""
 
-from skrisk._outcomes.amounts import Continuous, Count, read_person_time, with_person_time
+from skrisk._outcomes.amounts import (
+    Continuous,
+    Count,
+    has_person_time,
+    read_person_time,
+    with_person_time,
+)
 from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
 from skrisk._outcomes.binary import (
     Binary,

@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import kl_div
 from sklearn.utils import column_or_1d
 
 from skrisk._checks import time_questions
@@ -13,7 +14,14 @@ from skrisk._data.columns import Column, Factor, Numeric
 from skrisk._data.lazy_rows import derived
 from skrisk._data.readers import is_dask, require_aligned
 from skrisk._data.scales import require_usable_scale
-from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
+from skrisk._outcomes.base import (
+    MEAN_PERFORMANCE,
+    EffectMeasure,
+    Outcome,
+    RoleReader,
+    RowLoss,
+    Wording,
+)
 from skrisk._outcomes.binary import event_indicator, is_follow_up
 from skrisk._sampling import Weights
 from skrisk._solvers.families import Family, GaussianFamily, PoissonFamily
@@ -21,6 +29,8 @@ from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._typing import Bools, Floats, Ints, VectorLike
 from skrisk.exceptions import InputError
 
+# A forest can predict no events at all, which is judged as this share of the overall rate.
+_LEAST_RATE = 1e-9
 MEAN_DIFFERENCE = EffectMeasure(
     "mean_difference",
     "mean",
@@ -168,6 +178,20 @@ class Count(Outcome):
     def is_high(self) -> Bools:
         rates = self.y / self.exposure
         return np.asarray(rates > np.median(rates))
+
+    def performance(self, horizon: float | None = None) -> tuple[str, ...]:
+        return "d2", *MEAN_PERFORMANCE
+
+    def expected(self, predicted: Floats) -> Floats:
+        return self.exposure * np.maximum(
+            predicted, _LEAST_RATE * self.y.sum() / self.exposure.sum()
+        )
+
+    def link(self, predicted: Floats) -> Floats:
+        return np.log(self.expected(predicted) / self.exposure)
+
+    def deviances(self, predicted: Floats) -> Floats:
+        return np.asarray(2 * kl_div(self.y, self.expected(predicted)))
 
     def imputation_predictors(
         self, weights: Weights, strata: Factor | None

@@ -18,6 +18,8 @@ from skrisk.exceptions import InputError
 
 #: From some rows and linear predictors for them, minus their log-likelihoods up to a constant.
 RowLoss: TypeAlias = Callable[[Ints, Floats], Floats]
+#: How predicted means are judged, besides by the share of the deviance that they explain.
+MEAN_PERFORMANCE = ("rmse", "slope", "intercept")
 _Kind = TypeVar("_Kind", bound="Outcome")
 
 
@@ -267,7 +269,19 @@ class Outcome(ABC):
 
     def performance(self, horizon: float | None = None) -> tuple[str, ...]:
         """The names of its measures of performance; the first is that of discrimination."""
-        raise InputError(f"Predictions of {self.words.kind} cannot be validated.")
+        return "r2", *MEAN_PERFORMANCE
+
+    def expected(self, predicted: Floats) -> Floats:
+        """The mean of ``y``, from a regressor's predictions: one for each row, or for all."""
+        return predicted
+
+    def link(self, predicted: Floats) -> Floats:
+        """Those predictions as linear predictors."""
+        return predicted
+
+    def deviances(self, predicted: Floats) -> Floats:
+        """How badly they fit each row."""
+        return np.square(self.y - predicted)
 
     def require_risks(self, horizon: float | None) -> None:
         """Refuse to judge risks of an event, unless it is known who had it."""

@@ -28,7 +28,7 @@ _MISPLACED = {
 
 
 def kind_of(y: object, model: Any = None) -> type[Outcome]:
-    """The kind of a metric's ``y``, or of that which ``model``, a pipeline's last step, takes."""
+    """The kind of a metric's ``y``, or of the one that ``model`` takes."""
     if has_person_time(y):
         return Count
     if is_follow_up(y):

@@ -14,6 +14,7 @@ from skrisk._pipelines.predictions import (
     event_scores,
     gives_risks,
     is_survival,
+    predicted_kind,
     risk_by,
 )
 from skrisk._pipelines.refitting import Refitter, cohort_scores, fit_cohort, transform_cohort

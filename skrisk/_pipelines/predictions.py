@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import ClassifierTags
 from sklearn.utils.metaestimators import available_if
 
 from skrisk._data import Table
-from skrisk._outcomes import event_position
-from skrisk._pipelines.walk import Chain
+from skrisk._outcomes import Outcome, event_position, has_person_time, kind_of
+from skrisk._pipelines.walk import Chain, is_ours, parts
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 
@@ -19,6 +19,26 @@ from skrisk.exceptions import InputError
 _BATCH_CELLS = 1 << 22
 # Risks of exactly 0 or 1 have no log odds.
 _MARGIN = np.finfo(float).eps
+
+
+def predicted_kind(y: object, estimators: Any) -> type[Outcome]:
+    """The kind of ``y`` for an estimator, or a list of them among which skrisk's own decide."""
+    listed = estimators if isinstance(estimators, list) else [estimators]
+    regressors = [x for x in listed if isinstance(x, BaseEstimator) and is_regressor(x)]
+    models = sorted(map(_last_regressor, regressors), key=is_ours, reverse=True)
+    kind = kind_of(y, next(iter(models), None))
+    if has_person_time(y) and (others := [x for x in models if kind_of(None, x) is not kind]):
+        raise InputError(
+            f"person_time needs a model of rates, such as Poisson(), not {type(others[0]).__name__}"
+            ". Leave it out, or use such a model."
+        )
+    return kind
+
+
+def _last_regressor(estimator: Any) -> Any:
+    """skrisk's own, if there is one inside, even of a search that has not been fitted."""
+    inside = (x for x in parts(estimator) if is_ours(x) and is_regressor(x))
+    return next(inside, Chain.of(estimator).model)
 
 
 def is_survival(fitted: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from skrisk._data import Table
 from skrisk._pipelines import is_survival, risk_by
@@ -42,7 +42,7 @@ class _Response:
         """Without a ``horizon``, a model of follow-up has only the scale of its ``predict``."""
         if horizon is not None:
             return cls._of_probabilities(lambda X: _both(risk_by(estimator, X, horizon)), X, scale)
-        if is_survival(estimator):
+        if scale == "mean" or is_survival(estimator):
             return cls(estimator.predict, _finite(estimator.predict(X)))
         decide = getattr(estimator, "decision_function", None)
         if hasattr(estimator, "predict_proba"):
@@ -102,7 +102,10 @@ class PartialDependence:
 
     @cached_property
     def _linear(self) -> _Response:
-        """The log odds or the log hazard."""
+        """The log odds, log hazard, log rate or mean."""
+        if self.scale == "mean":
+            fitted = self.structure.chain.model.predictor_.linear_predictor(self._model_input)
+            return _Response(self.estimator.predict, fitted)
         return _Response.of(self.estimator, self.table.source, "logit", None)
 
     @cached_property
@@ -126,6 +129,8 @@ class PartialDependence:
             return self._by_prediction(grid)
         split = self._split_by_probing if self.structure.design is None else self._split_by_terms
         rest, effects = split(grid)
+        if self.structure.is_log_mean:
+            return np.asarray(np.exp(logsumexp(rest, b=self.weights) + effects))
         if self.scale != "probability" and self.horizon is None:
             return np.asarray(self.weights @ rest + effects)
         distinct, point = np.unique(effects, return_inverse=True)

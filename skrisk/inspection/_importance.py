@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data import Factor, Table, read_vector
@@ -37,10 +38,11 @@ class Importance:
         that the value has in the importance.
     method : str
         As it was asked for.
-    scale : {"probability", "logit", "log_hazard", "score"}
-        That of the curves. The last two are a follow-up model's ``predict``, without a horizon.
+    scale : {"probability", "logit", "mean", "log_hazard", "score"}
+        That of the curves. "mean" is a regressor's ``predict``, and the last two are that of a
+        follow-up model without a horizon.
     event : label
-        The class whose probability or log odds the curves show; None with follow-up.
+        The class whose probability or log odds the curves show; None without classes.
     n_rows : int
         The rows that were averaged over.
     subgroups : dict of Importance
@@ -86,7 +88,7 @@ def pdp_importance(
 
     Parameters
     ----------
-    estimator : fitted binary classifier, model of follow-up, or pipeline
+    estimator : fitted binary classifier, regressor, model of follow-up, or pipeline
         It gets the columns of ``X`` as they came, with their dtypes and missing values.
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         The rows to average over.
@@ -97,8 +99,8 @@ def pdp_importance(
         with missing as one more value. ``"firm"`` is the published measure: the standard
         deviation over an even grid for numbers, and a quarter of the range for factors.
     scale : {"auto", "probability", "logit"}, default="auto"
-        What is averaged. "auto" is the probability or, with follow-up and no ``horizon``, the
-        log hazard. Probability-scale scores compare only at equal prevalence.
+        What is averaged. "auto" is the probability, a regressor's prediction or, with follow-up
+        and no ``horizon``, the log hazard. Risks compare only at equal prevalence.
     horizon : float, optional
         With follow-up, the time by which the risk of the event is predicted.
     by : name, position or array-like of shape (n_rows,), optional
@@ -184,6 +186,14 @@ def _read_target(
 ) -> tuple[list[object], int, str]:
     """The classes, the position of the one to show, and the scale."""
     resolved = "probability" if scale == "auto" else scale
+    if not is_survival(estimator) and is_regressor(estimator):
+        check_is_fitted(estimator)
+        if (scale, event, horizon) != ("auto", None, None):
+            raise InputError(
+                "A regressor's importances are on the scale of its predictions. Leave out scale, "
+                "event and horizon."
+            )
+        return [None, None], 1, "mean"
     if not is_survival(estimator):
         classes = _classes_of(estimator)
         if horizon is not None:
@@ -202,7 +212,7 @@ def _classes_of(estimator: Any) -> list[object]:
     if not hasattr(estimator, "classes_"):
         check_is_fitted(estimator)
         raise InputError(
-            "estimator must be a classifier or a model of follow-up, but is "
+            "estimator must be a classifier, a regressor or a model of follow-up, but is "
             f"{type(estimator).__name__}."
         )
     if len(estimator.classes_) != 2 or np.ndim(estimator.classes_[0]):

@@ -15,7 +15,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import Table, stored_cells, with_cells
 from skrisk._data.sklearn_private import HasMethods, Interval
 from skrisk._estimator import FrameSelectorMixin, all_or_nothing, read_features
-from skrisk._pipelines import fit_with
+from skrisk._pipelines import fit_with, predicted_kind
 from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import AliasedTermsWarning
 from skrisk.inspection._importance import pdp_importance
@@ -43,7 +43,7 @@ class PDPSelector(FrameSelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : binary classifier, model of follow-up, or pipeline
+    estimator : binary classifier, regressor, model of follow-up, or pipeline
         It is cloned and fitted. A classifier needs ``predict_proba``.
     max_features : int, default=10
         The most columns to keep. A column that the model does not use is never kept.
@@ -132,7 +132,7 @@ class PDPSelector(FrameSelectorMixin, MetaEstimatorMixin, BaseEstimator):
             "weight_kind": "sampling",
             "cluster": cluster,
         }
-        cohort = Cohort.read(table, y, outcomes="any", **design)
+        cohort = Cohort.read(table, y, outcomes=predicted_kind(y, self.estimator), **design)
         table = cohort.table
         weights = None if sample_weight is None else cohort.weights.values
         kept, scores = np.arange(table.n_columns), np.zeros(table.n_columns)
@@ -189,7 +189,8 @@ class PDPSelector(FrameSelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.target_tags.required = True
-        tags.classifier_tags = ClassifierTags(multi_class=False)
+        if inner.estimator_type != "regressor":
+            tags.classifier_tags = ClassifierTags(multi_class=False)
         tags.input_tags.sparse = inner.input_tags.sparse
         tags.input_tags.string = inner.input_tags.string
         tags.input_tags.allow_nan = inner.input_tags.allow_nan

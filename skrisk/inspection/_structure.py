@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn import preprocessing
+from sklearn.base import is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
 from skrisk._data import Table
+from skrisk._outcomes import kind_of
 from skrisk._pipelines import Chain, column_origins, keeps_cells, steps
 from skrisk._terms import ModelTerms
 from skrisk._typing import Floats
@@ -56,6 +58,12 @@ class Structure:
         return {at for at, place in self.places.items() if place in factors}
 
     @property
+    def is_log_mean(self) -> bool:
+        """Whether the model is a regressor whose terms add up to its log prediction."""
+        model = self.chain.model
+        return is_regressor(model) and kind_of(None, model).measures[0].is_ratio
+
+    @property
     def imputes(self) -> bool:
         """Whether the first step is skrisk's imputer, whose fills can depend on other columns."""
         first = self.chain.transformers[:1]
@@ -81,7 +89,9 @@ def structure_of(estimator: Any, table: Table, horizon: float | None) -> Structu
         elif correction.strata:
             additive -= set(correction.strata.rules)
     if not all(map(keeps_cells, chain.transformers)):
-        return Structure(chain, frozenset(() if entangled else additive))
+        # A regressor has no method that gives its linear predictor, by which to probe it.
+        is_opaque = entangled or is_regressor(chain.model)
+        return Structure(chain, frozenset(() if is_opaque else additive))
     sources = column_origins(chain.transformers, table.take_rows(np.arange(1))).indices.tolist()
     additive -= {sources[place] for place in entangled if place < len(sources)}
     places = {at: place for place, at in enumerate(sources)}

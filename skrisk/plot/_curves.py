@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._options import documented
+from skrisk._outcomes import MEASURES
 from skrisk._text import format_value, p_phrase
 from skrisk.epi import DoseResponse
 from skrisk.plot._arguments import DRAWING, PANELS, Labels, labelled, wrong_kind
@@ -22,7 +23,7 @@ from skrisk.plot._canvas import (
     panels,
     shade,
 )
-from skrisk.plot._ratio_axis import RATIOS, ratio_axis
+from skrisk.plot._ratio_axis import RATIOS, effect_axis
 from skrisk.plot._text import wrap
 
 # The share of the axes' height that the tallest bar of the distribution takes.
@@ -43,7 +44,8 @@ def dose_response(result: DoseResponse, ax: Axes | None = None, *, labels: Label
     name = labelled(result.exposure, labels)
     ax = curve_axes(ax, list(_curves(result)))
     entries = _draw(ax, result)
-    name_axes(ax, wrap(name, 50, 3), f"{RATIOS[result.measure]} (log scale)")
+    scale = " (log scale)" * MEASURES[result.measure].is_ratio
+    name_axes(ax, wrap(name, 50, 3), RATIOS[result.measure] + scale)
     by = result.curve.index.names[0] if result.curve.index.nlevels > 1 else ""
     legend_beside(ax, entries, legend_name(labelled(by, labels)))
     return ax
@@ -86,7 +88,7 @@ def _draw(ax: Axes, result: DoseResponse) -> list[Entry]:
     for number, (name, curve) in enumerate(_curves(result).items()):
         curve, style = curve.sort_index(), line_style(number)
         marker = "o" if len(curve) < 10 else None
-        (line,) = ax.plot(curve["ratio"], label=name, marker=marker, markersize=3, **style)
+        (line,) = ax.plot(curve.iloc[:, 0], label=name, marker=marker, markersize=3, **style)
         band = shade(ax, curve.index, curve["lower"], curve["upper"], style["color"])
         overall, curved = (
             p[name] if isinstance(p, pd.Series) else p for p in (result.overall_p, result.bend_p)
@@ -96,11 +98,11 @@ def _draw(ax: Axes, result: DoseResponse) -> list[Entry]:
         entries.append(((band, line), legend_name(name, tests)))
     ax.margins(x=0.01)
     ax.set_xlim(ax.get_xlim())
-    estimates = result.curve[["ratio", "lower", "upper"]].to_numpy(float).T
-    ratio_axis(ax, "y", estimates)
-    low, high = ax.get_ylim()
-    ax.set_ylim(bottom=low * (low / high) ** _BARS)
-    (dot,) = ax.plot([result.against], [1], "D", color="black", markersize=4)
+    estimates = result.curve[[result.curve.columns[0], "lower", "upper"]].to_numpy(float).T
+    effect_axis(ax, "y", estimates, result.measure)
+    (low, high), measure = ax.get_ylim(), MEASURES[result.measure]
+    ax.set_ylim(low * (low / high) ** _BARS if measure.is_ratio else low - (high - low) * _BARS)
+    (dot,) = ax.plot([result.against], [measure.null], "D", color="black", markersize=4)
     bins = result.distribution
     heights = _BARS * bins["n"] / bins["n"].max()
     place: dict[str, Any] = {"align": "edge", "transform": ax.get_xaxis_transform(), "zorder": 0}

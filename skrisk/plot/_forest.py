@@ -1,4 +1,4 @@
-"""The forest plot of odds ratios or hazard ratios."""
+"""The forest plot of ratios or mean differences."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._options import documented
+from skrisk._outcomes import MEASURES
 from skrisk._terms import INTERCEPT
 from skrisk._text import format_interval, with_unit
 from skrisk._typing import Floats
@@ -14,7 +15,7 @@ from skrisk.epi import term_labels
 from skrisk.exceptions import InputError
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, Axes, legend_below, name_axes
-from skrisk.plot._ratio_axis import RATIOS, ratio_axis
+from skrisk.plot._ratio_axis import RATIOS, effect_axis
 from skrisk.plot._rows import RowAxes
 from skrisk.plot._text import bold, plain
 
@@ -32,7 +33,7 @@ def forest(
     labels: Labels = None,
     part: slice = slice(None),
 ) -> Axes:
-    """Draw odds ratios or hazard ratios with their 95% intervals, on a log scale.
+    """Draw ratios, on a log scale, or mean differences, with their 95% confidence intervals.
 
     Reference levels and terms without an estimate keep their rows, and say so. An arrow marks
     an interval or estimate that runs off the axis; the figures beside it are never cut.
@@ -60,8 +61,12 @@ def forest(
     'Odds ratio (log scale)'
     """
     ratio = next((name for name in RATIOS if is_table(table, [name])), None)
-    # In a comparison of models, lower and upper are the limits of the AUC.
-    if ratio is None or "auc" in table or (table.index == INTERCEPT).all():
+    # In a comparison of models, or a table of rates, lower and upper are not the ratio's.
+    if (
+        ratio is None
+        or {"auc", f"{ratio}_lower"}.intersection(table.columns)
+        or (table.index == INTERCEPT).all()
+    ):
         expected = "a table such as odds_ratio_table's, or a model's summary(), unformatted"
         raise wrong_kind("forest", expected, table)
     if not (isinstance(part, slice) and len(table.iloc[part])):
@@ -77,13 +82,13 @@ def forest(
     )
     rows.stripe()
     rows.write_beside(heading, figures)
-    ratio_axis(rows.ax, "x", _framed(_lines(table, None), ratio, prefixes.values()))
-    name_axes(rows.ax, f"{RATIOS[ratio]} (log scale)")
+    framed = _framed(_lines(table, None), ratio, prefixes.values())
+    name_axes(rows.ax, effect_axis(rows.ax, "x", framed, ratio))
     entries = [
         (_draw_series(rows.ax, name, estimates, y), name)
         for (name, estimates), y in zip(series.items(), rows.dodged(len(series)), strict=True)
     ]
-    _mark_rows(rows, lines, series)
+    _mark_rows(rows, lines, series, ratio)
     if legend:
         legend_below(rows.ax, entries)
     return rows.ax
@@ -147,14 +152,16 @@ def _draw_series(ax: Axes, name: str, estimates: Floats, y: Floats) -> Any:
     return ax.plot(inside, y, linestyle="none", markersize=4.5, label=name, **style)[0]
 
 
-def _mark_rows(rows: RowAxes, lines: pd.DataFrame, series: dict[str, Floats]) -> None:
+def _mark_rows(rows: RowAxes, lines: pd.DataFrame, series: dict[str, Floats], ratio: str) -> None:
     """Mark headings, reference levels, and crude ratios that are missing beside adjusted ones."""
     ax = rows.ax
     for label, is_heading in zip(ax.get_yticklabels(), lines["is_heading"], strict=True):
         if is_heading:
             label.set(**bold(label.get_text(), rows.font_size))
-    y = rows.y[lines["reference"] & lines.filter(items=list(RATIOS)).notna().any(axis=1)]
-    ax.plot(np.ones(len(y)), y, "D", color=GREY, markersize=3, label="Reference")
+    y = rows.y[lines["reference"] & lines[ratio].notna()]
+    ax.plot(
+        np.full(len(y), MEASURES[ratio].null), y, "D", color=GREY, markersize=3, label="Reference"
+    )
     if "Crude" in series:
         is_lacking = np.isnan(series["Crude"][0]) & ~np.isnan(series["Adjusted"][0])
         style: dict[str, Any] = plain(0.75 * rows.font_size) | {"va": "center", "color": GREY}

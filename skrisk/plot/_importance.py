@@ -89,7 +89,7 @@ def partial_dependence(
     parts = [(_OVERALL, result), *result.subgroups.items()]
     curves = [(label, part.curves[name].set_index("value")["prediction"]) for label, part in parts]
     scale, by = SCALES[result.scale], by_time(result.horizon)
-    event = "" if result.event == 1 else f" of {result.event}"
+    event = "" if result.event in (1, None) else f" of {result.event}"
     draw = _draw_curves if result.curves[name]["value"].dtype.kind == "f" else _draw_levels
     return draw(
         ax, labelled(name, labels), wrap(f"Mean predicted {scale}{event}{by}", 40, 2), curves

@@ -1,20 +1,34 @@
-"""A log axis for ratios, with a few round ticks that include 1."""
+"""The axis of an effect measure: for ratios a log axis, with round ticks that include 1."""
 
 from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
+from skrisk._outcomes import MEASURES
 from skrisk._typing import Floats
 from skrisk.plot._canvas import GUIDE, Axes
 
-RATIOS = {"odds_ratio": "Odds ratio", "hazard_ratio": "Hazard ratio"}
+#: By its column, the name of each measure.
+RATIOS = {name: measure.words.capitalize() for name, measure in MEASURES.items()}
 # One wild interval must not squeeze the others: the axis ends this far past the estimates.
 _REACH, _FARTHEST = 5.0, 1e3
 # Ticks that are closer than this share of a narrow axis would touch.
 _LEAST_GAP = 1 / 7.5
 _STEPS = [step * 10.0**power for power in range(-6, 0) for step in (1, 2, 5)]
 _IN_A_DECADE = (1, 1.5, 2, 3, 5, 7), (1, 1.5, 2, 3, 5), (1, 2, 5), (1, 3), (1,)
+
+
+def effect_axis(ax: Axes, side: Literal["x", "y"], estimates: Floats, measure: str) -> str:
+    """As ``ratio_axis``, but a difference gets a linear axis. Returns the axis's name."""
+    if MEASURES[measure].is_ratio:
+        ratio_axis(ax, side, estimates)
+        return f"{RATIOS[measure]} (log scale)"
+    values = np.append(estimates[np.isfinite(estimates)], 0)
+    margin = 0.06 * np.ptp(values) or 1
+    ax.set(**{f"{side}lim": (values.min() - margin, values.max() + margin)})
+    (ax.axvline if side == "x" else ax.axhline)(0, **GUIDE)
+    return RATIOS[measure]
 
 
 def ratio_axis(ax: Axes, side: Literal["x", "y"], estimates: Floats) -> None:

@@ -9,7 +9,13 @@ FONT_SIZE = 9.0
 #: The height of a line of text, in points.
 LINE = 11.5
 #: What a model's predictions are, by the ``scale`` of an importance.
-SCALES = {"probability": "risk", "logit": "log odds", "log_hazard": "log hazard", "score": "score"}
+SCALES = {
+    "probability": "risk",
+    "logit": "log odds",
+    "mean": "outcome",
+    "log_hazard": "log hazard",
+    "score": "score",
+}
 
 _CJK_FONTS = (
     "Noto Sans CJK JP",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk._cohort import Cohort
-from skrisk._inference.performance import RESAMPLED, WeightedOutcome
+from skrisk._inference.performance import BY_CHANCE, RESAMPLED, WeightedOutcome
 from skrisk._options import documented, only
 from skrisk._pipelines import Chain, Refitter, gives_risks, holds_out_rows
 from skrisk._sampling import Sampling
@@ -138,8 +138,9 @@ class BootstrapValidation:
         -------
         DataFrame
             Rows ``auc``, ``brier``, ``slope`` and ``intercept`` and, with follow-up, Harrell's
-            ``concordance``; columns ``apparent``, ``corrected``, ``out_of_bag``, and the figure to
-            report, ``estimate``, with its 95% confidence interval from ``lower`` to ``upper``.
+            ``concordance``; for a regressor, ``r2`` or ``d2`` and ``rmse`` replace the first two.
+            Columns ``apparent``, ``corrected``, ``out_of_bag``, and the figure to report,
+            ``estimate``, with its 95% confidence interval from ``lower`` to ``upper``.
         """
         return self._summary.copy()
 
@@ -222,15 +223,14 @@ class _Judge:
     def figures(self, model: Any, scores: Floats, counts: Floats) -> Floats:
         """A row of figures for each row of ``counts``, which says how often each row is drawn."""
         given = self.actual, scores, counts, gives_risks(model, self.horizon)
-        tasks, pays = dict.fromkeys(RESAMPLED[x] for x in self.names), len(scores) >= LONG_ROWS
+        tasks, pays = [RESAMPLED[x] for x in self.names if x in RESAMPLED], len(scores) >= LONG_ROWS
         with serial_blas():
-            return np.hstack(list(in_order(lambda task: task(*given), list(tasks), pays=pays)))
+            return np.hstack(list(in_order(lambda task: task(*given), tasks, pays=pays)))
 
-    def chance(self, risks: Floats) -> pd.Series:
+    def chance(self, scores: Floats) -> pd.Series:
         """Each figure if the same predictions were dealt to the rows at random."""
-        share, shares = self.actual.given(risks).prevalence, self.refitter.cohort.weights.shares
-        brier = share - 2 * share * (shares @ risks) + shares @ risks**2
-        return pd.Series({"auc": 0.5, "concordance": 0.5, "slope": 0.0, "brier": brier})
+        figures = BY_CHANCE[self.names[0]](self.actual, scores)
+        return pd.Series({"concordance": 0.5} | dict(zip(self.names, figures, strict=False)))
 
     def replicate(self, model: Any, times: Floats, _: Rng) -> tuple[Floats, Floats, Bools]:
         """A refit's figures on each of ``_ROWS``, its scores and the rows that it left out."""

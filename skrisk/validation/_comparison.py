@@ -15,7 +15,13 @@ from skrisk import metrics
 from skrisk._cohort import Cohort
 from skrisk._data import Numeric
 from skrisk._inference import Estimates
-from skrisk._inference.performance import is_conditional, read_score, require_upper_quantile
+from skrisk._inference.performance import (
+    WeightedOutcome,
+    is_conditional,
+    mean_figures,
+    read_score,
+    require_upper_quantile,
+)
 from skrisk._options import CaseOptions, documented, only
 from skrisk._pipelines import Refitter, UntraceableError, gives_risks
 from skrisk._text import Notes, listing
@@ -115,20 +121,22 @@ class ModelComparison:
         areas, by_fold = discrimination(tested, scores, folds, horizon, censoring)
         judging = metric_options(tested, horizon, scores if is_shared else censoring)
         names = pd.Index(list(models), name="model", tupleize_cols=False)
-        figures = [
-            _auc_figures(areas, at)
-            | (
-                _pooled_figures(
-                    tested.outcome.plain_labels, scores[:, at], risks, quantile, judging
-                )
-                if "brier" in measures
-                else {}
-            )
-            for at, risks in enumerate(are_risks)
-        ]
-        summary = pd.DataFrame(figures, names, _AUC + _POOLED, float).assign(
-            n_variables=n_variables
-        )
+        # Predictions can explain less than nothing.
+        least = -np.inf if "rmse" in measures else 0
+        summary = pd.DataFrame([_auc_figures(areas, at, least) for at in range(len(names))], names)
+        if "rmse" in measures:
+            actual, once = WeightedOutcome.at(tested), np.ones((1, tested.n_rows))
+            summary[list(measures[1:])] = [
+                mean_figures(actual, x, once, False)[0, 1:] for x in scores.T
+            ]
+        else:
+            y = tested.outcome.plain_labels
+            pooled = [
+                _pooled_figures(y, x, risks, quantile, judging) if "brier" in measures else {}
+                for x, risks in zip(scores.T, are_risks, strict=True)
+            ]
+            summary = summary.join(pd.DataFrame(pooled, names, _POOLED, float))
+        summary["n_variables"] = n_variables
         index = pd.Index(tested.rows, name="row")
         return cls(
             _differences(areas, names),
@@ -156,7 +164,8 @@ class ModelComparison:
             with ``difference_lower``, ``difference_upper`` and ``p``; ``average_precision``;
             ``brier``, ``slope``, ``intercept`` and ``in_the_large`` (NaN unless the scores are
             risks); the ``odds_ratio`` above the quantile with ``odds_ratio_lower`` and
-            ``odds_ratio_upper``; and the mean ``n_variables`` used (NaN if unknown).
+            ``odds_ratio_upper``; and the mean ``n_variables`` used (NaN if unknown). Regressors
+            have ``r2`` or ``d2`` in place of ``auc``, then ``rmse``, ``slope`` and ``intercept``.
         """
         return self._summary.copy()
 
@@ -316,9 +325,9 @@ def _fit_fold(
     return scores, gives_risks(model, horizon), n_variables
 
 
-def _auc_figures(areas: Estimates, model: int) -> dict[str, float]:
+def _auc_figures(areas: Estimates, model: int, least: float) -> dict[str, float]:
     versus_first = difference(areas, model, 0) if model else (0.0, np.nan, np.nan, np.nan)
-    auc, limits = areas.coef[model], areas.intervals()[:2, model].clip(0, 1)
+    auc, limits = areas.coef[model], areas.intervals()[:2, model].clip(least, 1)
     if auc in (0, 1) and not areas.se[model]:
         limits[:] = np.nan
     return dict(zip(_AUC, [auc, *limits, *versus_first], strict=True))

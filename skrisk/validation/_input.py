@@ -11,8 +11,8 @@ from sklearn.model_selection import PredefinedSplit
 from skrisk._checks import warn_of_codes
 from skrisk._cohort import Cohort
 from skrisk._options import Option
-from skrisk._outcomes import TimeToEvent
-from skrisk._pipelines import own_params, parts
+from skrisk._outcomes import TimeToEvent, with_person_time
+from skrisk._pipelines import is_ours, own_params, parts, predicted_kind
 from skrisk._sampling import Weights
 from skrisk._typing import Floats, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -26,7 +26,7 @@ VALIDATED = """
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         Anything that the estimator takes.
     y : array-like of shape (n_rows,)
-        A binary outcome, or :func:`~skrisk.follow_up`.
+        A binary outcome, :func:`~skrisk.follow_up`, or the numbers that a regressor predicts.
     event : label, optional
         The value of ``y`` that marks a case. It defaults to 1, True or "yes".
     censoring : {"conditional", "marginal"}, default="conditional"
@@ -49,6 +49,10 @@ class DesignOptions(TypedDict, total=False):
             "Whether those are sampling weights or frequency weights; by default, what a skrisk "
             "model that is refitted was told.",
         ),
+    ]
+    person_time: Annotated[
+        VectorLike | None,
+        Option("array-like of shape (n_rows,)", "How long each row of a count was observed."),
     ]
     groups: Annotated[
         VectorLike | None,
@@ -90,14 +94,25 @@ class ResamplingOptions(DesignOptions, LoopOptions, total=False):
 
 
 def read_cohort(
-    X: TableLike, y: VectorLike, estimator: Any, options: DesignOptions, **outcome: Any
+    X: TableLike,
+    y: VectorLike,
+    estimator: Any,
+    options: DesignOptions,
+    *,
+    variance: str = "auto",
+    fitted: Any = None,
+    **outcome: Any,
 ) -> Cohort:
-    """Weights and missing-value codes are by default what ``estimator`` declares them to be."""
+    """Weights, variance and missing-value codes are by default what ``estimator`` declares.
+
+    The kind of outcome is the one that it predicts, or else the ``fitted`` model.
+    """
     declared = (own_params(part).get("weight_kind") for part in parts(estimator))
+    y = with_person_time(y, options["person_time"])
     cohort = Cohort.read(
         X,
         y,
-        outcomes="any",
+        outcomes=predicted_kind(y, estimator if fitted is None else fitted),
         sample_weight=options["sample_weight"],
         weight_kind=options["weight_kind"] or next(filter(None, declared), None),
         cluster=options["groups"],
@@ -105,6 +120,12 @@ def read_cohort(
         survey_strata=options["survey_strata"],
         **outcome,
     )
+    told = (own_params(part).get("variance", "auto") for part in parts(estimator) if is_ours(part))
+    sampling = cohort.sampling.with_variance(next((x for x in told if x != "auto"), "auto"))
+    sampling = sampling.with_variance(variance)
+    if cohort.outcome.measure.needs_sandwich:
+        sampling = sampling.with_sandwich()
+    cohort = replace(cohort, sampling=sampling)
     return cohort if estimator is None else _with_codes(cohort, estimator)
 
 

@@ -72,7 +72,7 @@ def _variance(figures: pd.DataFrame) -> pd.Series:
 
 def _overfit(apparent: pd.Series, out_of_bag: pd.Series, chance: pd.Series) -> pd.Series:
     """The share of the apparent lead over chance that is lost out of bag, from 0 to 1."""
-    sign = np.where(apparent.index == "brier", -1, 1)
+    sign = np.where(apparent.index.isin(["brier", "rmse"]), -1, 1)
     lead = sign * (apparent - chance.reindex(apparent.index))
     rate = (sign * (apparent - out_of_bag) / lead.where(lead > 0)).clip(0, 1).fillna(0)
     rate[apparent.isna()] = 1
@@ -82,11 +82,12 @@ def _overfit(apparent: pd.Series, out_of_bag: pd.Series, chance: pd.Series) -> p
 
 def _limits(estimate: pd.Series, margin: pd.Series) -> dict[str, pd.Series]:
     """Shares have limits that are symmetric on the logit scale."""
-    is_share = ~estimate.index.isin(_LINE)
+    is_share = estimate.index.isin(["auc", "brier", "concordance"])
     estimate = estimate.mask(is_share, estimate.clip(0, 1))
     inside = estimate.where(is_share & (estimate > 0) & (estimate < 1))
     step, limits = margin / (inside * (1 - inside)), {"estimate": estimate}
     for name, sign in {"lower": -1, "upper": 1}.items():
         limit = expit(logit(inside) + sign * step).fillna(estimate + sign * margin)
-        limits[name] = limit.mask(is_share, limit.clip(0, 1))
+        limit = limit.mask(is_share | (estimate.index == "rmse"), limit.clip(lower=0))
+        limits[name] = limit.mask(is_share | estimate.index.isin(["r2", "d2"]), limit.clip(upper=1))
     return limits

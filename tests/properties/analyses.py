@@ -93,6 +93,16 @@ def _model(name, given, **options):
     return [*given.by_person(given.risks(model)), *kept]
 
 
+def _linear(given):
+    model = skrisk.Linear().fit(given.X, given.frame["years"])
+    return [*given.by_person(model.predict(given.X)), *model.term_tests()["wald_p"].sort_index()]
+
+
+def _poisson(given):
+    model = skrisk.Poisson().fit(given.X, given.y, person_time=given.frame["years"])
+    return [*given.by_person(model.predict(given.X)), *model.term_tests()["lr_p"].sort_index()]
+
+
 def _sample(given):
     sampler = skrisk.RepresentativeUnderSampler(n_candidates=20, random_state=0)
     return np.sort(given.frame.index[given.fitted(sampler).sample_indices_])
@@ -283,6 +293,7 @@ LASSOS = [
 ]
 MODELS = ["Logistic", "Cox", "RobustLogistic", "AdditiveLogistic", "AdditiveCox", *LASSOS]
 IN_TIME = {"time": "years"}
+_RATES = partial(epi.rate_ratio_table, person_time="years")
 _ranking = partial(_validation, validation.rank_factors)
 _bootstrap = partial(_validation, validation.bootstrap_validate, n_resamples=3)
 
@@ -320,6 +331,11 @@ ANALYSES = {
     "left_out_table": _left_out,
     "odds_ratio_table": lambda given: _ratios(epi.odds_ratio_table, "y", given=given),
     "hazard_ratio_table": lambda given: _ratios(epi.hazard_ratio_table, "years", "y", given=given),
+    "risk_ratio_table": lambda given: _ratios(epi.risk_ratio_table, "y", given=given),
+    "rate_ratio_table": lambda given: _ratios(_RATES, "y", given=given),
+    "mean_difference_table": lambda given: _ratios(epi.mean_difference_table, "years", given=given),
+    "Linear": _linear,
+    "Poisson": _poisson,
     "impute": _pooled,
     "dose_response": _dose_response,
     "dose_response, Cox": partial(_dose_response, **IN_TIME),

@@ -100,6 +100,23 @@ def test_partitions_give_the_fit_in_memory(model, weighted, people):
         np.testing.assert_allclose(lazy.compute(), getattr(local, name)(X, *arguments), atol=1e-6)
 
 
+@pytest.mark.parametrize("model", [skrisk.Linear, skrisk.Poisson])
+@pytest.mark.parametrize("partitioned", [cut, lambda people: merged(people)])
+def test_so_do_those_of_a_continuous_outcome_and_a_count(model, partitioned, people):
+    def fit(frame, **options):
+        if model is skrisk.Linear:
+            return model(**options).fit(features(frame), frame["time"], frame["weight"])
+        return model(**options).fit(features(frame), frame["case"], person_time=frame["time"])
+
+    local, spread = fit(people), fit(partitioned(people))
+    pd.testing.assert_frame_equal(spread.summary(), local.summary(), rtol=1e-6, atol=1e-8)
+    X = features(people)
+    np.testing.assert_allclose(spread.predict(cut(X)).compute(), local.predict(X), rtol=1e-6)
+    if model is skrisk.Linear:
+        with pytest.raises(InputError, match="variance='corrected'"):
+            fit(cut(people), variance="corrected")
+
+
 def merged(people):
     left, right = people.iloc[:, :3].reset_index(), people.iloc[::-1, 3:].reset_index()
     parts = (dd.from_pandas(x.reset_index(drop=True), 4) for x in (left, right))

@@ -11,7 +11,8 @@ from skrisk._inference.performance.calibration import (
 )
 from skrisk._inference.performance.censoring import is_conditional, read_horizon
 from skrisk._inference.performance.concordance import concordance
-from skrisk._inference.performance.figures import DISCRIMINATION, RESAMPLED, risk_figures
+from skrisk._inference.performance.figures import BY_CHANCE, DISCRIMINATION, RESAMPLED, risk_figures
+from skrisk._inference.performance.means import mean_figures, mean_intervals
 from skrisk._inference.performance.scores import (
     read_risk,
     read_score,

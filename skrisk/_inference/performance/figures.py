@@ -9,8 +9,12 @@ from skrisk._inference.estimates import Estimates
 from skrisk._inference.performance.auc import auc, aucs, dense_ranks
 from skrisk._inference.performance.calibration import fitted_line
 from skrisk._inference.performance.concordance import concordances, concordances_by_fold
+from skrisk._inference.performance.means import (
+    explained_by_fold,
+    mean_figures,
+    mean_figures_by_chance,
+)
 from skrisk._inference.performance.weighted import WeightedOutcome
-from skrisk._outcomes.binary import RISK_PERFORMANCE
 from skrisk._typing import Floats, Ints
 
 #: From scores, rows of how often each row is drawn, and whether the scores are risks: a row of
@@ -39,13 +43,26 @@ def _concordances(
     return concordances(actual.outcome, score, counts * actual.weights.values)[:, None]
 
 
-#: A function that stands under several names gives them all at once, in this order.
+def _by_chance(actual: WeightedOutcome, risks: Floats) -> list[float]:
+    share, shares = actual.given(risks).prevalence, actual.weights.shares
+    return [0.5, share - 2 * share * (shares @ risks) + shares @ risks**2, 0.0]
+
+
+#: Each function gives the figure that names it, and those that follow that in ``performance``.
 RESAMPLED: dict[str, Resampled] = {
-    **dict.fromkeys(RISK_PERFORMANCE, risk_figures),
+    "auc": risk_figures,
     "concordance": _concordances,
+    **dict.fromkeys(["r2", "d2"], mean_figures),
+}
+#: By the first figure, it and the next if the same predictions were dealt to the rows at random.
+BY_CHANCE: dict[str, Callable[[WeightedOutcome, Floats], list[float]]] = {
+    "auc": _by_chance,
+    "concordance": lambda actual, scores: [0.5],
+    **dict.fromkeys(["r2", "d2"], mean_figures_by_chance),
 }
 #: From columns of scores and the rows' folds: their estimates, and their values by fold.
 DISCRIMINATION: dict[str, Callable[[WeightedOutcome, Floats, Ints], tuple[Estimates, Floats]]] = {
     "auc": aucs,
     "concordance": concordances_by_fold,
+    **dict.fromkeys(["r2", "d2"], explained_by_fold),
 }
