@@ -61,7 +61,8 @@ def sandwich_covariance(fit: Maximum, at: Evaluation, sampling: Sampling) -> Flo
     terms, family = fit.likelihood.terms, fit.likelihood.family
     if sampling.is_corrected:
         lower = fit.point.cholesky
-        meat = lower @ sampling.corrected_variance(whitened_rows(fit, at), terms.size) @ lower.T
+        whitened = sampling.corrected_variance(whitened_rows(fit, at), terms.size)
+        meat: Floats = lower @ whitened @ lower.T
     elif terms.is_partitioned:
         meat = sampling.score_variance(at, terms.blocks)
     else:

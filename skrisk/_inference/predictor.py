@@ -110,7 +110,7 @@ class Predictor:
         covariance, parts = self._covariances()[0], _parts(np.arange(table.n_rows), self.coef.size)
         blocks = (np.column_stack([np.ones(len(x)), x]) for x in self._terms(table, parts))
         variances = np.concatenate([variance_along(x, covariance) for x in blocks])
-        return np.sqrt(np.maximum(variances, 0))
+        return np.asarray(np.sqrt(np.maximum(variances, 0)))
 
     def probability_intervals(self, table: Table, sign: int) -> Floats:
         """Rows of risks, standard errors and limits; ``sign`` is -1 for the first class."""

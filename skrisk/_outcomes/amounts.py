@@ -183,9 +183,8 @@ class Count(Outcome):
         return "d2", *MEAN_PERFORMANCE
 
     def expected(self, predicted: Floats) -> Floats:
-        return self.exposure * np.maximum(
-            predicted, _LEAST_RATE * self.y.sum() / self.exposure.sum()
-        )
+        least = _LEAST_RATE * float(self.y.sum() / self.exposure.sum())
+        return self.exposure * predicted.clip(min=least)
 
     def link(self, predicted: Floats) -> Floats:
         return np.log(self.expected(predicted) / self.exposure)

@@ -241,7 +241,7 @@ class Outcome(ABC):
     def effective_size(self, weights: Floats | Bools | None = None) -> float:
         """The weight of the scarcest ``needed_rows``, which limits the terms of a model."""
         needed = self.needed_rows().values()
-        return float(min(np.sum(x if weights is None else weights * x) for x in needed))
+        return min(float(np.sum(x if weights is None else weights * x)) for x in needed)
 
     def lacking(self, weights: Floats | None = None) -> str:
         """The first of ``needed_rows`` that has no weight, if any."""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, is_regressor
-from sklearn.utils import ClassifierTags
+from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from skrisk._data import Table
@@ -108,14 +108,15 @@ def event_scores(fitted: Any, X: TableLike, event: int | None, horizon: float | 
 
 
 def _is_binary(model: "Recalibrated") -> bool:
-    return model.horizon is None
+    return model.horizon is None and not is_regressor(model.estimator)
 
 
 class Recalibrated(BaseEstimator):
     """A fitted model with ``logit(risk)`` replaced by ``intercept + slope * logit(risk)``.
 
     :func:`~skrisk.validation.external_validate` makes one. It is fitted from the start, and stays
-    as it is when cloned or fitted again.
+    as it is when cloned or fitted again. For a regressor, the line moves its prediction or, for a
+    count, the logarithm of that.
 
     Parameters
     ----------
@@ -147,6 +148,10 @@ class Recalibrated(BaseEstimator):
         """The classifier's labels."""
         return np.asarray(self.estimator.classes_)
 
+    @property
+    def _outcome_kind(self) -> type[Outcome]:
+        return predicted_kind(None, self.estimator)
+
     def fit(self, X: TableLike, y: VectorLike = None, **options: Any) -> Self:
         """Do nothing."""
         return self
@@ -169,11 +174,16 @@ class Recalibrated(BaseEstimator):
         return np.asarray(expit(np.outer(self._log_odds(X), [-1, 1])))
 
     def predict(self, X: TableLike) -> NDArray[Any]:
-        """Return the more probable class or, with follow-up, the log odds by the horizon."""
+        """Return the more probable class, the mean or, with follow-up, the log odds of the risk."""
+        if self.horizon is None and not _is_binary(self):
+            predicted = event_scores(self.estimator, X, None, None)
+            if self._outcome_kind.measures[0].is_ratio:
+                return np.asarray(np.exp(self.intercept) * predicted**self.slope)
+            return np.asarray(self.intercept + self.slope * predicted)
         log_odds = self._log_odds(X)
         return self.classes_[(log_odds > 0).astype(int)] if _is_binary(self) else log_odds
 
-    @available_if(lambda model: not _is_binary(model))  # type: ignore[untyped-decorator]
+    @available_if(lambda model: model.horizon is not None)  # type: ignore[untyped-decorator]
     def predict_risk(self, X: TableLike, times: VectorLike = None) -> Floats:
         """Return the risk by ``horizon``, the only one of ``times``, shape (n_rows, 1)."""
         if times is not None and np.ravel(times).tolist() != [self.horizon]:
@@ -193,4 +203,6 @@ class Recalibrated(BaseEstimator):
         tags = super().__sklearn_tags__()
         if _is_binary(self):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        elif self.horizon is None:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags

@@ -6,6 +6,7 @@ from skrisk.validation._bootstrap import BootstrapValidation, bootstrap_validate
 from skrisk.validation._comparison import ModelComparison, compare_models
 from skrisk.validation._engine import Resampling
 from skrisk.validation._external import ExternalValidation, external_validate
+from skrisk.validation._external_means import ExternalRegression
 from skrisk.validation._interactions import InteractionScreen, screen_interactions
 from skrisk.validation._ranking import FactorRanking, rank_factors
 from skrisk.validation._split_inference import SplitInference, split_inference
@@ -15,6 +16,7 @@ from skrisk.validation._tracing import coefficient_shares
 __all__ = [
     "BoostingConfirmation",
     "BootstrapValidation",
+    "ExternalRegression",
     "ExternalValidation",
     "FactorRanking",
     "InteractionScreen",

@@ -16,8 +16,16 @@ from skrisk._outcomes import event_position, predicted_class
 from skrisk._pipelines import NamedColumns, Recalibrated, event_scores, gives_risks, is_survival
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.validation._input import VALIDATED, DesignOptions, metric_options, read_cohort
-from skrisk.validation._subgroups import by_subgroup, judged, read_subgroups
+from skrisk.validation._external_means import ExternalRegression
+from skrisk.validation._input import (
+    VALIDATED,
+    DesignOptions,
+    by_participant,
+    metric_options,
+    read_cohort,
+    require_each_class,
+)
+from skrisk.validation._subgroups import FEWEST_JUDGED, by_subgroup, judged, read_subgroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +136,7 @@ def external_validate(
     thresholds: VectorLike | None = None,
     event: object = None,
     **design: Unpack[DesignOptions],
-) -> ExternalValidation:
+) -> ExternalValidation | ExternalRegression:
     """Measure a fitted model's discrimination, calibration and net benefit in another cohort.
 
     Parameters
@@ -150,7 +158,7 @@ def external_validate(
 
     Returns
     -------
-    ExternalValidation
+    ExternalValidation, or for a regressor ExternalRegression
         Its ``summary()`` has the figures, and ``recalibrated`` the updated model.
 
     Examples
@@ -164,8 +172,15 @@ def external_validate(
     """
     check_is_fitted(model)
     event = getattr(model, "event", None) if event is None else event
-    cohort = read_cohort(X, y, None, design, event=event, directed=True)
+    cohort = read_cohort(X, y, None, design, fitted=model, event=event, directed=True)
     horizon, column = cohort.outcome.read_horizon(horizon), None
+    if "rmse" in cohort.outcome.performance(horizon):
+        cohort.outcome.require_model(model, "model")
+        require_each_class(by_participant(cohort), FEWEST_JUDGED, "external_validate")
+        if thresholds is not None:
+            raise InputError("thresholds are risks, which a regressor does not give. Leave it out.")
+        predicted = event_scores(model, _own_columns(model, cohort), None, None)
+        return ExternalRegression.of(model, cohort, predicted, read_subgroups(by, cohort))
     cohort.outcome.require_risks(horizon)
     _require_risks(model, horizon)
     if cohort.outcome.event_column is not None:

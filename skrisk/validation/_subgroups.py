@@ -16,7 +16,7 @@ from skrisk.exceptions import InputError
 from skrisk.validation._input import metric_options
 
 # With fewer cases, or controls, an AUC's interval is about 0.4 wide.
-_FEWEST = 10
+FEWEST_JUDGED = 10
 _BY_SUBGROUP = {"auc": "", "slope": "slope_", "observed_to_expected": "observed_to_expected_"}
 _MISSING = "(missing)"
 
@@ -97,12 +97,12 @@ def _figures(
     part: Cohort, risk: Floats, n_cases: int, horizon: float | None, censoring: str
 ) -> dict[str, Any]:
     n_controls = 0
-    if n_cases >= _FEWEST:
+    if n_cases >= FEWEST_JUDGED:
         actual = WeightedOutcome.of(part, horizon, censoring)
         n_controls = actual.n_people(~actual.is_case)
-    if n_controls < _FEWEST:
-        scarce = "cases" if n_cases < _FEWEST else "controls"
-        return {"reason": f"Too small to judge: it has fewer than {_FEWEST} {scarce}."}
+    if n_controls < FEWEST_JUDGED:
+        scarce = "cases" if n_cases < FEWEST_JUDGED else "controls"
+        return {"reason": f"Too small to judge: it has fewer than {FEWEST_JUDGED} {scarce}."}
     table, calibration, _ = judged(part, risk, horizon, censoring)
     return {"reason": calibration.reason or ""} | {
         column: value

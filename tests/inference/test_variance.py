@@ -7,6 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import sparse
 
+from benchmarks.simulations import variances
 from skrisk import Cox, Linear, Logistic, Poisson, epi, follow_up
 from skrisk._cohort import Cohort
 from skrisk._inference import Fit
@@ -131,3 +132,17 @@ def test_sparse_input_is_corrected_alike():
     for model, y in (Logistic, FEW["ill"]), (Cox, follow_up(FEW["years"], FEW["ill"])):
         found = model().fit(sparse.csr_array(X), y, **given)
         assert_close(found.covariance_, model().fit(X, y, **given).covariance_, 1e-9)
+
+
+def test_ten_hospitals_keep_the_level_of_a_test():
+    plain, corrected = (
+        variances.false_positives("odds_ratio", 10, 50, 600, splines=None, variance=x)
+        for x in ("plain", "auto")
+    )
+    assert corrected <= 0.07 < 0.1 < plain
+
+
+@pytest.mark.parametrize("measure", variances.TRUTH)
+def test_robust_intervals_cover_whatever_the_variance_of_the_outcome(measure):
+    # The models' own intervals would cover about 80%, or for the risk ratio 99%.
+    assert 0.9 <= variances.coverage(measure, 150, 100) <= 0.98

@@ -119,6 +119,12 @@ def test_external_validation_of_rates():
     np.testing.assert_allclose(table["estimate"][["intercept", "slope"]], line.fit().params)
     assert table.loc["mean_error", "lower"] > 0
     assert result.recalibrated.predict(new) @ years == pytest.approx(2 * counts.sum())
+    by = pd.Series(np.where(new.index < 4, "few", "many"), name="site")
+    again = validation.external_validate(
+        result.recalibrated, new, 2 * counts, person_time=years, by=by
+    )
+    assert again.summary().loc["slope", "estimate"] == pytest.approx(1)
+    assert again.subgroups.loc["site", "slope"].isna().to_dict() == {"few": True, "many": False}
 
 
 def test_the_interval_of_an_external_r2_is_that_of_a_bootstrap():

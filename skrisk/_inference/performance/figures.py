@@ -45,7 +45,7 @@ def _concordances(
 
 def _by_chance(actual: WeightedOutcome, risks: Floats) -> list[float]:
     share, shares = actual.given(risks).prevalence, actual.weights.shares
-    return [0.5, share - 2 * share * (shares @ risks) + shares @ risks**2, 0.0]
+    return [0.5, float(share - 2 * share * (shares @ risks) + shares @ risks**2), 0.0]
 
 
 #: Each function gives the figure that names it, and those that follow that in ``performance``.
