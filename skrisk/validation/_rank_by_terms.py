@@ -107,6 +107,11 @@ class TermFits:
         added = {int(at): pooled(own, df) for at, *own in zip(others, *steps, strict=True)}
         return cls(hierarchy, trace, shown, terms, blocks, *firsts, pooled(slopes, df), added)
 
+    @property
+    def _is_through_link(self) -> bool:
+        """Whether importance is on a risk or a rate, and not on the linear predictor."""
+        return self.shown.scale in ("probability", "mean") and self.cohort.outcome.measure.is_ratio
+
     def _coefs(self, group: Group) -> Ints:
         return np.concatenate([np.r_[self.blocks[at]] for at in group])
 
@@ -182,7 +187,7 @@ class TermFits:
             # The information then says little, so the interval is the one that the test implies.
             own = replace(own, covariance=own.covariance / self._ratios.get(group, 1))
         size, coef = self._variance(group, own).size(), np.nan_to_num(own.coef)
-        if self.shown.scale != "probability":
+        if not self._is_through_link:
             return size
         points, shares = self._points(group)
         effects = points @ coef
@@ -199,7 +204,7 @@ class TermFits:
         metric = variable.term.column_covariance(values, self.cohort.weights.shares)
         size = CurveVariance.of(step, metric, min(step.interval_df, default=np.inf)).size()
         size = Size(upper=size.upper, noise=size.noise)
-        if self.shown.scale != "probability":
+        if not self._is_through_link:
             return size
         return self._risks.sizes(size, np.array([-1.0, 1.0]), np.full(2, 0.5))
 

@@ -10,7 +10,7 @@ import pandas as pd
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference import critical_value
 from skrisk._inference.performance import WeightedOutcome
-from skrisk._options import documented, only
+from skrisk._options import VarianceOptions, documented, only
 from skrisk._pipelines import Refitter, UntraceableError
 from skrisk._text import Notes
 from skrisk._typing import TableLike, VectorLike
@@ -56,7 +56,7 @@ class FactorRanking:
         The variables that are significant, alone or in a group, the most important first.
     curves : dict of DataFrame
         That model's partial dependence, as in :class:`~skrisk.inspection.Importance`.
-    scale : {"probability", "logit", "log_hazard", "score"}
+    scale : {"probability", "logit", "mean", "log_hazard", "score"}
         That of the importances and the curves.
     horizon : float or None
         With follow-up, the time by which the risks are.
@@ -131,7 +131,7 @@ class FactorRanking:
                     hierarchy, refitter, cohorts, shown, how, n_resamples, loop
                 )
         table = _tabulate(judge, alpha)
-        if shown.scale == "probability":
+        if shown.scale in ("probability", "mean") and cohort.outcome.measure.is_ratio:
             table = _with_level_error(table, cohort, horizon)
         ranked = table.index[table["rank"].notna()].tolist()
         curves = {name: shown.curves[name] for name in table.index}
@@ -162,7 +162,7 @@ class FactorRanking:
         return [own.index.tolist() for _, own in self._summary.groupby("rank")]
 
 
-@documented(VALIDATED)
+@documented(VALIDATED, VarianceOptions)
 def rank_factors(
     estimator: Any,
     X: TableLike,
@@ -174,6 +174,7 @@ def rank_factors(
     n_resamples: int = 50,
     horizon: float | None = None,
     event: object = None,
+    variance: str = "auto",
     **options: Unpack[ResamplingOptions],
 ) -> FactorRanking:
     """Rank variables by partial dependence importance, less what noise of their shape would get.
@@ -225,7 +226,10 @@ def rank_factors(
     with Loop.start(None, **only(LoopOptions, options)) as loop:
         seed = int(loop.generator().integers(2**31))
     cohorts = completed_cohorts(
-        X, features, lambda table: by_participant(read_cohort(table, y, estimator, options)), seed
+        X,
+        features,
+        lambda table: by_participant(read_cohort(table, y, estimator, options, variance=variance)),
+        seed,
     )
     return FactorRanking.of(
         estimator,

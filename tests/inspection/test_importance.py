@@ -8,11 +8,12 @@ from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
@@ -344,7 +345,7 @@ def test_unsuitable_estimators():
     with pytest.raises(NotFittedError):
         pdp_importance(Logistic(), X)
     with pytest.raises(InputError, match="classifier"):
-        pdp_importance(encoded(LinearRegression()).fit(X, y), X)
+        pdp_importance(encoded(KMeans(2, random_state=0)).fit(X, y), X)
     with pytest.raises(InputError, match="binary"):
         pdp_importance(encoded(LogisticRegression()).fit(X, X.smoking), X)
     margins = encoded(LinearSVC()).fit(X, y)

@@ -133,3 +133,15 @@ def test_the_interval_of_an_external_r2_is_that_of_a_bootstrap():
     drawn, predicted = np.random.default_rng(0).integers(900, size=(400, 900)), model.predict(new)
     shares = 1 - np.mean((y - predicted)[drawn] ** 2, axis=1) / y[drawn].var(axis=1)
     assert row["upper"] - row["lower"] == pytest.approx(3.92 * shares.std(), rel=0.1)
+
+
+def test_the_ranking_takes_the_variance_of_its_estimator_or_its_own():
+    centre, (trait, chance) = np.arange(len(X)) // 50, np.random.default_rng(0).normal(size=(2, 8))
+    given = X.assign(trait=trait[centre]), SCORES + (9 * trait + 3 * chance)[centre]
+    corrected, plain, inherited = (
+        validation.rank_factors(Linear(variance=own), *given, groups=centre, variance=asked)
+        .summary()
+        .loc["trait", "p"]
+        for own, asked in [("auto", "auto"), ("auto", "plain"), ("plain", "auto")]
+    )
+    assert corrected > 2 * plain == 2 * inherited
