@@ -5,7 +5,7 @@ the value exists and was never measured. Only the user knows which, and says so 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,8 @@ from skrisk._typing import Bools, Floats
 # The column that decides who is asked, the gate, is sought in so many rows and checked in all.
 _PREVIEW_ROWS = 4000
 _MOST_GATE_LEVELS = 20
+# A declared pattern may follow more levels, such as many sites, if each has so many rows.
+_MOST_DECLARED_LEVELS, _ROWS_PER_LEVEL = 200, 20
 _FEWEST_SKIPPED = 5
 # Real questionnaires have a few answers from people who should have skipped the question.
 _STRAY_SHARE = 0.01
@@ -39,6 +41,8 @@ class Skipped:
     gate: str
     levels: tuple[str | float | None, ...]
     fill: str | float
+    #: The levels of a gate that has many may be labels of people.
+    may_quote: bool = field(default=True, compare=False)
 
     def is_closed(self, gate: Column) -> Bools:
         """The rows in which the question is not asked."""
@@ -63,7 +67,8 @@ class Skipped:
     @property
     def pattern(self) -> str:
         levels = [_shown(level) for level in self.levels if level is not None]
-        return f"is blank wherever {self.gate!r} is {listing(levels)}"
+        which = listing(levels) if self.may_quote else f"at one of {len(levels):,} of its values"
+        return f"is blank wherever {self.gate!r} is {which}"
 
     @property
     def note(self) -> str:
@@ -130,8 +135,11 @@ def find_patterns(
     preview = slice(None, None, len(incomplete[0].missing) // _PREVIEW_ROWS + 1)
     blanks = np.array([column.missing[preview] for column in incomplete], dtype=np.float32)
     found: dict[str, tuple[int, Skipped]] = {}
+    most = _MOST_GATE_LEVELS
+    if all(column.blanks for column in incomplete):
+        most = np.clip(len(incomplete[0].missing) // _ROWS_PER_LEVEL, most, _MOST_DECLARED_LEVELS)
     for gate in gates:
-        if not (levels := _gate_levels(gate, preview)):
+        if not (levels := _gate_levels(gate, preview, int(most))):
             continue
         indicators = np.array([_has_level(gate, level, preview) for level in levels], np.float32)
         sizes = indicators.sum(axis=1)
@@ -140,8 +148,8 @@ def find_patterns(
             column = incomplete[at]
             closed, n_blank = _closed_levels(column, gate, levels)
             if n_blank > found.get(column.name, (0,))[0]:
-                skipped = Skipped(column.name, gate.name, closed, _fill_of(column, weights))
-                found[column.name] = n_blank, skipped
+                fill, is_few = _fill_of(column, weights), len(levels) <= _MOST_GATE_LEVELS
+                found[column.name] = n_blank, Skipped(column.name, gate.name, closed, fill, is_few)
     return [found[column.name][1] for column in incomplete if column.name in found]
 
 
@@ -157,14 +165,14 @@ def _has_enough_blanks(column: Column) -> bool:
     return bool(_FEWEST_SKIPPED <= np.count_nonzero(missing) <= len(missing) - _FEWEST_SKIPPED)
 
 
-def _gate_levels(gate: Column, preview: slice) -> list[str | float]:
+def _gate_levels(gate: Column, preview: slice, most: int) -> list[str | float]:
     """A factor's levels, the values of a code, or the zero of an amount such as births."""
     if isinstance(gate, Factor):
-        return list(gate.levels) if len(gate.levels) <= _MOST_GATE_LEVELS else []
+        return list(gate.levels) if len(gate.levels) <= most else []
     values = gate.values[preview]
-    if len(np.unique(values[: 10 * _MOST_GATE_LEVELS])) <= _MOST_GATE_LEVELS:
+    if len(np.unique(values[: 10 * most])) <= most:
         distinct = np.unique(values[~np.isnan(values)])
-        if len(distinct) <= _MOST_GATE_LEVELS:
+        if len(distinct) <= most:
             return list(distinct.tolist())
     return [0.0] if (values == 0).any() else []
 

@@ -80,6 +80,20 @@ def test_values_beyond_a_limit_are_substituted_and_counted(as_frame):
     np.testing.assert_allclose(frame["troponin"], by_hand["troponin"].astype(float))
 
 
+def test_a_declared_pattern_may_follow_many_sites_or_an_age():
+    rng = np.random.default_rng(0)
+    site, age, (bmi, drinks) = *rng.integers(10, 50, (2, 1200)), rng.gamma(9, 3, (2, 1200))
+    data = pd.DataFrame({"site": site, "age": age, "y": rng.integers(2, size=1200)})
+    data = data.assign(
+        bmi=np.where(site < 20, np.nan, bmi), drinks=np.where(age < 18, np.nan, drinks)
+    )
+    blanks = {"bmi": "unmeasured", "drinks": "not applicable"}
+    frames = epi.impute(data, "y", cluster="site", blanks=blanks, n_imputations=1)
+    assert frames.n_missing.to_dict() == {"bmi": (site < 20).sum()}
+    assert frames[0]["drinks"][age < 18].nunique() == 1
+    assert any("'site' is at one of 10 of its values" in note for note in frames.notes)
+
+
 def test_a_complete_case_analysis_keeps_those_who_were_not_asked():
     table = partial(epi.odds_ratio_table, SMOKERS, "y", blanks=SKIP)
     dropped = table(["smoker", "per_day"], missing="drop")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import precision_recall_curve, roc_auc_score, roc_curve
 
 from skrisk import follow_up, metrics
@@ -122,3 +123,21 @@ def test_unusable_designs_are_refused(options, message):
 def test_scores_in_another_order_are_refused():
     with pytest.raises(InputError, match="index of score"):
         metrics.auc_interval(pd.Series([0, 1, 0, 1]), pd.Series([1, 2, 3, 4])[::-1])
+
+
+def test_survey_strata_narrow_every_interval_as_far_as_they_explain(sample):
+    y, risk, horizon = sample
+    is_case = y if horizon is None else (y["event"] == 1) & (y["time"] <= horizon)
+    strata, weights = 2 * is_case + (risk > 0.25), 1 + np.arange(len(y)) % 3 / 2
+    options = {"horizon": horizon, "sample_weight": weights}
+    within, without = figures(y, risk, survey_strata=strata, **options), figures(y, risk, **options)
+    assert_close(within[:, 0], without[:, 0], 1e-12)
+    ratios = np.diff(within[:, 1:]) / np.diff(without[:, 1:])
+    assert ratios.max() < 1.005
+    assert np.median(ratios) < 0.7
+    if horizon is None:
+        terms = weights * ((y - risk) ** 2 - np.average((y - risk) ** 2, weights=weights))
+        by_stratum = pd.Series(terms / weights.sum()).groupby(strata)
+        margin = stats.t.ppf(0.975, len(y) - 4) * (by_stratum.var() @ by_stratum.size()) ** 0.5
+        brier = metrics.calibration(y, risk, survey_strata=strata, **options).intervals.loc["brier"]
+        assert brier["upper"] - brier["estimate"] == pytest.approx(margin)
