@@ -63,6 +63,7 @@ def test_the_default_variance_is_hc3():
 @pytest.mark.parametrize("measure", MEASURES)
 def test_the_exposure_functions_take_every_measure(measure):
     outcome, options = MEASURES[measure]
+    options = options | {"splines": None}
     table = getattr(epi, f"{measure}_table")(DATA, outcome, ["age", "site"], **options)
     levels = epi.exposure_table(DATA, outcome, "site", ["age"], measure=measure, **options)
     columns = [measure, "se", "lower", "upper", "p"]
