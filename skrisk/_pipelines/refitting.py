@@ -47,6 +47,20 @@ def cohort_scores(fitted: Any, cohort: Cohort, horizon: float | None) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
+class Tuned:
+    """For a validation: an ``estimator`` whose settings the cohort's outcome has decided.
+
+    ``refit_on`` takes how many times each row is drawn, and decides them afresh for that resample.
+    """
+
+    estimator: Any
+    refit_on: Callable[[Floats], Any]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("estimator"), name)
+
+
+@dataclass(frozen=True, eq=False)
 class Refitter:
     """Fits seeded copies of an estimator.
 
@@ -59,9 +73,12 @@ class Refitter:
     starts: Sequence[WarmStarts] = ()
     model: Any = None
     share: Callable[[], FitTogether | None] | None = None
+    refit_on: Callable[[Floats], Any] | None = None
 
     @classmethod
     def of(cls, estimator: Any, cohort: Cohort, starts: Sequence[WarmStarts] = ()) -> Self:
+        if isinstance(estimator, Tuned):
+            return replace(cls.of(estimator.estimator, cohort, starts), refit_on=estimator.refit_on)
         table = cohort.table
         if any(table.missing_codes.values()):
             # Only the step that declared them takes those codes for missing values.
@@ -73,7 +90,7 @@ class Refitter:
     @cached_property
     def together(self) -> FitTogether | None:
         """What fits a block of resamples at once, if anything does."""
-        return self.share() if self.share else None
+        return self.share() if self.share and not self.refit_on else None
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process gets what was prepared, and none of what that was made from."""
@@ -109,6 +126,8 @@ class Refitter:
         model = seeded(self.estimator, rng)
         if lacking := self.cohort.outcome.lacking(times):
             raise InputError(f"The training rows have only one class: there are no {lacking}.")
+        if self.refit_on:
+            return self.refit_on(times)
         if _cohort_steps(model, (cohort := self.cohort.drawn(times)).table):
             _tell(_fit(model, cohort, self.starts, low_precision=True), None)
         else:

@@ -66,6 +66,7 @@ def account_for_rows(people: Participants, missing: pd.DataFrame, log: Log) -> D
         n_clusters=sampling.n_units if sampling.is_clustered else None,
         n_strata=None if sampling.strata is None else len(np.unique(sampling.strata)),
         person_time=None if followed is None else float(followed.sum()),
+        is_corrected=sampling.is_corrected,
         declared=cohort.remarks,
         outliers=count_outliers(cohort.columns),
         n_competing=int(_has_competing_event(cohort).sum()),

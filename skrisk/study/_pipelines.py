@@ -1,10 +1,9 @@
 """The study's models, and the pipelines that put raw rows before them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from sklearn.base import BaseEstimator
 from skrisk import linear_model
 from skrisk._cohort import Cohort
 from skrisk._estimator import CohortStep, FitReport
-from skrisk._pipelines import NamedColumns, fit_cohort, transform_cohort
+from skrisk._pipelines import NamedColumns, Tuned, fit_cohort, transform_cohort
 from skrisk._solvers.threads import LONG_ROWS, n_own_threads
 from skrisk._text import Notes
 from skrisk._typing import Floats, TableLike, VectorLike
@@ -46,34 +45,6 @@ class WithoutFlagged(CohortStep, BaseEstimator):
         return cohort.take(~fit_cohort(linear_model.RobustLogistic(), cohort, Notes()).flagged_)
 
 
-class Repeated(CohortStep, BaseEstimator):
-    """An estimator that was tuned on the outcome, whose resamples are each tuned afresh.
-
-    ``refit_on`` takes how many times each row is drawn, and returns the model of that resample.
-    """
-
-    def __init__(self, estimator: Any, refit_on: Callable[[Floats], Any]) -> None:
-        self.estimator, self.refit_on = estimator, refit_on
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "estimator" not in vars(self):
-            raise AttributeError(name)
-        return getattr(vars(self).get("best_estimator_", self.estimator), name)
-
-    def _fit_cohort(self, cohort: Cohort, starts: Any, *, low_precision: bool = False) -> FitReport:
-        self.best_estimator_ = fit_cohort(self.estimator, cohort, notes := Notes())
-        return FitReport(notes)
-
-    def _fit_resamples(
-        self, copies: Sequence[Self], cohort: Cohort, block: Floats, starts: Any
-    ) -> list[Callable[[], FitReport]]:
-        return [partial(copy._refit, times) for copy, times in zip(copies, block, strict=True)]
-
-    def _refit(self, times: Floats) -> FitReport:
-        self.best_estimator_ = self.refit_on(times)
-        return FitReport()
-
-
 class FollowUpPipeline(Pipeline):
     """A pipeline that ends in a Cox model, and passes on its absolute risks."""
 
@@ -97,7 +68,7 @@ class Models:
     banned, straight : list of str
         The candidates that the lasso may not select, and those that it keeps linear.
     refit_on : function or None
-        Where there are any, what finds them afresh in a resample; see ``Repeated``.
+        Where there are any, what finds them afresh in a resample; see ``Tuned``.
     loop : dict
         The validation functions' keywords for seeds, jobs and progress.
     """
@@ -167,7 +138,7 @@ class Models:
     def selection(self) -> Any:
         """The lasso as it is validated: nothing that the outcome decided is held fixed."""
         lasso = self.training(self.lasso())
-        return lasso if self.refit_on is None else Repeated(lasso, self.refit_on)
+        return lasso if self.refit_on is None else Tuned(lasso, self.refit_on)
 
     def fitted(self, model: Any, notes: Notes) -> Any:
         """Fit ``model``, and put before it the steps that take raw rows."""
@@ -183,10 +154,7 @@ class Models:
     def validate(self, result: Any, model: Any, cohort: Any = None, **options: Any) -> Any:
         """Compute one of the results of ``skrisk.validation``, by default on ``self.cohort``."""
         with self._threads():
-            found = result.of(model, cohort or self.cohort, **self.loop, **options)
-        # What repeats the tuning holds rows.
-        is_repeated = isinstance(model, Repeated)
-        return replace(found, estimator=found.estimator.best_estimator_) if is_repeated else found
+            return result.of(model, cohort or self.cohort, **self.loop, **options)
 
     def _threads(self) -> AbstractContextManager[Any]:
         """Unless the user has said how to spread the resamples, a few cores take one each."""

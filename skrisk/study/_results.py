@@ -58,6 +58,8 @@ class Description:
         The participants, if some have several rows of start and stop.
     median_follow_up : float or None
         By the reverse Kaplan-Meier method; None if its curve stays above one half.
+    is_corrected : bool
+        Whether the models' standard errors allow for leverage.
     declared : tuple of str
         Sentences on the blanks and detection limits that the user declared.
     outliers : dict
@@ -79,6 +81,7 @@ class Description:
     person_time: float | None = None
     median_follow_up: float | None = None
     n_competing: int = 0
+    is_corrected: bool = False
     declared: tuple[str, ...] = ()
     outliers: dict[str, int] = field(default_factory=dict)
     n_imputations: int = 0

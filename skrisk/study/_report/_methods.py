@@ -64,6 +64,12 @@ def sampling(results: StudyResults, words: Words) -> Iterator[str]:
             f"Estimates allowed for {joined(parts)}, with robust (sandwich) standard errors and "
             "the design's degrees of freedom (Binder 1983)."
         )
+    if described.is_corrected:
+        adapted = f", in an adaptation to Cox's model that is {OWN}" * bool(roles.time)
+        yield (
+            "The models' standard errors were corrected for leverage (Mancl and DeRouen 2001)"
+            f"{adapted}."
+        )
     if roles.cluster and not roles.design:
         yield "Folds and resamples kept clusters whole."
     if roles.matched:
