@@ -3,7 +3,7 @@
 from skrisk.plot._curves import dose_response, shapes
 from skrisk.plot._diagnostics import imputation_chains, influence, schoenfeld_residuals
 from skrisk.plot._effects import contributions, effects
-from skrisk.plot._estimates import factor_ranking, rates, standardized_risks
+from skrisk.plot._estimates import factor_ranking, rates, restricted_mean, standardized_risks
 from skrisk.plot._flow import flow
 from skrisk.plot._forest import forest
 from skrisk.plot._importance import importance, partial_dependence
@@ -17,7 +17,7 @@ from skrisk.plot._performance import (
     roc,
 )
 from skrisk.plot._survival import cumulative_incidence, kaplan_meier
-from skrisk.plot._variables import balance, stability
+from skrisk.plot._variables import balance, overlap, stability
 
 __all__ = [
     "balance",
@@ -38,9 +38,11 @@ __all__ = [
     "influence",
     "kaplan_meier",
     "model_comparison",
+    "overlap",
     "partial_dependence",
     "precision_recall",
     "rates",
+    "restricted_mean",
     "roc",
     "schoenfeld_residuals",
     "shapes",

@@ -5,6 +5,7 @@ import pandas as pd
 
 from skrisk._options import documented
 from skrisk._text import format_interval, format_value
+from skrisk.epi import disclosable
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, Axes, legend_below, name_axes, percent_ticks
 from skrisk.plot._rows import RowAxes
@@ -63,13 +64,18 @@ def factor_ranking(
 def standardized_risks(
     table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None
 ) -> Axes:
-    """Draw the risk that the cohort would have at each level of an exposure, with its 95% interval.
+    """Draw the standardised risk or mean at each level of an exposure, with its 95% interval.
 
     Parameters
     ----------
     table : DataFrame
-        From ``epi.standardized_risks``, with or without subgroups.
+        From ``epi.standardized_risks`` or ``epi.standardized_means``, with or without subgroups.
     """
+    if is_table(table, columns := ["mean", "mean_lower", "mean_upper"]):
+        title = (
+            f"Standardised mean of {labelled(table.attrs.get('outcome', 'the outcome'), labels)}"
+        )
+        return _means(table, columns, title, ax, labels)
     if not is_table(table, columns := ["risk", "risk_lower", "risk_upper"]):
         raise wrong_kind("standardized_risks", "the result of epi.standardized_risks", table)
     values = table[columns].to_numpy(float)
@@ -78,6 +84,32 @@ def standardized_risks(
     ax.set_xlim(left=0)
     percent_ticks(ax.xaxis)
     name_axes(ax, "Standardised risk" + by_time(table.attrs.get("horizon")))
+    return ax
+
+
+@documented(DRAWING)
+def restricted_mean(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """Draw each group's restricted mean survival time with its 95% interval.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``epi.restricted_mean``.
+    """
+    if not (is_table(table, columns := ["mean", "lower", "upper"]) and "time" in table.attrs):
+        raise wrong_kind("restricted_mean", "the result of epi.restricted_mean", table)
+    unit = wrap(labelled(table.attrs["time"], labels), 30, 1)
+    title = f"Mean time free of the event{by_time(table.attrs['horizon'])} ({unit})"
+    return _means(table, columns, title, ax, labels)
+
+
+def _means(
+    table: pd.DataFrame, columns: list[str], title: str, ax: Axes | None, labels: Labels
+) -> Axes:
+    values = disclosable(table)[columns].to_numpy(float)
+    figures = [format_interval(*row) for row in values]
+    ax = RowAxes.of_estimates(ax, _row_names(table, labels), values, "Mean (95% CI)", figures).ax
+    name_axes(ax, wrap(title, 40, 3))
     return ax
 
 

@@ -9,15 +9,15 @@ import pandas as pd
 from skrisk._options import documented
 from skrisk._outcomes import MEASURES
 from skrisk._terms import INTERCEPT
-from skrisk._text import format_interval, with_unit
+from skrisk._text import format_interval, text_width, with_unit
 from skrisk._typing import Floats
-from skrisk.epi import term_labels
+from skrisk.epi import disclosable, format_table, term_labels
 from skrisk.exceptions import InputError
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, Axes, legend_below, name_axes
 from skrisk.plot._ratio_axis import RATIOS, effect_axis
 from skrisk.plot._rows import RowAxes
-from skrisk.plot._text import bold, plain
+from skrisk.plot._text import bold, plain, wrap
 
 _MARKS = {"firth": "Firth", "bends": "non-linear"}
 _ADJUSTED = {"color": COLOURS[0], "marker": "s"}
@@ -43,7 +43,8 @@ def forest(
     table : DataFrame
         From ``epi.odds_ratio_table``, ``epi.hazard_ratio_table`` or ``epi.exposure_table``, with
         or without subgroups, or a model's ``summary()``; or some of its rows. The intercept
-        is left out.
+        is left out. That of ``epi.subgroup_table`` is drawn with its cases by arm and its tests of
+        interaction.
     crude : bool, default=True
         Draw the crude ratios too, if the table has them.
     labels : dict, optional
@@ -71,6 +72,8 @@ def forest(
         raise wrong_kind("forest", expected, table)
     if not (isinstance(part, slice) and len(table.iloc[part])):
         raise InputError(f"part must be a slice of some of the {len(table):,} rows, not {part!r}.")
+    if "arms" in table.attrs and "interaction_p" in table:
+        return _subgroups(table, part, ratio, ax, labels)
     lines, has_crude = _lines(table.iloc[part], labels), f"crude_{ratio}" in table
     prefixes = ({"Crude": "crude_"} if crude and has_crude else {}) | {"Adjusted": ""}
     series = {name: _estimates(lines, ratio, prefix) for name, prefix in prefixes.items()}
@@ -92,6 +95,48 @@ def forest(
     if legend:
         legend_below(rows.ax, entries)
     return rows.ax
+
+
+def _subgroups(
+    table: pd.DataFrame, part: slice, ratio: str, ax: Axes | None, labels: Labels
+) -> Axes:
+    """Each variable has a heading, beside which stands its test of interaction."""
+    table = disclosable(table)
+    text = format_table(table, labels=labels).drop(columns="RERI (95% CI)", errors="ignore")
+    names = text.index.get_level_values(0)
+    tests = text.pop("p for interaction").groupby(names).transform("first")
+    lines: list[tuple[str, int, list[str]]] = []
+    shown = np.arange(len(table))[part]
+    for at in shown:
+        is_overall = table.index[at][:2] == ("All", "All")
+        if not is_overall and (at == shown[0] or names[at] != names[at - 1]):
+            lines.append((names[at], -1, [""] * text.shape[1] + [tests.iloc[at]]))
+        lines.append((", ".join(text.index[at][1:]), at, [*text.iloc[at], ""]))
+    row_names, positions, cells = zip(*lines, strict=True)
+    headings = [*(_two_lines(x) for x in text.columns), "p for\ninteraction"]
+    columns = list(zip(*cells, strict=True))
+    widths = [
+        2 + max(map(text_width, [*heading.split("\n"), *column]))
+        for heading, column in zip(headings, columns, strict=True)
+    ]
+    rows = RowAxes.draw(ax, row_names, figures=[" " * sum(widths)], inches=2.6)
+    rows.stripe()
+    for heading, column, after in zip(headings, columns, np.cumsum([0, *widths]), strict=False):
+        rows.write_beside(heading, column, after)
+    table = table.assign(reference=False, sparse=False)
+    name_axes(rows.ax, effect_axis(rows.ax, "x", _framed(table, ratio, [""]), ratio))
+    is_heading = np.array(positions) < 0
+    estimates = np.where(is_heading, np.nan, _estimates(table, ratio, "")[:, positions])
+    _draw_series(rows.ax, "Adjusted", estimates, rows.y)
+    for label in np.array(rows.ax.get_yticklabels())[is_heading]:
+        label.set(**bold(label.get_text(), rows.font_size))
+    return rows.ax
+
+
+def _two_lines(heading: str) -> str:
+    """Break before "(95% CI)", or before what is counted."""
+    name, _, last = heading.rpartition(" (" if heading.endswith("CI)") else ", ")
+    return f"{wrap(name, 22, 2)}\n{'(' * last.endswith(')')}{last}"
 
 
 def _lines(table: pd.DataFrame, labels: Labels) -> pd.DataFrame:

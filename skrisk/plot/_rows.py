@@ -47,8 +47,9 @@ class RowAxes:
         n_series: int = 1,
         legend: Iterable[object] = (),
         figures: Sequence[str] = ("",),
+        inches: float = 4.8,
     ) -> RowAxes:
-        """Name the rows, leaving room for a legend below and a column of figures beside."""
+        """Name the rows, leaving room for a legend below and figures beside ``inches`` of plot."""
         margin = 60 + LINE * sum(n_lines(legend_name(name)) + 0.4 for name in legend)
         beside = _LETTER * max(map(text_width, figures))
         free = np.inf if ax is None else room(ax)[0] - beside
@@ -57,7 +58,7 @@ class RowAxes:
         spread = min(0.45 * (n_series - 1), 0.3 * n_series)
         heights = np.maximum([n_lines(label) for label in labels], spread + 0.9) + _GAP
         needed = LINE * heights.sum()
-        inches = 4.8 + (beside + _LETTER * max(map(text_width, labels))) / 72
+        inches += (beside + _LETTER * max(map(text_width, labels))) / 72
         ax = axes_for(ax, inches, (max(needed, 60) + margin) / 72, (0.75 * needed + margin) / 72)
         size = np.clip(FONT_SIZE * 1.1 * (room(ax)[1] - margin) / needed, _SMALLEST_FONT, FONT_SIZE)
         y = np.cumsum(heights) - heights / 2
@@ -125,10 +126,12 @@ class RowAxes:
                 self.ax.axhspan(top, bottom, color="#F3F3F3", linewidth=0, zorder=0)
             top = bottom
 
-    def write_beside(self, heading: str, figures: Sequence[str]) -> None:
-        """Write a column of text to the right of the axes."""
+    def write_beside(self, heading: str, figures: Sequence[str], after: int = 0) -> None:
+        """Write a column of text to the right of the axes, ``after`` so many letters."""
         ax, properties = self.ax, plain(self.font_size)
-        beside = shifted(ax, ax.get_yaxis_transform(), right=10)
+        beside = shifted(
+            ax, ax.get_yaxis_transform(), right=10 + after * _LETTER * self.font_size / FONT_SIZE
+        )
         ax.text(1, -_GAP, heading, transform=beside, va="bottom", **bold(heading, self.font_size))
         for y, text in zip(self.y, figures, strict=True):
             ax.text(1, y, text, transform=beside, va="center_baseline", **properties)

@@ -97,7 +97,10 @@ def _draw(
         entries.append((line, legend_name(group)))
     name_axes(ax, wrap(time, 50, 2), column.capitalize())
     if names:
-        test = "" if np.isnan(p := result.logrank.p) else f"Log-rank {p_phrase(p)}"
+        name, found = "Log-rank", result.logrank
+        if isinstance(result, CumulativeIncidence) and result.groups["competing"].any():
+            name, found = "Gray's test", result.gray
+        test = "" if np.isnan(found.p) else f"{name} {p_phrase(found.p)}"
         legend_beside(ax, entries, legend_name(labelled(groups.name, labels), test))
     _write_at_risk(ax, result)
     return ax

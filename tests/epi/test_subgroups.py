@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
-from skrisk import epi
+from skrisk import epi, plot
 from skrisk.exceptions import InputError, SeparationWarning
 from tests.r_reference import assert_close, each_case, load
 
@@ -121,6 +122,20 @@ def test_a_subgroup_without_cases_is_left_out_of_the_test():
 def test_bad_options_are_named(birthwt, subgroups, options, message):
     with pytest.raises(InputError, match=message):
         epi.subgroup_table(birthwt, "low", "smoke", subgroups, **options)
+
+
+def test_the_printed_table_and_its_forest_have_cases_by_arm(birthwt):
+    table = epi.subgroup_table(birthwt, "low", "smoke", ["ui", "age"], ["lwt"])
+    text = epi.format_table(table, labels={"smoke": "Smoker", "ui": "Irritability"})
+    assert text.columns[:2].tolist() == ["Smoker: yes, cases/N", "Smoker: no, cases/N"]
+    assert text.iloc[0, :2].tolist() == ["30/74", "29/115"]
+    p = epi.format_p(table["interaction_p"].iloc[1])
+    assert text.loc["Irritability", "p for interaction"].tolist() == [p, ""]
+    ax = plot.forest(table, Figure().add_subplot())
+    assert [x.get_text() for x in ax.get_yticklabels()][:4] == ["All", "ui", "no", "yes"]
+    assert {"30/74", p} <= {x.get_text() for x in ax.texts}
+    (dots,) = (line for line in ax.lines if line.get_label() == "Adjusted")
+    assert_close(pd.Series(dots.get_xdata()).dropna(), table["odds_ratio"], 1e-12)
 
 
 def test_no_mean_of_fewer_than_five_people_is_printed():

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.special import expit
 
 from benchmarks.simulations import causal
-from skrisk import epi
+from skrisk import epi, plot
 from skrisk.datasets import load_nhefs
 from skrisk.exceptions import AliasedTermsWarning, InputError
 from tests.r_reference import assert_close, each_case, load
@@ -90,6 +91,19 @@ def test_the_doubly_robust_estimate_holds_when_one_model_is_wrong(wrong):
         abs(x["mean_difference"] - 1) / x["mean_difference_se"] for x in found.values()
     )
     assert robust < 2.5 < 4 < misled
+
+
+def test_balance_and_overlap_are_printed_and_drawn(birthwt):
+    table = epi.standardized_risks(birthwt, "low", "smoke", ["race", "lwt"], method="ipw")
+    before = epi.baseline_table(birthwt, "smoke", features=["race"])[
+        "standardized_difference"
+    ].iloc[0]
+    assert f"{before:.2f} before weighting" in epi.format_table(table).attrs["notes"][1]
+    lines = plot.balance(table, Figure().add_subplot()).lines
+    assert lines[0].get_xdata()[0] == pytest.approx(before)
+    assert lines[1].get_xdata().max() < 0.2
+    steps = plot.overlap(table, Figure().add_subplot()).patches
+    assert [x.get_data().values.sum() for x in steps] == pytest.approx([1] * 4)
 
 
 def test_without_confounders_weighting_gives_the_crude_curves(lung):

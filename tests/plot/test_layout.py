@@ -45,6 +45,8 @@ def arguments(cohort, X_y, model, lasso, comparison, stability, request):
         "schoenfeld_residuals": (request.getfixturevalue("cox"),),
         "shapes": ([curve] * 3,),
         "standardized_risks": (epi.standardized_risks(cohort, "ill", "group", ["age"]),),
+        "overlap": (epi.standardized_risks(cohort, "ill", "group", ["age"], method="ipw"),),
+        "restricted_mean": (epi.restricted_mean(cohort, "years", "ill", "group", horizon=5),),
         "balance": (sampler,),
         "coefficient_path": (lasso,),
         "criterion_path": (lasso,),
