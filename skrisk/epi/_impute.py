@@ -262,8 +262,7 @@ def read_completed(
     """Read one table or completed ones. The imputation allows for splines and interactions."""
     if not (isinstance(missing, str) and missing in ("impute", "drop")):
         raise InputError(f"missing must be 'impute' or 'drop', not {missing!r}.")
-    asked = [absent_gates] if missing == "drop" else [absent_gates, skip_patterns]
-    roles["checks"] = [*roles.get("checks", ()), *asked]
+    roles["checks"] = [*roles.get("checks", ()), absent_gates, skip_patterns]
     if are_frames(data):
         return _read_frames(data, missing, roles)
     cohort = Cohort.from_roles(data, **roles)

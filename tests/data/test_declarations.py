@@ -98,6 +98,8 @@ def test_a_complete_case_analysis_keeps_those_who_were_not_asked():
     table = partial(epi.odds_ratio_table, SMOKERS, "y", blanks=SKIP)
     dropped = table(["smoker", "per_day"], missing="drop")
     pd.testing.assert_frame_equal(dropped, table(["smoker", "per_day"]))
+    with pytest.raises(InputError, match="blanks="):
+        table(["smoker", "per_day"], missing="drop", blanks=None)
     with pytest.raises(InputError, match="Add 'smoker' to the model"):
         table(["per_day"])
 

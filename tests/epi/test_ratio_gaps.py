@@ -86,7 +86,8 @@ def test_an_imputed_subgroup_differs_between_imputations():
     table = epi.odds_ratio_table(frames, "death", ["age"], by="hepato")
     each = [epi.odds_ratio_table(x, "death", ["age"], by="hepato") for x in frames]
     assert_close(np.log(table["odds_ratio"]), np.log([x["odds_ratio"] for x in each]).mean(0), 1e-9)
-    assert_close(table["n"], np.mean([x["n"] for x in each], axis=0).round(), 0)
+    levels = np.array([x["hepato"] for x in frames])
+    assert table["n"].tolist() == [(levels == x).all(axis=0).sum() for x in ("no", "yes")]
 
 
 def test_codes_for_missing_values_must_be_declared(birthwt):

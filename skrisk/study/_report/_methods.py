@@ -93,9 +93,9 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
             f"The missing values of {counted(incomplete, 'row')} were imputed "
             f"{described.n_imputations} times by chained equations, from the other variables and "
             f"{wording.imputed_from}, assuming that they were missing at random. The imputation "
-            f"models are {OWN}, and not those of mice: a continuous variable was matched on its "
-            "predicted mean and spread, and non-linear terms and interactions predicted where the "
-            "data showed them. Estimates were pooled by Rubin's rules (Rubin 1987)."
+            f"models are {OWN}, and not those of mice: any continuous variable was matched on "
+            "its predicted mean and spread, and non-linear terms and interactions predicted where "
+            "the data showed them. Estimates were pooled by Rubin's rules (Rubin 1987)."
         )
         if not results.roles.design:
             yield "Prediction models used single imputation, from the other variables alone."

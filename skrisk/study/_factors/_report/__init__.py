@@ -12,8 +12,8 @@ OUTLINE = Outline(
         (_participants.findings, "flow characteristics"),
         (_exposure.findings, "exposure dose_response risks"),
         (findings.factors, "ranking_plot ratios shapes"),
-        (associations.modifiers, "interactions subgroup_ratios"),
         (findings.model, "selection validation"),
+        (associations.modifiers, "interactions subgroup_ratios"),
         (findings.cautions, ""),
     ],
     evidence={
