@@ -2,6 +2,7 @@
 
 from skrisk._inference import ChiSquare
 from skrisk._text import format_interval, format_p
+from skrisk.epi._building.cohort import BuiltCohort, build_cohort
 from skrisk.epi._descriptive.baseline import baseline_table, left_out_table
 from skrisk.epi._descriptive.crude import proportion_difference, rate_table
 from skrisk.epi._exposure.dose_response import DoseResponse, dose_response
@@ -35,6 +36,7 @@ from skrisk.epi._survival.curves import (
 from skrisk.epi._survival.restricted_mean import restricted_mean
 
 __all__ = [
+    "BuiltCohort",
     "ChiSquare",
     "CumulativeIncidence",
     "DoseResponse",
@@ -46,6 +48,7 @@ __all__ = [
     "SampleSize",
     "StratifiedAnalysis",
     "baseline_table",
+    "build_cohort",
     "cumulative_incidence",
     "dose_response",
     "e_value",

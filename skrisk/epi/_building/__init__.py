@@ -1,0 +1,1 @@
+"""From dates and exclusion criteria to a cohort that can be analysed."""
