@@ -11,7 +11,14 @@ from . import (
     study,
     validation,
 )
-from ._model_file import LoadedModel, load_model, save_model
+from ._model_file import (
+    LoadedModel,
+    export_model,
+    load_model,
+    published_model,
+    save_model,
+    trusted_types,
+)
 from ._outcomes import follow_up
 from ._version import __version__
 from .inspection import PDPImportance, PDPSelector, pdp_importance
@@ -59,6 +66,7 @@ __all__ = [
     "datasets",
     "epi",
     "exceptions",
+    "export_model",
     "follow_up",
     "inspection",
     "linear_model",
@@ -67,8 +75,10 @@ __all__ = [
     "pdp_importance",
     "plot",
     "preprocessing",
+    "published_model",
     "sampling",
     "save_model",
     "study",
+    "trusted_types",
     "validation",
 ]

@@ -16,7 +16,7 @@ _LARGEST_LOG = 300.0
 
 @dataclass(frozen=True, eq=False)
 class Hazards:
-    """One stratum's hazards. The last three attributes serve intervals, and may be None.
+    """One stratum's hazards. ``variances``, ``stretches`` and ``means`` serve intervals, if any.
 
     Attributes
     ----------
@@ -30,6 +30,8 @@ class Hazards:
     means : array of shape (n_causes, n_stretches, n_coefs)
         The terms' means among those at risk, averaged over a stretch of many events. The means at
         successive times would differ by one participant's row.
+    is_tabulated : bool
+        Whether the hazard is known only at ``times``, as a paper prints it.
     """
 
     times: Floats
@@ -38,6 +40,7 @@ class Hazards:
     variances: Floats | None = None
     stretches: Ints | None = None
     means: Floats | None = None
+    is_tabulated: bool = False
 
     def steps_by(self, times: Floats | float | None) -> Ints:
         """The number of event times up to and including each time."""

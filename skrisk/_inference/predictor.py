@@ -155,7 +155,7 @@ class Predictor:
         """Absolute risks by ``times``, given no event by ``start``; shape (n_rows, n_times)."""
         relative, risks = self.relative_hazards(table), np.empty((table.n_rows, len(times)))
         for hazards, rows in self.by_stratum(table):
-            require_followed(hazards, times)
+            require_followed(hazards, np.append(times, start or 0))
             risks[rows] = hazards.risks(relative[:, rows], times, start, cause)
         return risks
 
@@ -188,6 +188,12 @@ class Predictor:
 
 
 def require_followed(hazards: Hazards, times: Floats) -> None:
+    if hazards.is_tabulated and (unknown := np.setdiff1d(times, [0, *hazards.times])).size:
+        known = ", ".join(f"{time:g}" for time in hazards.times)
+        raise InputError(
+            f"The published model has no baseline survival at {unknown[0]:g}, only at {known}. "
+            "Choose that horizon, with follow-up in the same unit."
+        )
     if (latest := times.max(initial=0)) > hazards.last * (1 + TIME_TOLERANCE):
         raise InputError(
             f"The time {latest:g} is past the last follow-up of the training rows, or of this "

@@ -1,4 +1,8 @@
-"""Models as plain JSON files. docs/model-file.md is the format's definition."""
+"""Models as plain data, from a JSON file or a paper. docs/model-file.md defines the format."""
 
+from skrisk._model_file.export.files import export_model
 from skrisk._model_file.files import load_model, save_model
+from skrisk._model_file.inputs import Input, inputs_of
 from skrisk._model_file.loaded import LoadedModel
+from skrisk._model_file.published import published_model
+from skrisk._model_file.trusted import trusted_types

@@ -11,7 +11,7 @@ from skrisk._model_file.fields import DamageError, Field
 from skrisk._model_file.loaded import LoadedModel
 from skrisk._model_file.reading import format_needed, read_model
 from skrisk._model_file.writing import model_data
-from skrisk._pipelines import flatten, without_intervals
+from skrisk._pipelines import FlatModel, flatten, without_intervals
 from skrisk._text import listing, replacing
 from skrisk._version import __version__
 from skrisk.exceptions import InputError
@@ -58,14 +58,7 @@ def save_model(model: Any, path: str | os.PathLike[str], *, intervals: bool = Tr
     flat = flat if intervals else without_intervals(flat)
     if (covariance := flat.predictor.covariance) is not None and 5 * covariance.size > MAX_BYTES:
         raise _too_large_error()
-    if flat.predictor.baseline and flat.predictor.baseline.is_personal:
-        raise _small_strata_error(flat.predictor)
-    data = model_data(flat)
-    data = {"format": format_needed(data), "software": f"skrisk {__version__}"} | data
-    try:
-        read_model(Field(data))
-    except DamageError as error:
-        raise InputError(f"save_model cannot hold this model: {error}.") from None
+    data = shareable_data(flat, "save_model")
     data["checksum"] = checksum(data)
     lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in data.items()]
     text = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
@@ -74,6 +67,19 @@ def save_model(model: Any, path: str | os.PathLike[str], *, intervals: bool = Tr
     with replacing(path) as draft:
         draft.write_bytes(text)
     return Path(path)
+
+
+def shareable_data(flat: FlatModel, user: str) -> dict[str, Any]:
+    """The values of a model's file, checked on behalf of the function ``user``."""
+    if flat.predictor.baseline and flat.predictor.baseline.is_personal:
+        raise _small_strata_error(flat.predictor)
+    data = model_data(flat)
+    data = {"format": format_needed(data), "software": f"skrisk {__version__}"} | data
+    try:
+        read_model(Field(data))
+    except DamageError as error:
+        raise InputError(f"{user} cannot hold this model: {error}.") from None
+    return data
 
 
 def load_model(path: str | os.PathLike[str]) -> LoadedModel:

@@ -30,10 +30,11 @@ def _passed_on(method: _Method) -> _Method:
 
 
 class LoadedModel(BaseEstimator):
-    """A logistic or Cox model from :func:`load_model`, with the methods of the one that was saved.
+    """A model from :func:`load_model` or :func:`published_model`, which only predicts.
 
-    It takes its columns by name from any pandas or polars frame; those of an array are ``x0``,
-    ``x1``, and so on. It is fitted from the start, and stays as it is when cloned.
+    It takes its columns by name from any pandas or polars frame, from a dict of one person's values
+    or from a list of such dicts; those of an array are ``x0``, ``x1``, and so on. It is fitted from
+    the start, and stays as it is when cloned.
 
     Attributes
     ----------
@@ -91,6 +92,12 @@ class LoadedModel(BaseEstimator):
 
     def _rows(self, X: TableLike) -> TableLike:
         return self.flat.read(X)[0]
+
+    def require_levels(self, X: TableLike) -> None:
+        """Refuse a cohort that lacks a level for which a published model has a coefficient."""
+        design, table = self.flat.predictor.design, Table(self._rows(X), may_be_empty=True)
+        for at, term in design.factors.items():
+            term.require_in(table.factor(at), self.flat.predictor.coef[0, design.slices[at]])
 
     def fit(self, X: TableLike, y: VectorLike = None, **options: Any) -> Self:
         """Refuse: a file holds no options to fit by."""

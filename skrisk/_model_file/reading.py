@@ -20,8 +20,20 @@ _KEYS = (
 )
 # These are left out where they are not needed.
 _KEYS_OF_FORMAT_2 = ("ranges",)
-_ADDITIVE_KINDS = {"curve": ["knots"], "levels": ["levels", "shares"]}
 _DECLARED_KEYS = ("missing_share", "missing_codes", "detection_limits")
+#: By kind of main term, its own keys.
+_KINDS_OF_FORMAT_1 = {
+    "number": [],
+    "omitted": [],
+    "factor": ["levels", "shares"],
+    "spline": ["knots"],
+}
+_KINDS = _KINDS_OF_FORMAT_1 | {
+    "curve": ["knots", *_DECLARED_KEYS],
+    "levels": ["levels", "shares", *_DECLARED_KEYS],
+    "listed": ["levels"],
+    "powers": ["powers", "scale"],
+}
 _MOST_KNOTS = 100
 _FILL_KEYS = ("column", "levels", "typical", "limits", "skipped", "regression", "missing_codes")
 _FILL_KEYS_OF_FORMAT_2 = ("range", "missing_share", "detection_limits", "indicator")
@@ -35,8 +47,9 @@ _Levels: TypeAlias = dict[str, set[str] | None]
 def format_needed(data: dict[str, Any]) -> int:
     """The oldest format that can hold a model, so that older releases load all that they can."""
     keys = {*data, *(key for fill in data["imputation"] for key in fill)}
-    keys.update(term["kind"] for term in data["terms"])
-    return 2 if keys & {*_KEYS_OF_FORMAT_2, *_FILL_KEYS_OF_FORMAT_2, *_ADDITIVE_KINDS} else 1
+    kinds = {term["kind"] for term in data["terms"]} - {"interaction", *_KINDS_OF_FORMAT_1}
+    is_tabulated = any("tabulated" in x for x in (data["baseline"] or {}).get("strata", ()))
+    return 2 if keys & {*_KEYS_OF_FORMAT_2, *_FILL_KEYS_OF_FORMAT_2} or kinds or is_tabulated else 1
 
 
 def read_model(file: Field) -> FlatModel:
@@ -97,7 +110,7 @@ def _design(terms: Field) -> ModelTerms:
             term.only("kind", "left", "right")
             for side in term["left"], term["right"]:
                 is_known = main.get(side["column"].text()) == side.value
-                can_interact = side.value["kind"] not in ("omitted", *_ADDITIVE_KINDS)
+                can_interact = side.value["kind"] not in ("omitted", "curve", "levels")
                 side.require(is_known and can_interact, "an earlier term")
         else:
             _check_main_term(term)
@@ -108,11 +121,9 @@ def _design(terms: Field) -> ModelTerms:
 
 
 def _check_main_term(term: Field) -> None:
-    own = {"number": [], "omitted": [], "factor": ["levels", "shares"], "spline": ["knots"]}
-    own |= {kind: [*keys, *_DECLARED_KEYS] for kind, keys in _ADDITIVE_KINDS.items()}
-    kind = term["kind"].text(tuple(own))
-    term.only("kind", "column", *own[kind])
-    if kind in _ADDITIVE_KINDS:
+    kind = term["kind"].text(tuple(_KINDS))
+    term.only("kind", "column", *_KINDS[kind])
+    if kind in ("curve", "levels"):
         term["missing_share"].number(0, 1)
         term["missing_codes"].texts()
         is_flag = isinstance(term["detection_limits"].value, bool)
@@ -124,6 +135,12 @@ def _check_main_term(term: Field) -> None:
         knots, fewest = term["knots"].array(None), 3 if kind == "spline" else 1
         is_sound = fewest <= len(knots) <= _MOST_KNOTS and np.all(np.diff(knots) > 0)
         term["knots"].require(is_sound, f"{fewest} to {_MOST_KNOTS} rising numbers")
+    elif kind == "listed":
+        term["levels"].require(term["levels"].texts(), "at least one")
+    elif kind == "powers":
+        powers = term["powers"].array(None)
+        term["powers"].require(0 < len(powers) <= 10 and abs(powers).max() <= 10, "few and small")
+        term["scale"].number(1e-30)
 
 
 def _baseline(file: Field, shape: tuple[int, ...], has_strata: bool) -> Baseline:
@@ -137,13 +154,15 @@ def _baseline(file: Field, shape: tuple[int, ...], has_strata: bool) -> Baseline
 
 
 def _hazards(item: Field, n_causes: int, n_coefs: int, *, has_intervals: bool) -> Hazards:
-    item.only("stratum", "last", "times", "increments", "variances", "stretches", "means")
+    keys = "stratum", "last", "times", "increments", "variances", "stretches", "means"
+    item.only(*keys, *["tabulated"] * (not has_intervals))
+    item.require(item.value.get("tabulated", True) is True, "tabulated, or without that key")
     times = item["times"].array(None, least=0)
     item["times"].require(np.all(np.diff(times) > 0), "rising")
     increments = item["increments"].array(n_causes, len(times), least=0)
     last = item["last"].number(times.max(initial=0))
     if not has_intervals:
-        return Hazards(times, increments, last)
+        return Hazards(times, increments, last, is_tabulated="tabulated" in item.value)
     variances = item["variances"].array(n_causes, len(times), nulls=True)
     means = item["means"].array(n_causes, None, n_coefs, nulls=True)
     stretches = item["stretches"].array(len(times), least=0)

@@ -49,6 +49,7 @@ def _baseline_data(baseline: Baseline) -> dict[str, Any]:
             "stretches": _listed(hazards.stretches),
             "means": _listed(hazards.means),
         }
+        | ({"tabulated": True} if hazards.is_tabulated else {})
         for label, hazards in baseline.strata.items()
     ]
     return {"centres": _listed(baseline.centres), "strata": strata}

@@ -1,6 +1,6 @@
 """A fitted pipeline around one of our linear models, reduced to what its predictions need."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -73,7 +73,7 @@ class FlatModel:
 
     def read(self, X: TableLike) -> tuple[TableLike, TableLike]:
         """Frames of the design's columns, filled, and of the matched ones."""
-        raw = filled = Table(X, may_be_empty=True)
+        raw = filled = Table(_as_table(X), may_be_empty=True)
         present = set(raw.names)
         if absent := [name for name in self.columns if name not in present]:
             raise InputError(
@@ -85,6 +85,19 @@ class FlatModel:
                 filled = Table(self.imputer.transform(_named(raw, list(self.imputer.fills_))))
         matched = filled if self.correction and self.correction["filled"] else raw
         return _named(filled, self.predictor.design.names), _named(matched, self.matched)
+
+
+def _as_table(X: TableLike) -> TableLike:
+    """A dict of one person's values, a list of those, or a dict of columns, as a frame."""
+    if isinstance(X, Mapping) and not any(map(np.ndim, X.values())):
+        X = [X]
+    is_records = isinstance(X, list | tuple) and X and all(isinstance(x, Mapping) for x in X)
+    if not (is_records or isinstance(X, Mapping)):
+        return X
+    try:
+        return pd.DataFrame(list(map(dict, X)) if is_records else dict(X))
+    except ValueError:
+        raise InputError("The lists in X must be flat, and all of one length.") from None
 
 
 def _named(table: Table, names: list[str]) -> TableLike:

@@ -6,12 +6,15 @@ from skrisk._terms.kinds import (
     AdditiveTerm,
     FactorTerm,
     InteractionTerm,
+    ListedTerm,
     MainTerm,
     NumberTerm,
     OmittedTerm,
+    PowersTerm,
     SplineTerm,
     Term,
     Values,
+    term_from_data,
 )
 from skrisk._terms.knots import Splines, quantile_knots
 from skrisk._terms.model_terms import INTERCEPT, Interactions, ModelTerms, require_distinct_terms

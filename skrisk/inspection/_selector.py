@@ -150,8 +150,13 @@ class PDPSelector(FrameSelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 break
         self.ranking_, self.support_ = ranking, ranking == 1
         order = np.lexsort((-scores, ranking))
-        self.importances_ = pd.Series(scores, index=table.names, name="importance").iloc[order]
+        self._importances = {table.names[at]: float(scores[at]) for at in order}
         return self
+
+    @property
+    def importances_(self) -> pd.Series:
+        # skops cannot store a Series.
+        return pd.Series(self._importances, name="importance")
 
     def _next_size(self, n_columns: int) -> int:
         if self.step is None:

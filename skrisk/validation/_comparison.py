@@ -10,6 +10,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.frozen import FrozenEstimator
 
 from skrisk import metrics
 from skrisk._cohort import Cohort
@@ -211,8 +212,8 @@ def compare_models(
     ----------
     models : mapping of names to models
         A model, pipeline or search is refitted in each fold. A fixed score is one value per
-        row, the name of a column of ``X``, a function of ``X``, or a ``FrozenEstimator``. Higher
-        means the event; a fixed score within 0 and 1 is taken to be a risk.
+        row, the name of a column of ``X``, a function of ``X``, a ``FrozenEstimator``, or a loaded
+        or published model. Higher means the event; a score within 0 and 1 is taken to be a risk.
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         Anything that the estimators take.
     cv : int, float, splitter or list of splits, default=5
@@ -271,6 +272,7 @@ def _score_models(
     are_risks, used = np.zeros(len(models), bool), np.full((len(splits), len(models)), np.nan)
     fits = []
     for at, (name, model) in enumerate(models.items()):
+        model = FrozenEstimator(model) if hasattr(model, "is_frozen") else model
         if hasattr(model, "fit"):
             require_refittable(model, f"models[{name!r}]")
             cohort.outcome.require_model(model, f"models[{name!r}]")

@@ -186,6 +186,8 @@ def external_validate(
     if cohort.outcome.event_column is not None:
         event = predicted_class(model.classes_, event)
         column = event_position(model.classes_, event)
+    if hasattr(model, "require_levels"):
+        model.require_levels(cohort.table.source)
     risk = event_scores(model, _own_columns(model, cohort), column, horizon)
     found = ExternalValidation.of(
         cohort, risk, horizon, read_subgroups(by, cohort), censoring, thresholds

@@ -65,3 +65,22 @@ def risks(model, X):
     if hasattr(model, "predict_proba"):
         return model.predict_proba(X)[:, 1]
     return model.predict_risk(X, TIMES[-1:])[:, 0]
+
+
+#: An invented score, with every part that a published one can have.
+PUBLISHED = {
+    "coefficients": {
+        "age": [-9, 4],
+        "lab": 0.6,
+        "per_day": [0.2],
+        "smoker": {"yes": 0.4, "no": 0},
+        "site": {"east": 0.1, "north": -0.2, "west": 0.7},
+        ("age", "smoker"): {"yes": [2, -1], "no": [0.5, 0]},
+        ("lab", "age"): [0.3, 0.1],
+        ("smoker", "site"): {"yes": {"east": 0.25}},
+    },
+    "powers": {"age": [-2, -2], "per_day": [0.5]},
+    "scales": {"age": 10},
+    "centres": {"age": [0.03, 0.05], "lab": 4},
+    "ranges": {"age": (18, 100)},
+}

@@ -16,7 +16,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skrisk
-from skrisk import Logistic, ResampledClassifier, follow_up, load_model, save_model
+from skrisk import (
+    FeatureScreen,
+    Logistic,
+    PDPSelector,
+    ResampledClassifier,
+    RobustLogistic,
+    follow_up,
+    load_model,
+    save_model,
+    trusted_types,
+)
 from skrisk._model_file import files
 from skrisk.exceptions import InputError, UnseenLevelWarning
 from skrisk.preprocessing import FrameImputer
@@ -205,3 +215,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         save_model(fitted()["logistic"][0], path)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_skops_needs_no_other_types_than_those_that_are_published():
+    skops = pytest.importorskip("skops.io")
+    X, _, _, cause = cohort()
+    selecting = make_pipeline(FeatureScreen(), PDPSelector(Logistic()), RobustLogistic())
+    models = [model for model, _ in fitted().values()] + [selecting.fit(X[:300], cause[:300] == 1)]
+    models += map(load_model, Path(__file__).parent.glob("format_2/*.json"))
+    loaded = skops.loads(skops.dumps(models), trusted=trusted_types())
+    np.testing.assert_array_equal(risks(loaded[0], X), risks(models[0], X))

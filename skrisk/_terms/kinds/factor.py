@@ -68,6 +68,9 @@ class FactorTerm(MainTerm):
         table = [position.get(level, len(self.levels)) for level in column.levels]
         return np.array([*table, -1], dtype=np.int32)[column.codes]
 
+    def require_in(self, column: Column, coef: Floats) -> None:
+        """Check a whole new cohort. Levels that were learnt from rows need not be in it."""
+
     def expand(self, values: Values) -> Floats:
         codes = values[self.name]
         indicators = (np.arange(1, len(self.levels))[:, None] == codes).astype(float).T
