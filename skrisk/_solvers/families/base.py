@@ -110,7 +110,7 @@ class RowLosses(ABC):
 
     def __getitem__(self, rows: slice | Ints) -> Self:
         unit, *per_row = vars(self).values()
-        return type(self)(unit, *[values[rows] for values in per_row])
+        return type(self)(unit, *[values if values is None else values[rows] for values in per_row])
 
     @abstractmethod
     def to_residuals(
@@ -179,8 +179,8 @@ class Family(ABC):
     has_dispersion: ClassVar[bool] = False
     #: Whether ``evaluate`` also takes many models' predictors, one in each row, which is quicker.
     evaluates_many: ClassVar[bool] = False
-    #: The curvature of a unit of weight by which grpreg counts a group's degrees of freedom.
-    curvature_bound: ClassVar[float] = 1.0
+    #: Whether real outcomes often vary more than the likelihood allows, as counts do.
+    may_be_overdispersed: ClassVar[bool] = False
 
     @abstractmethod
     def evaluate(self, eta: Floats) -> Evaluation:
@@ -275,6 +275,11 @@ class Family(ABC):
         return 0.0 if self.has_dispersion else 0.5
 
     # Only the path solver and LSA need the rest.
+
+    @property
+    def curvature_bound(self) -> float:
+        """The curvature of a unit of weight by which grpreg counts a group's degrees of freedom."""
+        return self.null_curvature if self.has_intercept else 1.0
 
     def at_many(self, etas: Floats) -> Evaluation:
         """``at`` for one model in each row of ``etas``."""

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from skrisk._solvers.families.base import Evaluation, Family
+from skrisk._solvers.families.base import Evaluation, Family, RowLosses
+from skrisk._solvers.families.gaussian import MeanLosses
 from skrisk._typing import Floats
 
 # A floor on the curvature lets a step return from a rate so low that its variance vanishes.
@@ -20,10 +22,12 @@ class PoissonFamily(Family):
     The log-likelihood is minus half the deviance, which keeps its digits under large counts.
     """
 
+    evaluates_many = may_be_overdispersed = True
+
     def evaluate(self, eta: Floats) -> Evaluation:
         mean = np.exp(eta)
         errors = self.y - mean
-        loglik = float(self.weights @ (self.y * (eta - self._log_y) + errors))
+        loglik: Any = (self.y * (eta - self._log_y) + errors) @ self.weights
         variance = np.maximum(mean, _LEAST_VARIANCE * self.y)
         return Evaluation(loglik, self.weights * errors, self.weights * variance)
 
@@ -42,3 +46,6 @@ class PoissonFamily(Family):
     @cached_property
     def unbounded(self) -> Floats:
         return -1.0 * (self.y == 0)
+
+    def row_losses(self) -> RowLosses:
+        return MeanLosses.of(self, self._log_y)

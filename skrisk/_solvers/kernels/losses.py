@@ -1,4 +1,4 @@
-"""The logistic and Cox losses of many models at once, one in each lane."""
+"""The built-in families' losses of many models at once, one in each lane."""
 
 import math
 
@@ -56,6 +56,30 @@ def logistic_residuals(
                 loss += (math.log1p(odds) + maximum(wrongness, 0)) * shares[k]
                 miss = where_positive(wrongness, 1, odds) / (odds + 1)
                 store(values, start + k * width, miss * (signs[k] * shares[k]))
+            store(losses, lane, load(losses, lane, zero) + loss)
+
+
+@compiled
+def mean_residuals(
+    values: Floats, intercepts: Floats, y: Floats, offsets: Floats, log_y: Floats | None,
+    weights: Floats, unit: float, losses: Floats,
+) -> None:  # fmt: skip
+    """Half the deviance of least squares or, given ``log_y``, of counts."""
+    zero, width = zeros(values, 1), values.shape[1]
+    for first in range(0, len(values), _RUN):
+        for lane in range(0, width, length(zero)):
+            intercept, loss = load(intercepts, lane, zero), zero
+            for row in range(first, min(first + _RUN, len(values))):
+                place, share = row * width + lane, weights[row] * unit
+                # A row of weight 0 must not overflow.
+                eta = load(values, place, zero) + (intercept + offsets[row]) if share else zero
+                if log_y is None:
+                    error = eta - y[row]
+                    loss += error * error * (share / 2)
+                else:
+                    error = math.exp(eta) - y[row]
+                    loss += (error - (eta - log_y[row]) * y[row]) * share
+                store(values, place, error * share)
             store(losses, lane, load(losses, lane, zero) + loss)
 
 

@@ -76,6 +76,28 @@ LOGISTIC = """
     intercept_ : ndarray of shape (1,)
     intercept_path_ : ndarray of shape (n_alphas,)
     """
+LINEAR = """
+    The loss is half the mean squared error. The ridge penalty and the pilot estimate are measured
+    in standard deviations of ``y``, so that its unit changes no selection.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,)
+        Mean differences, in the input's units.
+    intercept_ : float
+    intercept_path_ : ndarray of shape (n_alphas,)
+    """
+POISSON = """
+    The loss is half the mean Poisson deviance, and ``fit`` takes ``person_time``. The criterion
+    "auto" allows for overdispersion; "aic", "bic" and "ebic" do not.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,)
+        Log rate ratios, in the input's units.
+    intercept_ : float
+    intercept_path_ : ndarray of shape (n_alphas,)
+    """
 COX = """
     The loss is minus the log partial likelihood, over the total weight of the rows.
     ``transform`` keeps the columns of ``strata``.
