@@ -148,6 +148,9 @@ class Count(Outcome):
     def labels(self) -> NDArray[Any]:
         return self.y if self.person_time is None else _paired(self.y, self.person_time)
 
+    def for_scorers(self, weights: Floats) -> tuple[NDArray[Any], Floats]:
+        return self.y / self.exposure, weights * self.exposure
+
     def columns(self) -> dict[str, NDArray[Any]]:
         time = {} if self.person_time is None else {"person_time": self.person_time}
         return {"outcome": self.y, **time}

@@ -172,6 +172,10 @@ class Outcome(ABC):
         """The ``y`` that metrics take without ``event``."""
         return self.labels
 
+    def for_scorers(self, weights: Floats) -> tuple[NDArray[Any], Floats]:
+        """The ``y`` and ``sample_weight`` by which scikit-learn's scorers judge ``predict``."""
+        return self.labels, weights
+
     def as_estimators_read(self) -> Self:
         """The outcome that an estimator finds in ``labels``."""
         return replace(self, measure_name=None)

@@ -58,4 +58,6 @@ class MeanLosses(RowLosses):
 
     def curvature(self, eta: Floats, table: Floats) -> Floats:
         shares = self.weights * self.unit
-        return shares if self.log_y is None else shares * np.exp((eta + self.offsets) * (shares > 0))
+        return (
+            shares if self.log_y is None else shares * np.exp((eta + self.offsets) * (shares > 0))
+        )

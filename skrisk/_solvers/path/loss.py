@@ -129,6 +129,12 @@ class Loss:
         return float(n_filled / (self.blocks.n_rows * self.size))
 
 
+def linear_predictor(basis: Basis, theta: Floats) -> Floats:
+    """Every row's, under a model in all of the basis's coordinates."""
+    used = np.flatnonzero(theta[1:])
+    return Loss(basis, used, float, keep=False).linear_predictor(theta[np.append(0, used + 1)])
+
+
 def _times(coef: Floats, stream: Stream) -> list[Floats]:
     return [block @ coef for (block,) in stream]
 

@@ -16,10 +16,11 @@ from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
 from skrisk.linear_model._penalized.criteria import Criterion
-from skrisk.linear_model._penalized.docstrings import COX, LOGISTIC, PATH
+from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, PATH, POISSON
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
+from skrisk.linear_model._regression_model import ContinuousModel, CountModel
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -131,6 +132,36 @@ class AdaptiveLassoLogistic(AdaptiveLasso, LogisticModel):
     >>> model = AdaptiveLassoLogistic().fit(X, y)
     >>> "age" in model.selected_features_, model.method_
     (True, 'lsa')
+    """
+
+
+@documented(LINEAR, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdaptiveLassoLinear(AdaptiveLasso, ContinuousModel):
+    """Linear regression with the adaptive lasso, which penalises weak terms the most.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs().dropna(subset="weight_change")
+    >>> X, y = data[["age", "sex", "quit_smoking"]], data["weight_change"]
+    >>> AdaptiveLassoLinear().fit(X, y).selected_features_
+    array(['age', 'quit_smoking'], dtype=object)
+    """
+
+
+@documented(POISSON, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdaptiveLassoPoisson(AdaptiveLasso, CountModel):
+    """Poisson regression with the adaptive lasso, which penalises weak terms the most.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs()
+    >>> X, y = data[["age", "bmi"]], data["death"]
+    >>> AdaptiveLassoPoisson().fit(X, y, person_time=data["years"]).selected_features_
+    array(['age'], dtype=object)
     """
 
 

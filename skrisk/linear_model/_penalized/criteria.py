@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skrisk._solvers.path import Basis, Problem, Solutions
-from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.path.loss import Loss, linear_predictor
 from skrisk._solvers.path.quadratic import Quadratic
 from skrisk._solvers.path.refits import refit_sets
 from skrisk._typing import Bools, Floats, Ints
@@ -30,6 +30,10 @@ _LEAST_EXTENSION = 2 * np.log(2)
 _LEAP = 100
 # Among models with the same groups, this share of the shrinkage's cost prefers the least shrunk.
 _TIE_BREAK = 1e-8
+# The choice is made again while the overdispersion at the chosen model rises by this factor.
+_SETTLED = 1.05
+# A model with as many terms as rows counts as leaving this share of the degrees of freedom.
+_LEAST_RESIDUAL_SHARE = 1e-3
 # A difference of deviances from a quadratic model is off by less than this, plus this share of it.
 _ROUGH_MARGIN, _ROUGH_SHARE = 6.0, 0.25
 
@@ -58,7 +62,7 @@ class Criterion:
         self._n_candidates = len(whole.candidates)
         self._refitted: dict[bytes, float] = {}
         self._refits: dict[bytes, Floats] = {}
-        self._best_seen = np.inf, 0
+        self._best_seen, self._overdispersion = (np.inf, 0), 1.0
 
     def choose(self, path: Solutions, tol: float) -> tuple[int, Floats]:
         """Find and polish the first minimum; return the values too.
@@ -71,7 +75,11 @@ class Criterion:
             while (best := int(np.argmin(values := self._by_refits(path)))) not in polished:
                 whole.polish(path, best, tol)
                 polished.add(best)
-            return best, values
+            found = self._dispersion_at(path.thetas[best])
+            if found < _SETTLED * self._overdispersion:
+                return best, values
+            self._overdispersion = found
+            return self.choose(path, tol)
         values = self.values(path)
         if not isinstance(whole.solver, Problem):
             return int(np.argmin(values)), values
@@ -81,6 +89,20 @@ class Criterion:
             hopes[best] = values[best] = self.values(path[best : best + 1])[0]
             polished.add(best)
         return best, values
+
+    def _dispersion_at(self, theta: Floats) -> float:
+        """By how much the score of a term without effect varies more than the family allows.
+
+        Unlike Pearson's statistic, it is not thrown by one event in very little person-time.
+        """
+        whole, family = self.whole, self.whole.basis.family
+        if not family.may_be_overdispersed:
+            return 1.0
+        theta = theta if (refit := self.refit_of(theta)) is None else refit
+        at, counted = family.at(linear_predictor(whole.basis, theta)), family.weights > 0
+        squares = np.sum(at.residuals[counted] ** 2 / family.weights[counted])
+        left = max(1 - np.count_nonzero(theta) / whole.sample_size, _LEAST_RESIDUAL_SHARE)
+        return float(squares / at.curvature.sum() / left)
 
     def values(self, path: Solutions, negligible: float = 0.0) -> Floats:
         """AIC, BIC or extended BIC, at the penalised coefficients."""
@@ -109,7 +131,12 @@ class Criterion:
         # With very few cases, a term must still pay what AIC asks.
         price = max(2, np.log(whole.sample_size * family.n_cases / family.weights.sum()))
         prices = price * (kept @ (basis.sizes * self.effects)[groups] + whole.fixed_df)
-        return groups, kept, prices + self._extension(kept, groups, _LEAST_EXTENSION)
+        prices += self._extension(kept, groups, _LEAST_EXTENSION)
+        if family.has_dispersion:
+            # As in Hurvich and Tsai's AIC; else a model that leaves no residuals would always win.
+            used = (kept @ basis.sizes[groups] + whole.fixed_df) / whole.sample_size
+            prices /= np.maximum(1 - used, _LEAST_RESIDUAL_SHARE)
+        return groups, kept, prices * self._overdispersion
 
     def is_hopeless(self, latest: Solutions) -> bool:
         """A rule to end a path: many groups have entered since "auto" last improved."""

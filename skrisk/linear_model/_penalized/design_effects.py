@@ -8,7 +8,7 @@ from scipy import stats
 from skrisk._cohort import Cohort
 from skrisk._solvers.families import Evaluation
 from skrisk._solvers.path import Basis
-from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.path.loss import linear_predictor
 from skrisk._typing import Bools, Floats, Ints
 
 # Clusters' totals are held for this many coordinates at a time.
@@ -25,8 +25,7 @@ def design_effects(basis: Basis, cohort: Cohort, groups: Bools, theta: Floats | 
     """
     eta = np.full(cohort.n_rows, basis.family.null_intercept)
     if theta is not None:
-        used = np.flatnonzero(theta[1:])
-        eta = Loss(basis, used, float, keep=False).linear_predictor(theta[np.append(0, used + 1)])
+        eta = linear_predictor(basis, theta)
     evaluation, sizes = basis.family.at(eta), basis.sizes[groups]
     coordinates = np.flatnonzero(np.repeat(groups, basis.sizes))
     parts = np.array_split(coordinates, len(coordinates) // _COORDINATES_AT_ONCE + 1)

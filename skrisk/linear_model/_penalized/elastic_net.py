@@ -14,11 +14,12 @@ from skrisk.exceptions import InputError
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
-from skrisk.linear_model._penalized.docstrings import COX, LOGISTIC, PATH
+from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, PATH, POISSON
 from skrisk.linear_model._penalized.feature_limit import FeatureLimit
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
+from skrisk.linear_model._regression_model import ContinuousModel, CountModel
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -113,6 +114,36 @@ class ElasticNetLogistic(ElasticNet, LogisticModel):
     >>> X, y = make_cohort(return_X_y=True, random_state=0)
     >>> ElasticNetLogistic(max_features=2).fit(X, y).selected_features_
     array(['age', 'sex'], dtype=object)
+    """
+
+
+@documented(LINEAR, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class ElasticNetLinear(ElasticNet, ContinuousModel):
+    """Linear regression with the elastic net penalty, as in R's glmnet.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs().dropna(subset="weight_change")
+    >>> X, y = data[["age", "sex", "quit_smoking"]], data["weight_change"]
+    >>> ElasticNetLinear(max_features=2).fit(X, y).selected_features_
+    array(['age', 'quit_smoking'], dtype=object)
+    """
+
+
+@documented(POISSON, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class ElasticNetPoisson(ElasticNet, CountModel):
+    """Poisson regression with the elastic net penalty, as in R's glmnet.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs()
+    >>> X, y = data[["age", "bmi"]], data["death"]
+    >>> ElasticNetPoisson(max_features=1).fit(X, y, person_time=data["years"]).selected_features_
+    array(['age'], dtype=object)
     """
 
 

@@ -71,11 +71,12 @@ def scores(
 ) -> Floats:
     """Score a fold's models, as intercepts and coefficients, on the rows that have test weight."""
     rows, scorer, train = np.flatnonzero(test), get_scorer(scoring), basis.family.weights
-    options = {"sample_weight": test[rows]} if np.ptp(test[rows]) else {}
+    y, weights = training.cohort.outcome.take(rows).for_scorers(test[rows])
+    options = {"sample_weight": weights} if np.ptp(weights) else {}
     if options and not {"sample_weight", "kwargs"} & set(signature(scorer).parameters):
         raise InputError("scoring must take sample_weight in a weighted fit. Use make_scorer.")
     cohort, candidate, found = training.cohort, copy(parent), []
-    X, y = cohort.table.take_rows(rows), cohort.outcome.take(rows).labels
+    X = cohort.table.take_rows(rows)
     cohort = replace(cohort, sampling=cohort.sampling.with_weights(train))
     # Without an intercept, the first of ``models`` only centres.
     models = models[0] * basis.family.has_intercept, models[1]

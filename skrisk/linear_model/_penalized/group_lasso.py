@@ -19,11 +19,12 @@ from skrisk._typing import Bools, Floats
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
-from skrisk.linear_model._penalized.docstrings import COX, LOGISTIC, PATH
+from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, PATH, POISSON
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.grouping import Grouping, Groups, read_groups
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
+from skrisk.linear_model._regression_model import ContinuousModel, CountModel
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -161,6 +162,36 @@ class GroupLassoLogistic(GroupLasso, LogisticModel):
     >>> model = GroupLassoLogistic(adaptive=True).fit(X, y)
     >>> "age" in model.selected_features_, "treatment" in model.selected_features_
     (True, False)
+    """
+
+
+@documented(LINEAR, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class GroupLassoLinear(GroupLasso, ContinuousModel):
+    """Linear regression with the group lasso, as in R's grpreg.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs().dropna(subset="weight_change")
+    >>> X, y = data[["age", "sex", "quit_smoking"]], data["weight_change"]
+    >>> GroupLassoLinear().fit(X, y).selected_features_
+    array(['age', 'quit_smoking'], dtype=object)
+    """
+
+
+@documented(POISSON, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class GroupLassoPoisson(GroupLasso, CountModel):
+    """Poisson regression with the group lasso, as in R's grpreg.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs()
+    >>> X, y = data[["age", "bmi"]], data["death"]
+    >>> GroupLassoPoisson().fit(X, y, person_time=data["years"]).selected_features_
+    array(['age'], dtype=object)
     """
 
 

@@ -314,6 +314,7 @@ class SharedSelection:
         """From each cause's training rows, choice and final model."""
         training = fits[0][0]
         is_plain = model._only_selects and not training.cohort.sampling.is_complex
+        is_plain &= not training.family.may_be_overdispersed
         if not (is_plain and model.tol >= _FINEST_TOL and has_fixed_terms(model)):
             return None
         for _, choice, _ in fits.values():
