@@ -46,7 +46,8 @@ def gray(life: LifeTable, groups: Factor, sampling: Sampling) -> ChiSquare:
     excess = groups.counts(life.weights * (life.end == 1)) - expected
     total = sizes.sum(axis=0)
     free = 1 - np.cumsum(increments := share(events, total))
-    covariance, terms = np.zeros((len(lives),) * 2), np.zeros((len(life.end), len(lives)))
+    covariance: Floats = np.zeros((len(lives), len(lives)))
+    terms = np.zeros((len(life.end), len(lives)))
     for code, (rows, own) in enumerate(zip(members, lives, strict=True)):
         # How an event, and a competing one, in this group moves each excess: at once, and later.
         directly = ((np.arange(len(lives)) == code)[:, None] - sizes * share(1.0, total)) * sizes[

@@ -180,16 +180,16 @@ def impute(
         The follow-up time. The event and the Nelson-Aalen hazard then predict.
     auxiliary : list of str, optional
         Further columns that tell of the missing values, or of why they are missing. Their own
-        gaps are imputed too.
+        missing values are imputed too.
     n_imputations : int or "auto", default="auto"
         "auto" is one for each percent missing in the least complete column, from 10 to 40, and
-        half as many above two million cells. A table without gaps gives one frame, or as many
+        half as many above two million cells. A complete table gives one frame, or as many
         equal ones as are asked for.
     n_sweeps : int or "auto", default="auto"
         The visits to each column in a chain. "auto" is 3 to 10, by the share missing, or 1 where
-        one column has gaps, which is then exact.
+        one column is incomplete, which is then exact.
     splines : list of str, optional
-        Numbers that the analysis fits as curves, whose bends then predict even if they are slight.
+        The analysis's splines, whose non-linear terms then predict even if they are slight.
     interactions : list of pairs of str, optional
         Likewise, the interactions of the analysis.
     reference : dict, optional
@@ -330,7 +330,7 @@ def _curved(table: Table, cohort: Cohort, splines: Columns | None) -> list[str]:
     columns = _among_features(table, cohort, None if is_auto else splines, "splines")
     if factors := [column.name for column in columns if isinstance(column, Factor)]:
         raise InputError(
-            f"splines names {factors[0]!r}, but a curve needs numbers, not a factor. Remove it."
+            f"splines names {factors[0]!r}, but a spline needs numbers, not a factor. Remove it."
         )
     return [column.name for column in columns]
 

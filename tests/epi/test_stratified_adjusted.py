@@ -40,7 +40,7 @@ def test_bands_of_a_number_leave_no_confounding():
     assert result.standardized.loc["risk_ratio", "estimate"] == pytest.approx(1, abs=0.05)
     assert result.reri["reri"].abs().max() < banded.reri["reri"].max() / 2
     assert result.verdict == "confounding"
-    assert "as a curve" in result.notes()[0]
+    assert "as a spline" in result.notes()[0]
 
 
 def test_bands_match_a_logistic_model_with_a_natural_spline():

@@ -1,4 +1,4 @@
-"""The adjusted ratio along the whole range of a numeric exposure."""
+"""The adjusted ratio along the whole range of a continuous exposure."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -11,13 +11,13 @@ from skrisk._cohort import Columns, RowCounts
 from skrisk._data import Numeric
 from skrisk._options import ExposureOptions, documented
 from skrisk._outcomes import EffectMeasure
-from skrisk._terms import Distribution, SplineTerm, read_values
+from skrisk._terms import Distribution, MainTerm, read_values
 from skrisk._text import Noted, Notes, issued
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.model import Model
-from skrisk.epi._regression.nonlinearity import confounder_splines, curve_note
+from skrisk.epi._regression.nonlinearity import confounder_splines, spline_note
 
 # The default curve leaves out the extremes, where it rests on a few people.
 _SHOWN_SHARES = (0.01, 0.99)
@@ -62,7 +62,7 @@ class DoseResponse(RowCounts):
     n_imputations: int
 
     def notes(self) -> list[str]:
-        """Say what was left out, imputed or curved, and explain every gap."""
+        """Say what was left out, imputed or fitted as a spline, and explain every blank."""
         return list(self.curve.attrs["notes"])
 
 
@@ -87,7 +87,7 @@ def dose_response(
     data : pandas or polars frame, or a sequence of them
     outcome : str or int
     exposure : str or int
-        A number.
+        A continuous variable.
     adjust : list of str or int, optional
     at : array-like, optional
         The values to report. The default is 100 from the 1st to the 99th percentile, and
@@ -130,7 +130,7 @@ def fit_dose_response(
     values = grid if at is None else read_values(at, "at")
     curved = confounder_splines(analysis, names)
     if others := [x for x in curved if x != name]:
-        notes.add(curve_note(others))
+        notes.add(spline_note(others))
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
         model = subgroup.fit(subgroup.design(names, curved))
@@ -166,10 +166,10 @@ def _extrapolates(analysis: Analysis, name: str, values: Floats) -> bool:
 
 
 def _curve(
-    model: Model, spline: SplineTerm, values: Floats, against: float, measure: EffectMeasure
+    model: Model, spline: MainTerm, values: Floats, against: float, measure: EffectMeasure
 ) -> pd.DataFrame:
     own = model.slopes.take(model.slice_of(spline.name))
-    # A bend that a subgroup's values do not reach is aliased: it adds nothing within their range.
+    # A knot that a subgroup's values do not reach is aliased: it adds nothing within their range.
     kept = own.estimated() if np.isfinite(own.coef[0]) else np.arange(spline.width)
     basis = spline.expand({spline.name: np.append(values, against)})[:, kept]
     # In parts, since nothing needs the covariance of thousands of values.
@@ -180,7 +180,7 @@ def _curve(
     )
     lower, upper = (np.where(se == 0, coef, limit) for limit in (lower, upper))
     with np.errstate(over="ignore"):
-        ratio, lower, upper = map(measure.from_coef, (coef, lower, upper))
+        ratio, lower, upper = measure.from_coef(np.array([coef, lower, upper]))
     columns = {
         "ratio" if measure.is_ratio else measure.name: ratio,
         "se": se,

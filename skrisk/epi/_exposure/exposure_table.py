@@ -16,7 +16,7 @@ from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
 from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value, with_bands
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout
-from skrisk.epi._regression.nonlinearity import confounder_splines, curve_note
+from skrisk.epi._regression.nonlinearity import confounder_splines, spline_note
 from skrisk.exceptions import InputError
 
 CRUDE = "Crude"
@@ -44,7 +44,7 @@ def exposure_table(
     data : pandas or polars frame, or a sequence of them
     outcome : str or int
     exposure : str or int
-        A factor, or a number. One with more than five values is cut at its quartiles.
+        A factor, or a continuous variable, which is cut at its quartiles.
     adjust : dict or list, optional
         By the name of each model, all of its other columns. A list is one model, "Adjusted".
     quantiles : int or list of float, optional
@@ -94,7 +94,7 @@ def tabulate_exposure(
     }
     for title, names in models.items():
         if names:
-            curved = f" {curve_note(curves[title])}" if curves[title] else ""
+            curved = f" {spline_note(curves[title])}" if curves[title] else ""
             notes.add(f"{title}: adjusted for {listing(names, 50)}.{curved}")
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
@@ -132,8 +132,8 @@ def _with_levels(
     if (found := distribution(analysis, name)) is None:
         if not (quantiles is None and cuts is None and against is None):
             raise InputError(
-                f"quantiles, cuts and against are for a number, but {name!r} is a factor. Leave "
-                "them out, and choose its reference level with reference=."
+                f"quantiles, cuts and against are for a continuous exposure, but {name!r} is a "
+                "factor. Leave them out, and choose its reference level with reference=."
             )
         return analysis, _factor_scores(analysis.cohort.select([name]).columns[0], notes)
     if quantiles is not None and cuts is not None:

@@ -81,7 +81,7 @@ class Propensity:
 
     @property
     def has_level(self) -> Floats:
-        return 1.0 * (self.codes[:, None] == np.arange(self.scores.shape[1]))
+        return np.asarray(self.codes[:, None] == np.arange(self.scores.shape[1]), float)
 
     def tilt(self, target: str) -> tuple[Floats, Floats]:
         """Each row's part in the target, and its logarithm's slopes in the later log odds."""

@@ -27,7 +27,7 @@ from skrisk.epi._exposure.counterfactual import METHODS, Counterfactuals
 from skrisk.epi._exposure.propensity import TARGETS, Propensity
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout
-from skrisk.epi._regression.nonlinearity import confounder_splines, curve_note, flexible, supports
+from skrisk.epi._regression.nonlinearity import confounder_splines, flexible, spline_note, supports
 from skrisk.exceptions import InputError
 
 _SHARED = """
@@ -251,7 +251,7 @@ def _standardize(
     if method != "regression" or target != "everyone":
         notes.add(f"Estimated by {METHODS[method]}, for {TARGETS[target]}.")
     if every := list(dict.fromkeys(splines + in_scores)):
-        notes.add(curve_note(every))
+        notes.add(spline_note(every))
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
         terms = subgroup.design(names, splines), subgroup.design(adjust, in_scores)

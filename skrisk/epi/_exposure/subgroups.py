@@ -25,7 +25,7 @@ from skrisk.epi._exposure.adjustment import (
 from skrisk.epi._impute import first_table
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, round_units
-from skrisk.epi._regression.nonlinearity import confounder_splines, curve_note
+from skrisk.epi._regression.nonlinearity import confounder_splines, spline_note
 from skrisk.exceptions import InputError
 
 _ALL = "All"
@@ -104,7 +104,7 @@ def tabulate_subgroups(
     layout, splines = Layout([term], {name: unit}), confounder_splines(analysis, [*adjust, name])
     if adjust:
         notes.add(
-            f"Adjusted for {listing(adjust, 50)}. {curve_note(splines) if splines else ''}".strip()
+            f"Adjusted for {listing(adjust, 50)}. {spline_note(splines) if splines else ''}".strip()
         )
     overall = _Level.of(analysis, layout, adjust, splines, notes, "")
     tables = {(_ALL, _ALL): overall.rows}

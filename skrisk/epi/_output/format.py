@@ -47,7 +47,7 @@ _P_VALUES = {
     "p_adjusted": "p, corrected for multiplicity",
     "lr_p": "likelihood-ratio p",
     "wald_p": "Wald p",
-    "bend_p": "p for bend",
+    "bend_p": "p for non-linearity",
     "trend_p": "p for trend",
     "variable_ph_p": "p for proportional hazards",
 }
@@ -76,7 +76,7 @@ def format_table(
     table : DataFrame or DoseResponse
         Any table of ``skrisk.epi``, or the ``summary()`` of a model or a validation.
     digits : int, default=2
-        Decimals of estimates and limits. Percentages get one fewer.
+        Decimals of estimates and intervals. Percentages get one fewer.
     labels : dict, optional
         By column, the text to show for it, such as ``{"age": "Age (years)"}``. With any dict,
         even an empty one, terms become words: "race: black" for ``race[black]``.
@@ -84,7 +84,7 @@ def format_table(
     Returns
     -------
     DataFrame
-        Text, with each estimate and its limits in one cell. ``attrs["notes"]`` holds the
+        Text, with each estimate and its interval in one cell. ``attrs["notes"]`` holds the
         footnotes.
 
     Examples
@@ -212,7 +212,7 @@ def _summaries(attrs: Mapping[Any, Any], digits: int) -> list[str]:
     if "overall_p" in attrs:
         for where, values in by_subgroup("overall_p", "bend_p"):
             overall, bend = (format_p(p) or "not estimable" for p in values)
-            notes.append(f"p for any association{where}: {overall}; p for a bend: {bend}.")
+            notes.append(f"p for any association{where}: {overall}; p for non-linearity: {bend}.")
     return notes
 
 

@@ -44,7 +44,7 @@ def term_labels(table: pd.DataFrame, labels: Mapping[str, str] | None = None) ->
         if term in levels:
             words[term] = f"{label}: {levels[term]}"
         elif term != variable:
-            # One of a spline's bends, or of an interaction's products.
+            # One of a spline's non-linear terms, or of an interaction's products.
             words[term] = term.replace(variable, label, 1)
         elif pd.notna(unit) and unit != 1 and (parts := _ENDS_IN_UNIT.fullmatch(label)):
             words[term] = f"{with_unit(parts[1], unit)[:-1]} {parts[2]})"

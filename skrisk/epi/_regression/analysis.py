@@ -46,11 +46,11 @@ class Analysis:
     terms : dict
         By column, its line or its levels.
     curves : dict
-        The spline of every number that has enough values for one.
+        The spline of every continuous variable that has enough values for one.
     declared : frozenset
-        The numbers that are curves whatever the data show.
-    finds_curves : bool
-        Whether the others become curves where they bend.
+        The variables that are splines whatever the data show.
+    selects_splines : bool
+        Whether the others become splines where that is needed.
     is_plain : bool
         Whether R's plain model is asked for. ``firth="auto"`` then covers only separation.
     has_linear_products : bool
@@ -61,7 +61,7 @@ class Analysis:
     terms: Mapping[str, MainTerm]
     curves: Mapping[str, MainTerm]
     declared: frozenset[str]
-    finds_curves: bool
+    selects_splines: bool
     firth: bool | Literal["auto"] = "auto"
     ties: str = "efron"
     interactions: Sequence[tuple[str, str]] = ()
@@ -192,7 +192,7 @@ class Analysis:
         return replace(self, curves={**self.curves, **known}, declared=self.declared | {name})
 
     def with_term(self, term: MainTerm) -> Self:
-        """The same analysis with another term for one column, which is then never a curve."""
+        """The same analysis with another term for one column, which is then never a spline."""
         curves = {name: curve for name, curve in self.curves.items() if name != term.name}
         return replace(self, terms={**self.terms, term.name: term}, curves=curves)
 

@@ -1,4 +1,4 @@
-"""The rows of a table of ratios: one per number and per level, references included."""
+"""The rows of a table of ratios: one per continuous variable and per level, references included."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -85,7 +85,7 @@ class Layout:
 
 
 def round_units(cohort: Cohort) -> dict[str, float]:
-    """Each number's unit: 1, or a round one near its spread where that reads better."""
+    """Each continuous variable's unit: 1, or a round one near its spread if that reads better."""
     numbers = [column for column in cohort.columns if isinstance(column, Numeric)]
     return {x.name: _round_unit(x, cohort.weights.people) for x in numbers}
 
@@ -118,7 +118,8 @@ def _asked(completed: Completed, cohort: Cohort) -> Cohort:
 def _totals(cohort: Cohort, column: Column | None = None) -> Floats:
     """By level of the last column: the participants, the outcome's totals and its needed rows."""
     outcome, people, column = cohort.outcome, cohort.weights.people, column or cohort.columns[-1]
-    amounts = [people * x for x in (1, *outcome.totals().values(), *outcome.needed_rows().values())]
+    parts: list[Any] = [1, *outcome.totals().values(), *outcome.needed_rows().values()]
+    amounts = [people * x for x in parts]
     return np.array(
         [column.counts(x) if isinstance(column, Factor) else [x.sum()] for x in amounts]
     )

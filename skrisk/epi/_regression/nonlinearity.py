@@ -1,4 +1,4 @@
-"""Decide which numbers a model adjusts for as curves."""
+"""Decide which continuous variables a model adjusts for as splines."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -13,27 +13,27 @@ from skrisk._text import listing
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.model import Extra, Model, unknown
 
-#: The chance that a model of straight lines gets any curve, however many numbers it has.
-FALSE_CURVE_RATE = 0.02
+#: The chance that a model of straight lines gets any spline, however many variables it has.
+FALSE_SPLINE_RATE = 0.02
 _CASES_PER_COEF = 10
 # Below this R-squared on the other terms, a missed non-linearity moves none by half an error.
 _CONFOUNDING = 0.05
 
 
-def fit_with_bends(
+def fit_testing_lines(
     analysis: Analysis,
     names: Sequence[str],
     curved: Collection[str],
     extras: Mapping[str, Extra] | None = None,
 ) -> Model:
-    """Fit these curves, and try each other number's bend by one step from that fit."""
-    extras = {"bends": partial(_added_bends, analysis.curves), **(extras or {})}
+    """Fit these splines, and test each other variable's non-linearity by one step from that fit."""
+    extras = {"nonlinearity": partial(_added_nonlinearity, analysis.curves), **(extras or {})}
     return analysis.fit(analysis.design(names, curved), extras)
 
 
-def bend_p(analysis: Analysis, model: Model) -> dict[str, float]:
-    """By number, Wald's test of a curve's bend, or the score test of adding one to a line."""
-    lines, tests = _lines(analysis.curves, model.design), model.extras.get("bends", [])
+def nonlinearity_p(analysis: Analysis, model: Model) -> dict[str, float]:
+    """By variable, Wald's test of a spline's non-linearity, or for a line the score test."""
+    lines, tests = _lines(analysis.curves, model.design), model.extras.get("nonlinearity", [])
     found = {name: added.test().p for name, added in zip(lines, tests, strict=False)}
     for term, own in zip(model.design.main, model.design.slices, strict=False):
         if term.is_nonlinear:
@@ -41,27 +41,29 @@ def bend_p(analysis: Analysis, model: Model) -> dict[str, float]:
     return found
 
 
-def curves_of(model: Model) -> list[str]:
+def splines_of(model: Model) -> list[str]:
     return [term.name for term in model.design.main if term.is_nonlinear]
 
 
-def find_curves(
+def select_splines(
     analysis: Analysis, names: Sequence[str], extras: Mapping[str, Extra] | None = None
 ) -> Model:
-    """The model in which each number that bends is a curve.
+    """The model in which each non-linear variable is a spline.
 
-    A bend enters by its score test and stays by its Wald test. The second guards against skewed
-    values, and against a bend that only echoes that of a correlated number.
+    A spline enters by its score test and stays by its Wald test. The second guards against skewed
+    values, and against non-linearity that only echoes a correlated variable's.
     """
-    model = fit_with_bends(analysis, names, analysis.declared, extras)
-    untried = _lines(analysis.curves, model.design) if analysis.finds_curves else []
-    threshold, found = FALSE_CURVE_RATE / max(len(untried), 1), list[str]()
-    p = bend_p(analysis, model)
+    model = fit_testing_lines(analysis, names, analysis.declared, extras)
+    untried = _lines(analysis.curves, model.design) if analysis.selects_splines else []
+    threshold, found = FALSE_SPLINE_RATE / max(len(untried), 1), list[str]()
+    p = nonlinearity_p(analysis, model)
     while entering := [name for name in untried if p.get(name, 1) < threshold]:
         untried, found = [name for name in untried if name not in entering], found + entering
         while True:
-            model = fit_with_bends(analysis, names, {*analysis.declared, *found}, extras)
-            p = {name: np.nan_to_num(x, nan=1) for name, x in bend_p(analysis, model).items()}
+            model = fit_testing_lines(analysis, names, {*analysis.declared, *found}, extras)
+            p = {
+                name: np.nan_to_num(x, nan=1) for name, x in nonlinearity_p(analysis, model).items()
+            }
             weakest = max(found, key=lambda name: p.get(name, 1), default="")
             if not found or p.get(weakest, 1) < threshold:
                 break
@@ -69,16 +71,16 @@ def find_curves(
     return model
 
 
-def shared_curves(analysis: Analysis, names: Sequence[str]) -> list[str]:
-    """The curves of the whole cohort, so that every subgroup is adjusted alike."""
-    if not analysis.finds_curves or not set(names) & set(analysis.curves) - analysis.declared:
+def shared_splines(analysis: Analysis, names: Sequence[str]) -> list[str]:
+    """The splines of the whole cohort, so that every subgroup is adjusted alike."""
+    if not analysis.selects_splines or not set(names) & set(analysis.curves) - analysis.declared:
         return [name for name in names if name in analysis.declared]
     if analysis.is_split:
         analysis, names = (
             _with_subgroup_term(analysis),
             [analysis.cohort.grouping("by").name, *names],
         )
-    return curves_of(find_curves(analysis, names))
+    return splines_of(select_splines(analysis, names))
 
 
 def supports(size: float, design: ModelTerms) -> bool:
@@ -89,7 +91,9 @@ def supports(size: float, design: ModelTerms) -> bool:
 def flexible(analysis: Analysis, names: Sequence[str]) -> list[str]:
     """Those of the variables that may be splines."""
     return [
-        x for x in names if x in (analysis.curves if analysis.finds_curves else analysis.declared)
+        x
+        for x in names
+        if x in (analysis.curves if analysis.selects_splines else analysis.declared)
     ]
 
 
@@ -112,7 +116,7 @@ def confounder_splines(
     if whole is not None and set(whole) < set(every):
         return list(whole)
     untested = confounding_splines(analysis, names)
-    return shared_curves(replace(analysis, declared=analysis.declared | untested), names)
+    return shared_splines(replace(analysis, declared=analysis.declared | untested), names)
 
 
 def confounding_splines(analysis: Analysis, names: Sequence[str]) -> frozenset[str]:
@@ -149,7 +153,7 @@ def confounding_splines(analysis: Analysis, names: Sequence[str]) -> frozenset[s
     return frozenset(chosen) - analysis.declared
 
 
-def curve_note(names: Collection[str]) -> str:
+def spline_note(names: Collection[str]) -> str:
     return f"{listing(names, 20)}: adjusted for as a restricted cubic spline."
 
 
@@ -164,7 +168,7 @@ def _lines(curves: Mapping[str, MainTerm], design: ModelTerms) -> list[str]:
     return [x.name for x in design.main if x.name in curves and not x.is_nonlinear]
 
 
-def _added_bends(
+def _added_nonlinearity(
     curves: Mapping[str, MainTerm], fit: Fit, design: ModelTerms, cohort: Cohort
 ) -> list[Estimates]:
     values, lines = design.read(cohort.table), _lines(curves, design)

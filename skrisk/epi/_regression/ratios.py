@@ -18,13 +18,13 @@ from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, round_units
 from skrisk.epi._regression.model import Effect, Extra, Model
 from skrisk.epi._regression.nonlinearity import (
-    FALSE_CURVE_RATE,
-    bend_p,
+    FALSE_SPLINE_RATE,
     confounding_splines,
-    curves_of,
-    find_curves,
-    fit_with_bends,
-    shared_curves,
+    fit_testing_lines,
+    nonlinearity_p,
+    select_splines,
+    shared_splines,
+    splines_of,
 )
 from skrisk.exceptions import InputError
 
@@ -46,8 +46,8 @@ def odds_ratio_table(
 ) -> pd.DataFrame:
     """Tabulate crude and mutually adjusted odds ratios, with 95% intervals.
 
-    Both come from logistic models of the same rows. By default gaps are imputed and numbers that
-    bend are adjusted for as curves; ``missing="drop", splines=None`` gives R's plain ``glm``.
+    Both come from logistic models of the same rows. By default missing values are imputed and
+    non-linear variables are splines; ``missing="drop", splines=None`` gives R's plain ``glm``.
 
     Parameters
     ----------
@@ -61,11 +61,11 @@ def odds_ratio_table(
         ``per``; the adjusted ``odds_ratio``, ``se`` (of its logarithm), ``lower``, ``upper``,
         ``p``, ``variable_p`` (for the whole variable), ``firth`` and ``fmi`` (the fraction of
         missing information); the same eight with the prefix ``crude_``; ``sparse`` (under five
-        cases or controls in the level or its reference); and for numbers ``bend_p`` and
-        ``bends``. ``attrs`` has ``n``, ``cases``, ``rows_left_out``, ``cases_left_out``,
-        ``n_imputations``, each term's ``variables`` and ``levels``, the knots of the ``curves``
-        (with ``by``, by subgroup),
-        and ``notes``, which say what was done and explain every gap.
+        cases or controls in the level or its reference); and the test of non-linearity
+        ``bend_p`` with its verdict ``bends``. ``attrs`` has ``n``, ``cases``, ``rows_left_out``,
+        ``cases_left_out``, ``n_imputations``, each term's ``variables`` and ``levels``, the knots
+        of the ``curves`` (with ``by``, by subgroup), and ``notes``, which say what was done and
+        explain every blank.
 
     Examples
     --------
@@ -104,7 +104,7 @@ def hazard_ratio_table(
         How follow-up ended. Any value but ``event`` and ``censored`` is a competing cause, and
         the hazard ratios are then cause-specific, or Fine and Gray's by ``hazard``.
     time_transform : {"km", "rank", "identity", "log"}, default="km"
-        The scale of time along which the test looks for a drift in the hazard ratio.
+        The scale of time along which the test looks for non-proportional hazards.
 
     Returns
     -------
@@ -260,11 +260,13 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
         )
     extras: dict[str, Extra] = {}
     if "proportional_hazards" in analysis.measure.checks:
-        extras["drift"] = lambda fit, design, cohort: [fit.nonproportionality(time_transform)]
+        extras["nonproportionality"] = lambda fit, design, cohort: [
+            fit.nonproportionality(time_transform)
+        ]
     untested = confounding_splines(analysis, names)
     analysis = replace(analysis, declared=analysis.declared | untested)
-    whole = None if analysis.is_split else find_curves(analysis, names, extras)
-    curved = shared_curves(analysis, names) if whole is None else curves_of(whole)
+    whole = None if analysis.is_split else select_splines(analysis, names, extras)
+    curved = shared_splines(analysis, names) if whole is None else splines_of(whole)
     if untested:
         notes.add(
             f"{listing([x for x in names if x in untested], 20)}: a spline in the adjustment of "
@@ -278,7 +280,7 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
         )
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
-        model = whole or fit_with_bends(subgroup, names, curved, extras)
+        model = whole or fit_testing_lines(subgroup, names, curved, extras)
         notes.extend(model.notes)
         table = _table(subgroup, layout, model, untested)
         return _with_proportionality(table, layout, model, time_transform) if extras else table
@@ -289,8 +291,8 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
 def _table(
     analysis: Analysis, layout: Layout, model: Model, untested: Collection[str]
 ) -> pd.DataFrame:
-    names, curved, bends = layout.names, curves_of(model), bend_p(analysis, model)
-    threshold = FALSE_CURVE_RATE / max(len(analysis.curves), 1)
+    names, curved, bends = layout.names, splines_of(model), nonlinearity_p(analysis, model)
+    threshold = FALSE_SPLINE_RATE / max(len(analysis.curves), 1)
     nonlinear = [x for x in curved if x not in untested or bends.get(x, 1) < threshold]
     adjusted = _with_average_slopes(
         analysis, model.effects(names), list(analysis.terms), curved, nonlinear
@@ -322,7 +324,7 @@ def _with_average_slopes(
     curved: Collection[str],
     nonlinear: Collection[str],
 ) -> dict[str, Effect]:
-    """A curve's own row has the slope that it gets as a line, the other terms unchanged."""
+    """A spline's own row has the slope that it gets as a line, the other terms unchanged."""
     found = dict(effects)
     for name in curved:
         line = analysis.fit(analysis.design(names, set(curved) - {name})).effects([name])[name]
@@ -336,7 +338,7 @@ def _with_proportionality(
     table: pd.DataFrame, layout: Layout, model: Model, transform: str
 ) -> pd.DataFrame:
     def test(own: slice) -> ChiSquare:
-        return model.extras["drift"][0].test(own) if model.extras else ChiSquare()
+        return model.extras["nonproportionality"][0].test(own) if model.extras else ChiSquare()
 
     by_coef, by_variable = [], []
     for name, term in zip(layout.names, layout.terms, strict=True):

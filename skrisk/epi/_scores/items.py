@@ -26,7 +26,7 @@ _SIMULATED_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """A factor's levels, or a number's bands, each from one of ``cuts`` up to the next.
+    """A factor's levels, or a continuous variable's bands between ``cuts``.
 
     ``typical`` has a code or a value for each. ``are_exact`` bands hold one value each. If the
     term takes missing values, they are one more category, the last.

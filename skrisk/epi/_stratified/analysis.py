@@ -242,12 +242,13 @@ def stratified_analysis(
         raise InputError("With quantiles, by must name one numeric column.")
     if len(named.groups["exposure"]) != 1 or len(names := factors + numbers) < 2:
         raise InputError("Name one column as exposure, and at least one as by.")
+    roles["categorical_features"] = factors
     completed = read_completed(
         data,
         missing=missing,
         features=names,
         interactions=[(names[0], name) for name in names[1:]],
-        **roles | {"categorical_features": factors},
+        **roles,
     )
     return issued(*stratify(completed, names[0], names[1:], quantiles, correct))
 
@@ -288,7 +289,7 @@ def stratify(
         curve = ModelTerms.learn(completed.observed, splines="auto").main[1]
         cells = ModelledCells.of(tallied, cohorts, strata, curve)
         notes.add(
-            f"Within its bands, {strata.name} is adjusted for as a curve, so the pooled and the "
+            f"Within its bands, {strata.name} is adjusted for as a spline, so the pooled and the "
             "strata's odds ratios are those of logistic models."
         )
     index, (interaction, method) = pd.Index(strata.levels, name=strata.name), cells.homogeneity()

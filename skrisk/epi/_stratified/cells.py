@@ -222,7 +222,7 @@ class EstimatedCells:
         return odds_ratios(self._function(log_ratio))[0]
 
     def homogeneity(self) -> tuple[ChiSquare, str]:
-        return wald_homogeneity(self._function(_log_ratios).take(self.df > 0))
+        return wald_homogeneity(self._function(_log_ratios).take(np.flatnonzero(self.df > 0)))
 
     def associations(self) -> list[tuple[str, float]]:
         positions = np.arange(self.counts.size).reshape(self.counts.shape)

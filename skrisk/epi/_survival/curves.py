@@ -212,7 +212,8 @@ def _read_start(start: object, outcome: TimeToEvent) -> float:
             "earlier one, in the same unit."
         )
     # A row that ends a rounding error after start ends at it.
-    is_close = np.abs(outcome.time - time) <= TIME_TOLERANCE * min(time, np.ptp(outcome.time))
+    slack = TIME_TOLERANCE * min(time, float(np.ptp(outcome.time)))
+    is_close = np.abs(outcome.time - time) <= slack
     return float(outcome.time.max(initial=time, where=is_close))
 
 
