@@ -45,7 +45,7 @@ from .linear_model import (
 )
 from .preprocessing import FeatureScreen
 from .sampling import RepresentativeUnderSampler, ResampledClassifier
-from .study import RiskFactorStudy
+from .study import ExposureStudy, RiskFactorStudy
 
 __all__ = [
     "AdaptiveLassoCox",
@@ -59,6 +59,7 @@ __all__ = [
     "ElasticNetLinear",
     "ElasticNetLogistic",
     "ElasticNetPoisson",
+    "ExposureStudy",
     "FeatureScreen",
     "GroupLassoCox",
     "GroupLassoLinear",

@@ -7,7 +7,7 @@ and its groups ``by``; the others take the ``Analysis`` of a ``Completed``, or t
 from skrisk.epi._descriptive.baseline import tabulate_baseline, tabulate_left_out
 from skrisk.epi._descriptive.crude import compare_proportions, tabulate_rates
 from skrisk.epi._exposure.dose_response import fit_dose_response
-from skrisk.epi._exposure.exposure_table import tabulate_exposure
+from skrisk.epi._exposure.exposure_table import nonproportionality_p, read_models, tabulate_exposure
 from skrisk.epi._exposure.standardized import require_overlap, standardize_means, standardize_risks
 from skrisk.epi._exposure.subgroups import tabulate_subgroups
 from skrisk.epi._regression.analysis import Analysis
@@ -23,6 +23,8 @@ __all__ = [
     "estimate_restricted_mean",
     "estimate_survival",
     "fit_dose_response",
+    "nonproportionality_p",
+    "read_models",
     "require_overlap",
     "standardize_means",
     "standardize_risks",

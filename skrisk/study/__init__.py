@@ -1,7 +1,8 @@
 """The whole protocol in one call, from a raw table to a report."""
 
 from skrisk.study._factors.study import RiskFactorStudy
+from skrisk.study._one_exposure.study import ExposureStudy
 from skrisk.study._report import export_folder as export_folder
 from skrisk.study._report import report_file as report_file
 
-__all__ = ["RiskFactorStudy"]
+__all__ = ["ExposureStudy", "RiskFactorStudy"]

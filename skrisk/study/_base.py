@@ -13,9 +13,11 @@ from sklearn.utils import check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.sklearn_private import Interval, StrOptions
-from skrisk._options import FollowUpOptions, MissingOptions, Option
+from skrisk._options import FollowUpOptions, MeasureOptions, MissingOptions, Option, VarianceOptions
 from skrisk._terms import Splines
 from skrisk._typing import ColumnKey, Seed, TableLike
+from skrisk.epi import BuiltCohort
+from skrisk.study._plan import changed_settings, plan_of
 from skrisk.study._reading import read_participants
 from skrisk.study._report import Outline, Report
 from skrisk.study._results import StudyResults, shareable
@@ -35,12 +37,14 @@ ATTRIBUTES = """
     horizon_ : float or None
     notes_, skipped_ : dict
         By analysis: its warnings, and the reason why it did not run.
+    plan_ : dict
+        The plan that repeats the study with ``skrisk run``. The report prints it.
     seed_ : int
         The ``random_state`` that reproduces these results.
     """
 
 
-class StudyOptions(FollowUpOptions, MissingOptions, total=False):
+class StudyOptions(FollowUpOptions, MissingOptions, VarianceOptions, total=False):
     time: Annotated[
         ColumnKey | None,
         Option("str or int", "The time to the event or to censoring, for a survival analysis."),
@@ -66,8 +70,12 @@ class StudyOptions(FollowUpOptions, MissingOptions, total=False):
         Option("dict", 'The unit of a continuous variable\'s ratio, such as ``{"age": 10}``.'),
     ]
     labels: Annotated[
-        Mapping[Any, str] | None,
-        Option("dict", 'By column, its name in the report, such as ``{"age": "Age (years)"}``.'),
+        Mapping[Any, Any] | None,
+        Option(
+            "dict",
+            'Words for the report: by column its name, as in ``{"age": "Age (years)"}``, and by '
+            '"column=value" those for a value, as in ``{"sex=1": "male"}``.',
+        ),
     ]
     n_jobs: Annotated[int | None, Option("int", "Parallel jobs. No result depends on them.")]
     random_state: Annotated[
@@ -75,6 +83,10 @@ class StudyOptions(FollowUpOptions, MissingOptions, total=False):
         Option("int or RandomState", "By default a seed is drawn, and stated in the report."),
     ]
     verbose: Annotated[bool, Option("bool", "Show progress.", False)]
+
+
+class AnyMeasureOptions(StudyOptions, MeasureOptions, total=False):
+    """For a study that takes every kind of outcome."""
 
 
 class Study(BaseEstimator):
@@ -88,6 +100,8 @@ class Study(BaseEstimator):
     _outline: ClassVar[Outline]
     #: The attributes with something of each row. They are None in a pickled study.
     _holds_rows: ClassVar[Sequence[str]] = ()
+    #: A study that takes no resamples is the same in every run, unless the user seeds it.
+    _default_seed: ClassVar[int | None] = None
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **dict.fromkeys(["time", "entry", "weights", "counts", "cluster", "survey_strata"], COLUMN),
         "missing": [StrOptions({"impute", "drop"})],
@@ -101,13 +115,14 @@ class Study(BaseEstimator):
         "verbose": ["verbose"],
     }
 
-    def fit(self, data: TableLike) -> Self:
+    def fit(self, data: TableLike | BuiltCohort) -> Self:
         """Run the study.
 
         Parameters
         ----------
-        data : pandas or polars frame
-            A row per participant, with the outcome among its columns. It is not changed.
+        data : pandas or polars frame, or the result of ``epi.build_cohort``
+            A row per participant, with the outcome among its columns. It is not changed. A built
+            cohort supplies ``time``, and its exclusions open the flow diagram.
 
         Returns
         -------
@@ -124,15 +139,24 @@ class Study(BaseEstimator):
         """The steps can ask for any further ``inputs`` too."""
         self._validate_params()
         settings = self.get_params(deep=False)
-        if not isinstance(seed := settings["random_state"], Integral):
+        seed = self._default_seed if settings["random_state"] is None else settings["random_state"]
+        if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         settings["random_state"] = int(seed)
+        built = data if isinstance(data, BuiltCohort) else None
+        if built and _takes_follow_up(settings):
+            settings["time"] = built.times.get(settings.get("outcome", ""))
         inputs |= self._read(data, settings) | {"settings": settings}
         found = run(self._steps, inputs, settings["n_jobs"], verbose=bool(settings["verbose"]))
         results = self._results(**{x.name: found[x.name] for x in fields(self._results)})
         vars(self).update(results.attributes())
-        self._report = Report(self._outline, results)
+        outline = self._outline_for(results)
+        self.plan_ = plan_of(outline.command, changed_settings(type(self), settings), built)
+        self._report = Report(outline, results, self.plan_)
         return self
+
+    def _outline_for(self, results: Any) -> Outline:
+        return self._outline
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write the report as one self-contained HTML file, or as a Word file.
@@ -197,3 +221,9 @@ class Study(BaseEstimator):
             name: None if name in self._holds_rows else shareable(value)
             for name, value in super().__getstate__().items()
         }
+
+
+def _takes_follow_up(settings: Mapping[str, Any]) -> bool:
+    """Whether the options leave the time of a built cohort's outcome to be filled in."""
+    is_open = settings["time"] is None and settings.get("person_time") is None
+    return is_open and settings.get("measure") in (None, "hazard_ratio")

@@ -53,7 +53,7 @@ def describe(people: Participants, log: Log) -> Description:
 
 def account_for_rows(people: Participants, missing: pd.DataFrame, log: Log) -> Description:
     cohort, sampling, left_out = people.cohort, people.cohort.sampling, None
-    log.note("flow", *cohort.remarks, *_unit_notes(cohort))
+    log.note("flow", *people.notes, *cohort.remarks, *_unit_notes(cohort))
     if 0 < people.is_complete.sum() < cohort.n_rows:
         with log.attempt("left_out"):
             left_out = _complete_against_incomplete(people)

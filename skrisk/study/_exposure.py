@@ -10,6 +10,8 @@ from skrisk import epi
 from skrisk._data import Factor
 from skrisk._data.cells import as_factor
 from skrisk._terms import FEW_VALUES, Bands, Distribution
+from skrisk._text import Noted
+from skrisk._typing import VectorLike
 from skrisk.epi import on_cohorts
 from skrisk.exceptions import InputError
 from skrisk.study._participants import Participants
@@ -25,6 +27,12 @@ class ExposureEffects:
     exposure_table: pd.DataFrame | None = None
     dose_response: epi.DoseResponse | None = None
     standardized_risks: pd.DataFrame | None = None
+    standardized_means: pd.DataFrame | None = None
+
+    @property
+    def absolute(self) -> pd.DataFrame | None:
+        risks = self.standardized_risks
+        return self.standardized_means if risks is None else risks
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,51 +44,69 @@ class RiskOverTime:
     rates: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
+def main_model(adjustments: Mapping[str, list[str]]) -> list[str]:
+    """Of the models' confounders by title, those of the last."""
+    return [[], *adjustments.values()][-1]
+
+
 def estimate_exposure(
     tables: Tables, adjustments: Mapping[str, list[str]], settings: Mapping[str, Any], log: Log
 ) -> ExposureEffects:
-    """``adjustments`` are the models' confounders by title. Curves and risks use the last."""
-    people, found = tables.people, ExposureEffects()
+    people, found, main = tables.people, ExposureEffects(), main_model(adjustments)
     if (exposure := people.roles.exposure) is None:
         return found
-    main = [[], *adjustments.values()][-1]
     with log.attempt("exposure_table") as notes:
         people.using([*main, exposure]).require_cases(1)
-        every = dict.fromkeys(name for names in adjustments.values() for name in names)
-        analysis = tables.analysis([*every, exposure])
+        analysis = tables.adjusting(exposure, [x for names in adjustments.values() for x in names])
         table = on_cohorts.tabulate_exposure(
             analysis, exposure, adjustments, cuts=settings.get("cuts")
         )
         found = replace(found, exposure_table=noting(notes, *table))
     if found.exposure_table is None:
         return found
-    analysis = tables.analysis([*main, exposure])
     if people.has_many_values(exposure, FEW_VALUES):
         with log.attempt("dose_response") as notes:
-            curve = noting(notes, *on_cohorts.fit_dose_response(analysis, exposure, main))
-            found = replace(found, dose_response=curve)
-    with log.attempt("standardized_risks") as notes:
-        if (horizon := people.roles.horizon) is None and people.roles.entry:
-            raise InputError("With delayed entry, risks need horizon=.")
-        risks = noting(
-            notes, *on_cohorts.standardize_risks(analysis, exposure, main, horizon=horizon)
-        )
-        # Only confounders that somebody declared make an attributable fraction mean anything.
-        if not settings.get("adjust") or people.roles.design == "trial":
-            risks.attrs = {x: y for x, y in risks.attrs.items() if "attributable" not in x}
-        return replace(found, standardized_risks=risks)
+            curve = on_cohorts.fit_dose_response(tables.analysis([*main, exposure]), exposure, main)
+            found = replace(found, dose_response=noting(notes, *curve))
+    if people.roles.has_absolute(settings.get("prevalence")):
+        name = "standardized_risks" if people.roles.has_cases else "standardized_means"
+        with log.attempt(name) as notes:
+            absolute: dict[str, Any] = {name: noting(notes, *standardize(tables, main, settings))}
+            found = replace(found, **absolute)
     return found
 
 
-def follow_over_time(people: Participants, log: Log) -> RiskOverTime:
+def standardize(
+    tables: Tables, adjust: list[str], settings: Mapping[str, Any]
+) -> Noted[pd.DataFrame]:
+    """The risks, or the means, at each level of the exposure."""
+    (name,), roles = tables.people.exposures, tables.people.roles
+    analysis = tables.analysis([*adjust, name])
+    options = {x: settings[x] for x in ("method", "target") if x in settings}
+    if not roles.has_cases:
+        return on_cohorts.standardize_means(analysis, name, adjust, **options)
+    if roles.horizon is None and roles.entry:
+        raise InputError("With delayed entry, risks need horizon=.")
+    options |= {"horizon": roles.horizon, "prevalence": settings.get("prevalence")}
+    risks, notes = on_cohorts.standardize_risks(analysis, name, adjust, **options)
+    # An attributable fraction needs declared confounders, and a level that all could have.
+    if not adjust or roles.design in ("", "trial") or "n" not in risks:
+        risks.attrs = {x: y for x, y in risks.attrs.items() if "attributable" not in x}
+    return risks, notes
+
+
+def follow_over_time(people: Participants, settings: Mapping[str, Any], log: Log) -> RiskOverTime:
     """One minus Kaplan and Meier's curve is no risk where causes compete."""
     roles, curves, rates = people.roles, dict[str, Any](), {}
     kind = "cumulative_incidence" if roles.competing else "kaplan_meier"
     estimate: Any = (
         on_cohorts.estimate_incidence if roles.competing else on_cohorts.estimate_survival
     )
-    groupings = {x: (as_groups(people, x),) for x in (roles.exposure, roles.by) if x and roles.time}
-    for name, by in (groupings or {"all": ()}).items() if roles.time else ():
+    if not roles.time:
+        return RiskOverTime()
+    names, cuts = filter(None, (roles.exposure, roles.by)), settings.get("cuts")
+    groupings = {name: (as_groups(people, name, cuts),) for name in names}
+    for name, by in (groupings or {"all": ()}).items():
         cohort = replace(people.cohort.with_columns([]), groups={"by": by})
         with log.attempt(f"{kind}: {name}") as notes:
             curves[name] = noting(notes, *estimate(cohort))
@@ -89,10 +115,12 @@ def follow_over_time(people: Participants, log: Log) -> RiskOverTime:
     return RiskOverTime(rates=rates, **{kind: curves})
 
 
-def as_groups(people: Participants, name: str) -> Factor:
+def as_groups(people: Participants, name: str, cuts: VectorLike | None = None) -> Factor:
+    """A variable's levels or, as in Table 2, its bands."""
     if isinstance(column := people.columns[name], Factor):
         return column
-    if not people.has_many_values(name, FEW_VALUES):
+    if cuts is None and not people.has_many_values(name, FEW_VALUES):
         return as_factor(column)
-    bands = Bands.of_quantiles(Distribution.of(column, people.cohort.weights.people), N_BANDS)
-    return Factor(name, bands.codes(column.values), tuple(bands.labels)).used()
+    found = Distribution.of(column, people.cohort.weights.people)
+    bands = Bands.of_quantiles(found, N_BANDS) if cuts is None else Bands.of_cuts(found, cuts)
+    return bands.factor(column.values).used()

@@ -35,6 +35,8 @@ class Participants:
         The knots that the user asked for, by column name; None if the data decide.
     detection_limits : tuple of str
         The columns that were declared to have them. In the cohort they hold numbers.
+    notes : list of str
+        What a reader should know of how the cohort was built.
     """
 
     cohort: Cohort
@@ -45,6 +47,7 @@ class Participants:
     missing_codes: dict[str, list[str]]
     splines: dict[str, Any] | None
     detection_limits: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
 
     @property
     def features(self) -> list[str]:

@@ -7,22 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._checks import Candidates, Question, absent_gates, identifiers, leaks, skip_patterns
+from skrisk._checks import (
+    Candidates,
+    Question,
+    absent_gates,
+    identifiers,
+    leaks,
+    matched_sets,
+    skip_patterns,
+)
 from skrisk._cohort import Cohort
 from skrisk._data import Table, label_of, row_labels
-from skrisk._options import FollowUpOptions, only
-from skrisk._outcomes import Outcome
+from skrisk._options import FollowUpOptions, MeasureOptions, VarianceOptions, only
+from skrisk._outcomes import Outcome, declared_kind, refuse_misplaced
 from skrisk._terms import ModelTerms
 from skrisk._typing import TableLike
+from skrisk.epi import BuiltCohort
 from skrisk.exceptions import InputError
 from skrisk.study._participants import Participants
 from skrisk.study._results import Roles
 
 MAX_PEOPLE = 5_000_000
-_ROLES = ("outcome", "time", "entry", "by", "weights", "counts", "cluster", "survey_strata")
+_ROLES = (
+    *("outcome", "time", "entry", "person_time", "by"),
+    *("weights", "counts", "cluster", "survey_strata", "matched"),
+)
 
 
-def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participants:
+def read_participants(data: TableLike | BuiltCohort, options: Mapping[str, Any]) -> Participants:
+    if isinstance(data, BuiltCohort):
+        return _read_built(data, options)
     table = Table(data, "data")
     names = {
         role: None
@@ -36,12 +50,19 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         candidates = replace(candidates, named={*candidates.named, *filter(None, names.values())})
         return chain(identifiers(candidates), leaks(candidates))
 
+    refuse_misplaced(declared_kind(options), {"strata": options.get("strata")})
     cohort = Cohort.from_roles(
         data,
-        checks=[no_risk_factors, skip_patterns, absent_gates],
+        checks=[
+            no_risk_factors,
+            skip_patterns,
+            absent_gates,
+            *[matched_sets] * ("matched" in options),
+        ],
         features=None if options.get("features") is None else features,
         groups={"by": names["by"]},
-        **{name: options.get(name) for name in ("outcome", "time", "per")},
+        **{name: options.get(name) for name in ("outcome", "time", "per", "matched", "strata")},
+        **only(MeasureOptions, options) | only(VarianceOptions, options),
         **only(FollowUpOptions, options),
     )
     cohort.require_cases()
@@ -51,6 +72,7 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         measure=outcome.measure,
         words=outcome.words,
         has_cases="cases" in outcome.needed_rows(),
+        strata=cohort.strata.name if cohort.strata and not names["matched"] else None,
         horizon=_horizon(outcome, options),
         competing=tuple(outcome.competing()),
         labels=_labels(table, options["labels"]),
@@ -73,6 +95,27 @@ def read_participants(data: TableLike, options: Mapping[str, Any]) -> Participan
         {table.names[at]: sorted(own) for at, own in codes.items()},
         splines,
         tuple(table.names[at] for at in assays),
+    )
+
+
+def _read_built(built: BuiltCohort, options: Mapping[str, Any]) -> Participants:
+    """Another outcome is no candidate, and a prevalent case is excluded, not missing."""
+    data = built.data
+    if options.get("features") is None:
+        others = {x for pair in built.times.items() if options["outcome"] not in pair for x in pair}
+        others -= {x for x in options.values() if isinstance(x, str)}
+        table = Table(data, "data")
+        data = table.take_columns([at for at, x in enumerate(table.names) if x not in others])
+    people = read_participants(data, options)
+    steps, cohort = built.flow_of(people.roles.outcome), people.cohort
+    n_blank = int(built.flow.loc[built.flow["outcome"] == people.roles.outcome, "excluded"].sum())
+    left_out = max(cohort.left_out[0] - n_blank, 0), cohort.left_out[1]
+    excluded = {f"excluded: {step}": int(n) for step, n in steps["excluded"].iloc[1:].items()}
+    return replace(
+        people,
+        cohort=replace(cohort, left_out=left_out),
+        notes=built.notes,
+        exclusions=excluded | people.exclusions,
     )
 
 

@@ -34,12 +34,18 @@ class Roles:
     survey_strata: str | None = None
     matched: str | None = None
     person_time: str | None = None
+    strata: str | None = None
     subgroups: tuple[str, ...] = ()
     design: str = ""
     has_cases: bool = True
     horizon: float | None = None
     competing: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
+
+    def has_absolute(self, prevalence: float | None) -> bool:
+        """Whether there are risks or means to standardise. Rates and chosen cases give none."""
+        is_sampled_by_outcome = self.design == "case-control" and prevalence is None
+        return (self.has_cases or not self.measure.is_ratio) and not is_sampled_by_outcome
 
 
 @dataclass(frozen=True, eq=False)

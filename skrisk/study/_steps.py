@@ -30,9 +30,13 @@ class Log:
         if texts:
             self.notes[name] = list(dict.fromkeys([*self.notes.get(name, []), *texts]))
 
+    def keep(self, name: str, notes: Notes) -> None:
+        """Keep those of an analysis's notes that deserve a warning."""
+        self.note(name, *(text for text, warning in notes.categories.items() if warning))
+
     @contextmanager
     def attempt(self, name: str) -> Iterator[Notes]:
-        """Yield an analysis's notes, and keep those that deserve a warning.
+        """Yield an analysis's notes, and ``keep`` them.
 
         If the data cannot support the analysis, the step goes on without it.
         """
@@ -44,7 +48,7 @@ class Log:
         except (InputError, LinAlgError) as error:
             self.skipped[name] = str(error)
         finally:
-            self.note(name, *(text for text, warning in notes.categories.items() if warning))
+            self.keep(name, notes)
 
 
 def noting(notes: Notes, result: _Result, own: Notes) -> _Result:

@@ -37,6 +37,14 @@ class Tables:
             splines = {name: asked[name] for name in names if name in asked}
         return Analysis.of(self.completed([*names, *by]).grouped(by), splines)
 
+    def adjusting(
+        self, exposure: str, others: Sequence[str], factors: Sequence[str] = ()
+    ) -> Analysis:
+        """Models of the exposure, as a line or by its levels, and of some of the ``others``."""
+        names, asked = [*dict.fromkeys(others)], self.people.splines
+        splines: Splines = "auto" if asked is None else {x: asked[x] for x in names if x in asked}
+        return Analysis.of(self.completed([*names, exposure]).with_factors(factors), splines)
+
     def ratios(self, names: Sequence[str], **options: Any) -> Noted[pd.DataFrame]:
         return tabulate_ratios(self.analysis(names, **options))
 
@@ -54,7 +62,12 @@ def impute(
     with log.attempt("imputation"):
         cohort = people.cohort.with_columns(people.columns[name] for name in names)
         splines = [name for name in people.splines or () if name in names]
-        imputed = impute_cohort(cohort, splines=splines, verbose=log.verbose)
+        pairs = [(*people.exposures, name) for name in people.roles.subgroups]
+        # In a search among candidates, the seed is that of the resamples alone.
+        seed = settings["random_state"] if people.roles.design else 0
+        imputed = impute_cohort(
+            cohort, splines=splines, interactions=pairs, random_state=seed, verbose=log.verbose
+        )
         if imputed.n_missing:
             description = replace(description, n_imputations=len(imputed), chains=imputed.chains)
             texts = imputation_notes(imputed.skipped.values(), imputed.n_missing, len(imputed))

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skrisk import RiskFactorStudy
+from skrisk import ExposureStudy, RiskFactorStudy
+from skrisk.exceptions import InputError
 
 INCOME, N_ROWS = 87.654321, 401
 
 
-@pytest.fixture(scope="module", params=["binary", "follow-up"])
+@pytest.fixture(scope="module", params=["factors", "exposure"])
 def fitted(request):
     """Simulated. The first person alone lacks an age."""
     rng = np.random.default_rng(0)
@@ -21,11 +22,10 @@ def fitted(request):
     data["ill"] = 1 * (rng.logistic(size=N_ROWS) < 0.12 * (data["age"] - 68))
     data.loc[0, ["age", "income"]] = np.nan, INCOME
     data.index = [f"patient-{row}" for row in range(N_ROWS)]
-    options = {}
-    if request.param == "follow-up":
-        data["years"], options = rng.uniform(1, 9, N_ROWS), {"time": "years"}
-    study = RiskFactorStudy("ill", by="sex", n_resamples=2, random_state=0, **options)
-    return study.fit(data), data
+    if request.param == "factors":
+        return RiskFactorStudy("ill", by="sex", n_resamples=2, random_state=0).fit(data), data
+    data["years"] = rng.uniform(1, 9, N_ROWS)
+    return ExposureStudy("ill", "sex", ["age", "income"], time="years").fit(data), data
 
 
 def pickled_with_its_arrays(study):
@@ -48,15 +48,27 @@ def test_a_pickle_holds_no_row_or_label_and_exports_none(fitted, tmp_path):
     assert not any(np.isclose(x, INCOME).any() for x in arrays if x.dtype.kind == "f")
 
     copy = pickle.loads(content)
-    assert copy.comparison_ is None
-    assert study.comparison_ is not None
-    pd.testing.assert_frame_equal(copy.findings_, study.findings_)
-    np.testing.assert_array_equal(copy.predict_proba(data), study.predict_proba(data))
     assert (copy.to_text(), copy.to_html()) == (study.to_text(), study.to_html())
-    assert copy.to_html().count("<img") > 10
+    assert copy.to_html().count("<img") > 3
+    if isinstance(study, RiskFactorStudy):
+        assert (copy.comparison_, study.comparison_ is None) == (None, False)
+        pd.testing.assert_frame_equal(copy.findings_, study.findings_)
+        np.testing.assert_array_equal(copy.predict_proba(data), study.predict_proba(data))
+    else:
+        pd.testing.assert_frame_equal(copy.sensitivity_, study.sensitivity_)
 
     files = copy.export(tmp_path)
     assert {x.suffix for x in files} == {".xlsx", ".csv", ".txt", ".pdf", ".svg", ".png"}
     (numbers,) = (pd.read_csv(x, index_col=0) for x in tmp_path.glob("*incomplete_numbers.csv"))
     assert numbers.filter(regex=r"^(n|mean|proportion)\[").drop("age").isna().all(axis=None)
     assert not any("87.65" in x.read_text("utf-8-sig") for x in tmp_path.glob("*.csv"))
+
+
+@pytest.mark.parametrize("options", [{}, {"exposure": "age"}, {"by": "sex"}])
+def test_names_are_refused_and_never_quoted(options):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"seen": np.repeat([f"Quill {x}" for x in range(40)], 6)})
+    data["age"], data["sex"] = rng.normal(60, 9, 240), rng.choice(["f", "m"], 240)
+    with pytest.raises(InputError, match="'seen' looks like an ID") as error:
+        RiskFactorStudy("ill", **options).fit(data.assign(ill=rng.integers(2, size=240)))
+    assert "Quill" not in str(error.value)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from joblib import parallel_config
 from scipy.special import expit
+from sklearn import config_context
 
 from skrisk import AdaptiveLassoLogistic, GroupLassoLogistic, RiskFactorStudy, epi
 from skrisk.exceptions import InputError
@@ -126,6 +127,15 @@ def test_flagged_rows_are_dropped_only_on_request_and_only_from_training():
     assert dropped.selector_.coef_[0, 0] > 1.5 > kept.selector_.coef_[0, 0]
     assert len(dropped.comparison_.outcome) == len(data)
     pd.testing.assert_frame_equal(kept.odds_ratios_, dropped.odds_ratios_)
+
+
+def test_weights_need_no_requests_under_metadata_routing():
+    data = simulated().assign(weight=np.resize([1, 2.5, 4], 300))
+    with config_context(enable_metadata_routing=True):
+        routed = Study("ill", weights="weight", n_resamples=2).fit(data)
+    assert not routed.skipped_
+    assert routed.to_text() == Study("ill", weights="weight", n_resamples=2).fit(data).to_text()
+    assert "The weighted prevalence (ill = 1) was" in routed.to_text()
 
 
 def test_more_columns_than_rows():

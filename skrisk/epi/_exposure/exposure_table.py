@@ -70,7 +70,7 @@ def exposure_table(
     >>> table.loc["Adjusted"].index.tolist()
     ['age[<50]', 'age[50 to <65]', 'age[≥65]']
     """
-    name, models = name_columns(data, exposure, _models(adjust), options)
+    name, models = name_columns(data, exposure, read_models(adjust), options)
     features = list(dict.fromkeys([*(x for names in models.values() for x in names), name]))
     analysis = Analysis.read(data, outcome=outcome, features=features, **options)
     return issued(*tabulate_exposure(analysis, name, models, quantiles, cuts, against))
@@ -111,7 +111,15 @@ def tabulate_exposure(
     return analysis.tabulate(tabulate, notes, **attrs)
 
 
-def _models(adjust: Any) -> dict[str, Any]:
+def nonproportionality_p(analysis: Analysis, name: str, adjust: Sequence[str]) -> float:
+    """Grambsch and Therneau's test for the exposure alone, in its adjusted model."""
+    design = analysis.design(names := [*adjust, name], confounder_splines(analysis, names))
+    model = analysis.fit(design, {"test": lambda fit, *_: [fit.nonproportionality("km")]})
+    return model.extras["test"][0].test(model.slice_of(name)).p if model.extras else np.nan
+
+
+def read_models(adjust: Any) -> dict[str, Any]:
+    """By title, the columns of each model, the crude one first."""
     if not isinstance(adjust, Mapping):
         adjust = {"Adjusted": adjust} if adjust is not None and np.size(adjust) else {}
     models = {CRUDE: (), **{str(title): columns for title, columns in adjust.items()}}

@@ -23,12 +23,12 @@ __all__ = ["Outline", "Report", "export_folder", "report_file"]
 class Report:
     """Pickled, it holds only what a reader sees: the text, the tables and the figures' files."""
 
-    def __init__(self, outline: Outline, results: StudyResults) -> None:
-        self.outline, self.results = outline, results
+    def __init__(self, outline: Outline, results: StudyResults, plan: dict[str, Any]) -> None:
+        self.outline, self.results, self.plan = outline, results, plan
 
     @cached_property
     def document(self) -> Document:
-        return self.outline.document(self.results)
+        return self.outline.document(self.results, self.plan)
 
     @cached_property
     def text(self) -> str:

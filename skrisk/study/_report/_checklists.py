@@ -1,4 +1,4 @@
-"""Where the report covers the items of the STROBE and TRIPOD statements."""
+"""Where the report covers the items of the reporting guidelines."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -14,8 +14,8 @@ class Checklist(NamedTuple):
 
 # Each item's topic, and the keys of the tables and figures, or the methods' topics, that cover it.
 _STROBE = {
-    "11": ("Handling of quantitative variables", "Associations shapes dose_response"),
-    "12a": ("Statistical methods, and control of confounding", "Associations"),
+    "11": ("Handling of quantitative variables", "Associations Estimation shapes dose_response"),
+    "12a": ("Statistical methods, and control of confounding", "Associations Estimation"),
     "12b": ("Methods for subgroups and interactions", "Subgroups"),
     "12c": ("How missing data were addressed", "Missing"),
     "12d": ("Loss to follow-up, matching, or the sampling strategy", "Follow-up Sampling"),
@@ -28,6 +28,16 @@ _STROBE = {
     "16a": ("Unadjusted and adjusted estimates, with their precision", "exposure ratios"),
     "16c": ("Absolute risks", "risks curves_1"),
     "17": ("Other analyses", "ranking subgroup_ratios stratified robust by_subgroup sensitivity"),
+}
+_CONSORT = {
+    "21a": ("Statistical methods to compare the groups", "Estimation"),
+    "21b": ("Who was analysed, and in which group", "Design flow"),
+    "21c": ("How missing data were handled", "Missing"),
+    "21d": ("Methods for additional analyses", "Subgroups Sensitivity"),
+    "22a, 22b": ("By group, the numbers randomised, left out and analysed", "flow"),
+    "25": ("Baseline characteristics by group", "characteristics"),
+    "26": ("Numbers analysed, results by group, and the effect", "exposure risks curves_1"),
+    "28": ("Ancillary analyses", "by_subgroup sensitivity"),
 }
 _TRIPOD = {
     "9": ("How missing data were handled", "Missing"),
@@ -42,6 +52,7 @@ _TRIPOD = {
     "16": ("Performance, with intervals", "validation cross_validation calibration"),
 }
 STROBE = Checklist("STROBE", "von Elm et al. 2007", _STROBE)
+CONSORT = Checklist("CONSORT", "Hopewell et al. 2025", _CONSORT)
 TRIPOD = Checklist("TRIPOD", "Collins et al. 2015", _TRIPOD)
 
 

@@ -45,15 +45,15 @@ def findings(results: HasExposure, words: Words) -> Iterator[str]:
     if not (curve and curve.bend_p < 0.05):
         yield _contrasts(table, words)
     if confounders := [*table.attrs["models"].values()][-1]:
-        yield f"It was adjusted for {words.names(confounders)}."
+        yield f"Adjustment was for {words.names(confounders)}."
     n_missing, share = results.description.missing.loc[name, ["missing", "share"]]
     if n_missing and results.description.n_imputations:
         yield (
             f"The exposure was imputed in {counted(n_missing, words.row)} ({share:.1%}), who are "
             "in the estimates but not in the counts."
         )
-    if (risks := found.standardized_risks) is not None and len(risks) <= _MOST_LEVELS:
-        yield from _absolute(words.with_levels(risks), words)
+    if (absolute := found.absolute) is not None and len(absolute) <= _MOST_LEVELS:
+        yield from _absolute(words.with_levels(absolute), words)
 
 
 def _contrasts(table: pd.DataFrame, words: Words) -> str:
@@ -69,18 +69,22 @@ def _contrasts(table: pd.DataFrame, words: Words) -> str:
     subject = f"For the {'treatment' if words.roles.design == 'trial' else 'exposure'}"
     if not len(terms):
         return f"{subject}, {words.exposure}, the {kind} test of any difference gave {test}."
-    ratios = joined([quoted_ratio(term, last, words) for term in terms])
+    levels = words.with_levels(last).attrs["levels"]
+    each = (with_limits(*last.loc[term, [words.measure, "lower", "upper"]]) for term in terms)
+    ratios = joined([f"{text} for {levels[term]}" for text, term in zip(each, terms, strict=True)])
+    ratios += f"{',' * (len(terms) > 1)} against {levels[last['reference'].idxmax()]}"
     test = f"overall {test}" if len(last) > 2 else test
     return f"{subject}, {words.exposure}, the {kind} {words.ratio} was {ratios}; {test}."
 
 
 def _absolute(table: pd.DataFrame, words: Words) -> Iterator[str]:
-    if len(known := table["risk"].dropna()) < 2:
+    is_risk = "risk" in table
+    if len(known := table["risk" if is_risk else "mean"].dropna()) < 2:
         return
-    where = "at" if table.index.dtype.kind == "f" else "for"
-    each = joined([f"{x:.1%} {where} {format_value(level)}" for level, x in known.items()])
+    where, spec = "at" if table.index.dtype.kind == "f" else "for", ".1%" if is_risk else "z.2f"
+    each = joined([f"{x:{spec}} {where} {format_value(level)}" for level, x in known.items()])
     difference = ""
-    if len(table) == 2:
+    if len(table) == 2 and is_risk:
         limits = 100 * table[[f"risk_difference{x}" for x in ("", "_lower", "_upper")]].iloc[1]
         points = with_limits(*limits, digits=1).replace(" (", " percentage points (")
         difference = f", a difference of {points}"
@@ -89,7 +93,7 @@ def _absolute(table: pd.DataFrame, words: Words) -> Iterator[str]:
 
 def _absolute_name(table: pd.DataFrame, words: Words) -> str:
     kind = "standardised" if table.attrs["adjust"] else words.crude
-    return f"{kind} {words.risk}{words.by_horizon}"
+    return f"{kind} {words.risk}{words.by_horizon}" if "risk" in table else f"{kind} mean"
 
 
 def quoted_ratio(term: str, table: pd.DataFrame, words: Words) -> str:
@@ -146,16 +150,22 @@ def by_model(key: str, caption: str, table: pd.DataFrame, words: Words) -> Table
 
 
 def absolute_table(results: HasExposure, words: Words) -> Iterator[Table]:
-    if (table := results.exposure.standardized_risks) is None:
+    if (table := results.exposure.absolute) is None:
         return
-    percent, is_reference = 100 * table.select_dtypes("number"), table["reference"]
-    difference = intervals(percent, "risk_difference", 1, "risk_difference_")
-    ratio, risk = intervals(table, "risk_ratio", 2, "risk_ratio_"), words.risk.capitalize()
-    cells = {
-        f"{risk}, %\n(95% CI)": intervals(percent, "risk", 1, "risk_"),
-        f"{risk} difference, points\n(95% CI)": difference.mask(is_reference, "0 (reference)"),
-        f"{risk} ratio\n(95% CI)": ratio.mask(is_reference, "1 (reference)"),
+    # By column: its heading, its factor, and its decimals.
+    risk = words.risk.capitalize()
+    shown = {
+        "mean": ("Mean", 1, 2),
+        "mean_difference": ("Mean difference", 1, 2),
+        "risk": (f"{risk}, %", 100, 1),
+        "risk_difference": (f"{risk} difference, points", 100, 1),
+        "risk_ratio": (f"{risk} ratio", 1, 2),
     }
+    cells = {}
+    for name, (heading, factor, digits) in ((x, y) for x, y in shown.items() if x in table):
+        own = intervals(factor * table.filter(like=name), name, digits, f"{name}_")
+        nulls = table[name].map("{:g} (reference)".format)
+        cells[f"{heading}\n(95% CI)"] = own.mask(table["reference"] & ("_" in name), nulls)
     text = pd.DataFrame(cells).rename(partial(words.level, words.roles.exposure))
     caption = f"{_absolute_name(table, words).capitalize()}, by {words.exposure}"
     notes = *_absolute_notes(table, words), *words.notes(table)
@@ -164,11 +174,11 @@ def absolute_table(results: HasExposure, words: Words) -> Iterator[Table]:
 
 def _absolute_notes(table: pd.DataFrame, words: Words) -> Iterator[str]:
     if table.attrs["adjust"]:
-        yield "Each is the estimate if everyone had that level and kept their other values."
-    if not words.roles.design:
+        yield "Each is what would be expected if all had that level and kept their other values."
+    if not words.roles.design and "risk" in table:
         yield "They do not hold if participants were chosen by their outcome."
     parts = [table.attrs.get(f"attributable_fraction{x}", np.nan) for x in ("", "_lower", "_upper")]
-    if not np.isnan(parts[0]):
+    if parts[0] > 0:
         yield (
             "If the association were causal, the population attributable fraction would be "
             f"{with_limits(*100 * np.array(parts), digits=1).replace(' (', '% (')}."
@@ -176,7 +186,7 @@ def _absolute_notes(table: pd.DataFrame, words: Words) -> Iterator[str]:
 
 
 def absolute_plot(results: HasExposure, words: Words) -> Iterator[Figure]:
-    if (table := results.exposure.standardized_risks) is not None:
+    if (table := results.exposure.absolute) is not None:
         title = _absolute_name(table, words).capitalize()
         caption = f"{title}, by {words.exposure}, with 95% confidence intervals."
         draw = words.drawing(plot.standardized_risks, words.with_levels(table))

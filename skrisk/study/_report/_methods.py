@@ -12,6 +12,12 @@ from skrisk.study._report._prediction import ESTIMATORS
 from skrisk.study._report._words import Words, counted, joined
 from skrisk.study._results import HasValidation, StudyResults
 
+_TARGETS = {"everyone": "everyone", "exposed": "the exposed", "overlap": "the overlap population"}
+_METHODS = {
+    "regression": "the g-formula (Greenland 2004)",
+    "ipw": "inverse probability weighting (Lunceford and Davidian 2004)",
+    "aipw": "the doubly robust estimator (Bang and Robins 2005)",
+}
 _PACKAGES = ("scikit-learn", "imbalanced-learn", "numpy", "scipy", "pandas")
 #: What the methods say of one that has not been published.
 OWN = "skrisk's own"
@@ -47,7 +53,7 @@ def follow_up(results: StudyResults, words: Words) -> Iterator[str]:
     yield f"The time scale was {words.name(roles.time)}{entry}."
     yield "Those whose follow-up ended without an event were censored at that time."
     if roles.competing:
-        yield f"Other values of the outcome ({joined(roles.competing)}) were competing events."
+        yield f"Other events ({words.competing}) were taken to compete with the outcome."
     if results.description.median_follow_up is not None:
         yield "Median follow-up is by the reverse Kaplan-Meier method (Schemper and Smith 1996)."
 
@@ -64,7 +70,7 @@ def sampling(results: StudyResults, words: Words) -> Iterator[str]:
             f"Estimates allowed for {joined(parts)}, with robust (sandwich) standard errors and "
             "the design's degrees of freedom (Binder 1983)."
         )
-    if described.is_corrected:
+    if parts and described.is_corrected:
         adapted = f", in an adaptation to Cox's model that is {OWN}" * bool(roles.time)
         yield (
             "The models' standard errors were corrected for leverage (Mancl and DeRouen 2001)"
@@ -118,11 +124,10 @@ def over_time(found: RiskOverTime) -> Iterator[str]:
 def exposure(found: ExposureEffects, words: Words, *, has_curves: bool = False) -> Iterator[str]:
     if found.dose_response is not None or has_curves:
         yield "The curves in the figures are restricted cubic splines (Durrleman and Simon 1989)."
-    if found.standardized_risks is not None and found.standardized_risks.attrs["adjust"]:
-        yield (
-            f"Risks{words.by_horizon} were standardised to the cohort by the g-formula "
-            "(Greenland 2004)."
-        )
+    if (table := found.absolute) is not None and table.attrs["adjust"]:
+        what = f"{words.risk.capitalize()}s{words.by_horizon}" if "risk" in table else "Means"
+        whom, how = _TARGETS[table.attrs["target"]], _METHODS[table.attrs["method"]]
+        yield f"{what} were standardised to {whom} by {how}."
 
 
 def validation(results: HasValidation, words: Words) -> Iterator[str]:
@@ -155,15 +160,4 @@ def software(results: StudyResults, words: Words) -> Iterator[str]:
     versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     yield f"skrisk {__version__}, Python {platform.python_version()}, {versions}."
     yield f'Any method that is {OWN} is defined in its manual, under "Our own methods".'
-    yield f"The seed was {results.settings['random_state']}. This call repeats the study:"
-
-
-def repeating_call(study: str, results: StudyResults) -> Paragraph:
-    """Without the options that cannot change its results."""
-    settings = {
-        name: value.tolist() if hasattr(value, "tolist") else value
-        for name, value in results.settings.items()
-        if (value is not None or name == "splines") and name not in ("n_jobs", "verbose", "labels")
-    }
-    options = ", ".join(f"{name}={value!r}" for name, value in settings.items())
-    return Paragraph(f"{study}({options}).fit(data)", "code")
+    yield "This plan repeats the study, with skrisk run. Its keys are also the keywords in Python:"

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from skrisk.study._plan import as_toml
 from skrisk.study._report._checklists import Checklist, checklists
 from skrisk.study._report._document import Block, Document, Paragraph, Section, Table, numbered
-from skrisk.study._report._methods import references, repeating_call
+from skrisk.study._report._methods import references
 from skrisk.study._report._words import Words, joined
 from skrisk.study._results import StudyResults
 
@@ -23,8 +24,8 @@ class Outline:
 
     Attributes
     ----------
-    study : str
-        The name of its class, for the call that repeats it.
+    command : str
+        The study's name in a plan.
     title : str
         With places for the ``{outcome}`` and the ``{exposure}``.
     findings : list
@@ -37,7 +38,7 @@ class Outline:
         What ``to_text`` shows after the findings.
     """
 
-    study: str
+    command: str
     title: str
     findings: Sequence[tuple[Sentences, str]]
     evidence: Sections
@@ -46,7 +47,7 @@ class Outline:
     supplement: Sections
     brief: Sequence[Writer]
 
-    def document(self, results: StudyResults) -> Document:
+    def document(self, results: StudyResults, plan: Mapping[str, Any]) -> Document:
         words, n_main = Words(results), len(self.evidence)
         sections = self._sections(results, words)
         evidence, supplement = numbered(sections[:n_main]), numbered(sections[n_main:], "S")
@@ -60,7 +61,7 @@ class Outline:
         sections = [
             Section("Findings", self._findings(results, words, names)),
             *evidence,
-            Section("Methods", [*methods, repeating_call(self.study, results)]),
+            Section("Methods", [*methods, Paragraph(as_toml(plan), "code")]),
             Section("References", [*references(cited)]),
             *supplement,
             *numbered([Section("Appendix: checklists", lists)], "A"),

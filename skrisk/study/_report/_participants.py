@@ -31,9 +31,7 @@ def findings(results: StudyResults, words: Words) -> Iterator[str]:
             f"{total}{unit}."
         )
     if described.n_competing:
-        yield (
-            f"Another {described.n_competing:,} had a competing event ({joined(roles.competing)})."
-        )
+        yield (f"Another {described.n_competing:,} had a competing event ({words.competing}).")
     if words.is_complete_case and described.flow.loc["incomplete", "rows"]:
         rows, cases = described.flow.loc["complete", ["rows", "cases"]]
         had = f", who had {counted(cases, words.case)}" * roles.has_cases
@@ -91,6 +89,11 @@ def flow(results: StudyResults, words: Words) -> Figure:
     return Figure("flow", caption, [partial(plot.flow, stages(results, words))])
 
 
+def left_out(stage: str) -> str:
+    """The box of an exclusion that came before any look at the outcome."""
+    return f"left out: {'weight of zero' if stage == 'no weight' else stage.partition(': ')[2]}"
+
+
 def stages(results: StudyResults, words: Words) -> pd.DataFrame:
     described, flow = results.description, results.description.flow.copy()
     earlier = flow.index[1 : flow.index.get_loc("outcome missing")]
@@ -99,8 +102,7 @@ def stages(results: StudyResults, words: Words) -> pd.DataFrame:
         flow.loc["supplied" if results.roles.has_cases else flow.index, "cases"] = 0
     names = {
         "supplied": "supplied",
-        **{x: f"left out: {x.removeprefix('excluded: ')}" for x in earlier},
-        **({"no weight": "left out: weight of zero"} if "no weight" in earlier else {}),
+        **{stage: left_out(stage) for stage in earlier},
         "outcome missing": f"left out: {results.roles.words.unknown} unknown",
         "analysed": "analysed",
     }
@@ -118,7 +120,7 @@ def stages(results: StudyResults, words: Words) -> pd.DataFrame:
 def characteristics(
     key: str, caption: str, table: pd.DataFrame, words: Words, *, by: str | None = None
 ) -> Table:
-    """Groups of exposure, which ``by`` names, get no tests: STROBE and CONSORT advise so."""
+    """With ``by``, which names the groups' column, there are no tests, as the guidelines advise."""
     table = disclosable(table)
     text = format_table(table).set_axis(table.index)
     # Two decimals of a value that varies widely only crowd the table.
@@ -126,12 +128,12 @@ def characteristics(
     text.loc[is_wide, described] = format_table(table, digits=1)[described].to_numpy()[is_wide]
     tests = sorted(set(text.get("Test", ())) - {"", "none"})
     is_skewed = text["Statistic"].str.startswith("median")
-    cells = text.drop(columns=["Statistic", "Test", *["p"] * bool(by)], errors="ignore")
+    cells = text.drop(columns=["Statistic", "Test", *["p"] * (by is not None)], errors="ignore")
     notes = [
         "Categorical variables are n (%), and continuous ones mean (SD)"
         + (" or, where a range is given, median (quartiles)." if is_skewed.any() else "."),
         "Only observed values are described. SMD: standardised mean difference.",
-        *[f"Tests: {', '.join(tests) or 'none'}."] * (not by),
+        *[f"Tests: {', '.join(tests) or 'none'}."] * (by is None),
         *words.notes(table),
     ]
     if cells["Missing"].isin(["0", ""]).all():

@@ -25,6 +25,10 @@ _STEPS = {
     "robust": "Robust refit",
     "stratified": "Stratified analysis",
     "standardized_risks": "Standardised risks",
+    "standardized_means": "Standardised means",
+    "subgroup_table": "Subgroups",
+    "sensitivity": "Sensitivity analysis",
+    "subdistribution_table": "Fine and Gray's model",
     "exposure_table": "Estimates by exposure",
     "dose_response": "Dose-response curve",
     "kaplan_meier": "Kaplan-Meier curves",
@@ -74,7 +78,9 @@ class Words:
         self.ratio = roles.measure.words.replace("risk", self.risk)
         self.crude = "unadjusted" if roles.design == "trial" else "crude"
         # A row in a cluster may be one of a person's visits.
-        self.row = "row" if roles.cluster and not roles.counts else "participant"
+        self.row = (
+            "row" if roles.cluster and not (roles.counts or roles.survey_strata) else "participant"
+        )
         self.flags = results.description.flags
         self.exposure = self.name(roles.exposure)
         #: The analyses that have a note, or did not run.
@@ -86,6 +92,8 @@ class Words:
         #: The outcome in a title, with its event unless that goes without saying.
         is_plain = event.casefold() in ("", "1", "true", "yes", outcome.casefold())
         self.outcome = outcome if is_plain else f"{outcome}: {event}"
+        causes = [self.labels.get(f"{roles.outcome}={x}", x) for x in roles.competing]
+        self.competing = f"{outcome} = {joined(causes)}"
         #: Whether every model left out the incomplete rows.
         self.is_complete_case = results.settings["missing"] == "drop"
         unit = _TIME_UNIT.search(self.name(roles.time or roles.person_time))
@@ -190,18 +198,20 @@ class Words:
         if not result.overall_p < 0.05:
             test = p_phrase(result.overall_p)
             return f"There was no clear association with {name} as a spline ({test})"
+        curve, null = curve.rename(columns={self.measure: "ratio"}), self.roles.measure.null
         ratio, (first, last) = curve["ratio"], curve.iloc[[0, -1]].itertuples()
-        risk = f"The {self.scale.removeprefix('log ')} {'were' if self.scale[-1] == 's' else 'was'}"
+        scale = self.scale.removeprefix("log ").replace("risk", self.risk)
+        risk = f"The {scale} {'were' if self.scale[-1] == 's' else 'was'}"
         if not result.bend_p < 0.05:
             way = "higher" if last.ratio > first.ratio else "lower"
             return f"{risk} {way} at higher values of {name}, with no evidence of non-linearity"
-        test = f"{p_phrase(result.bend_p)} for non-linearity"
-        if min(first.lower, last.lower) > 1 > ratio.min() - 1e-2:
+        test, slack = f"{p_phrase(result.bend_p)} for non-linearity", 1e-2 * null
+        if min(first.lower, last.lower) > null >= ratio.min() - slack:
             return (
                 f"{risk} lowest with {name} near {_near(ratio.idxmin(), ratio.index)}, and higher "
                 f"at both ends ({test})"
             )
-        if max(first.upper, last.upper) < 1 < ratio.max() + 1e-2:
+        if max(first.upper, last.upper) < null <= ratio.max() + slack:
             return (
                 f"{risk} highest with {name} near {_near(ratio.idxmax(), ratio.index)}, and lower "
                 f"at both ends ({test})"

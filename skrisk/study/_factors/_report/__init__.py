@@ -6,7 +6,7 @@ from skrisk.study._report import Outline, _exposure, _methods, _participants, _p
 from skrisk.study._report._checklists import STROBE, TRIPOD
 
 OUTLINE = Outline(
-    study="RiskFactorStudy",
+    command="factors",
     title="Factors associated with {outcome}",
     findings=[
         (_participants.findings, "flow characteristics"),

@@ -1,0 +1,1 @@
+"""What does this exposure do? The steps, results and outline of ``ExposureStudy``."""
