@@ -149,7 +149,7 @@ class Study(BaseEstimator):
         inputs |= self._read(data, settings) | {"settings": settings}
         found = run(self._steps, inputs, settings["n_jobs"], verbose=bool(settings["verbose"]))
         results = self._results(**{x.name: found[x.name] for x in fields(self._results)})
-        vars(self).update(results.attributes())
+        self.__dict__.update(results.attributes())
         outline = self._outline_for(results)
         self.plan_ = plan_of(outline.command, changed_settings(type(self), settings), built)
         self._report = Report(outline, results, self.plan_)

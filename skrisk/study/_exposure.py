@@ -105,6 +105,7 @@ def follow_over_time(people: Participants, settings: Mapping[str, Any], log: Log
     if not roles.time:
         return RiskOverTime()
     names, cuts = filter(None, (roles.exposure, roles.by)), settings.get("cuts")
+    groupings: dict[str, tuple[Factor, ...]]
     groupings = {name: (as_groups(people, name, cuts),) for name in names}
     for name, by in (groupings or {"all": ()}).items():
         cohort = replace(people.cohort.with_columns([]), groups={"by": by})

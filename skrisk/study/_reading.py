@@ -61,7 +61,7 @@ def read_participants(data: TableLike | BuiltCohort, options: Mapping[str, Any])
         ],
         features=None if options.get("features") is None else features,
         groups={"by": names["by"]},
-        **{name: options.get(name) for name in ("outcome", "time", "per", "matched", "strata")},
+        **{x: options[x] for x in ("outcome", "time", "per", "matched", "strata") if x in options},
         **only(MeasureOptions, options) | only(VarianceOptions, options),
         **only(FollowUpOptions, options),
     )
@@ -143,7 +143,8 @@ def _horizon(outcome: Outcome, options: Mapping[str, Any]) -> float | None:
     if options.get("drop_flagged"):
         raise InputError("drop_flagged needs a robust logistic fit, so it cannot go with time=.")
     if options.get("horizon") is not None:
-        return outcome.read_horizon(options["horizon"])
+        horizon: float = outcome.read_horizon(options["horizon"])
+        return horizon
     # Where events come late, risks at the median would rest on next to none.
     middle = max(np.median(times), np.quantile(times[outcome.events > 0], 0.25))
     if options["entry"] is not None or not middle:
@@ -156,7 +157,7 @@ def _labels(table: Table, labels: Any) -> dict[str, str]:
     """By column, and by "column=value"."""
     if not isinstance(labels, Mapping | None):
         raise InputError(f"labels must be a dict of text by column name, not {labels!r}.")
-    found = {}
+    found: dict[str, Any] = {}
     for key, text in (labels or {}).items():
         is_value = isinstance(key, str) and key not in table.names
         column, *value = key.partition("=") if is_value else [key]

@@ -80,7 +80,7 @@ class Description:
     left_out: pd.DataFrame | None = None
     excluded: dict[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
-    outcome_mean: tuple[float, ...] | None = None
+    outcome_mean: tuple[float, float, float] | None = None
     n_people: int | None = None
     n_clusters: int | None = None
     n_strata: int | None = None

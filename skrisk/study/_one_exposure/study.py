@@ -128,8 +128,8 @@ class ExposureStudy(Study):
     _default_seed = 0
     _holds_rows = ("kaplan_meier_", "cumulative_incidence_")
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = Study._parameter_constraints | {
-        **dict.fromkeys(["outcome", "exposure"], (str, Integral)),
-        **dict.fromkeys(["subgroups", "characteristics"], (*COLUMNS, Integral)),
+        **{name: [str, Integral] for name in ("outcome", "exposure")},
+        **{name: [*COLUMNS, Integral] for name in ("subgroups", "characteristics")},
         "adjust": [*COLUMNS, Integral, Mapping],
         "matched": COLUMN,
         "sensitivity_lag": [Interval(Real, 0, None, closed="neither"), None],
@@ -166,7 +166,7 @@ class ExposureStudy(Study):
         self.method = method
         self.target = target
         self.sensitivity_lag = sensitivity_lag
-        vars(self).update(options)
+        self.__dict__.update(options)
 
     def _read(self, data: TableLike, options: Mapping[str, Any]) -> dict[str, Any]:
         design, table = _design(options), Table(_frame(data), "data")
@@ -270,11 +270,14 @@ def _randomised(
 ) -> tuple[Participants, pd.Series]:
     """Those with an arm, which is never imputed, and how many each arm was allocated."""
     groups = {"exposure": people.roles.exposure}
-    reading = only(TableOptions, options) | {"blanks": None, "detection_limits": None}
+    reading: dict[str, Any] = only(TableOptions, options) | {
+        "blanks": None,
+        "detection_limits": None,
+    }
     everyone = Cohort.from_roles(data, groups=groups, **reading)
     arm, counts = everyone.grouping("exposure"), everyone.weights.people
     allocated = pd.Series(arm.counts(counts).round().astype(int), arm.levels)
-    n_outside = round(counts @ arm.missing)
+    n_outside = round(counts[arm.missing].sum())
     kept = people.having([people.columns[people.exposures[0]]])
     left_out = kept.cohort.left_out[0] - n_outside, people.cohort.left_out[1]
     exclusions = people.exclusions | {"excluded: not randomised": n_outside}

@@ -15,7 +15,7 @@ from skrisk.study._exposure import ExposureEffects, RiskOverTime
 from skrisk.study._report import _cells
 from skrisk.study._report._cells import ABSENT, cases, flat, intervals, marks_key
 from skrisk.study._report._document import Block, Figure, Paragraph, Row, Table
-from skrisk.study._report._words import Words, counted, joined, with_limits
+from skrisk.study._report._words import Words, counted, in_percent, joined, with_limits
 from skrisk.study._results import Description
 
 MOST_DESCRIBED = 3
@@ -85,9 +85,8 @@ def _absolute(table: pd.DataFrame, words: Words) -> Iterator[str]:
     each = joined([f"{x:{spec}} {where} {format_value(level)}" for level, x in known.items()])
     difference = ""
     if len(table) == 2 and is_risk:
-        limits = 100 * table[[f"risk_difference{x}" for x in ("", "_lower", "_upper")]].iloc[1]
-        points = with_limits(*limits, digits=1).replace(" (", " percentage points (")
-        difference = f", a difference of {points}"
+        limits = table[[f"risk_difference{x}" for x in ("", "_lower", "_upper")]].iloc[1]
+        difference = f", a difference of {in_percent(limits, ' percentage points')}"
     yield f"The {_absolute_name(table, words)} was {each}{difference}."
 
 
@@ -181,7 +180,7 @@ def _absolute_notes(table: pd.DataFrame, words: Words) -> Iterator[str]:
     if parts[0] > 0:
         yield (
             "If the association were causal, the population attributable fraction would be "
-            f"{with_limits(*100 * np.array(parts), digits=1).replace(' (', '% (')}."
+            f"{in_percent(parts)}."
         )
 
 

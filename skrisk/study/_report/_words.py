@@ -60,6 +60,12 @@ def with_limits(estimate: float, lower: float, upper: float, digits: int = 2) ->
     return format_interval(estimate, lower, upper, digits=digits).replace("(", "(95% CI ")
 
 
+def in_percent(limits: Any, unit: str = "%") -> str:
+    """An estimate and its limits, from shares: "11.2% (95% CI 10.1 to 12.4)"."""
+    estimate, lower, upper = (100 * float(x) for x in limits)
+    return with_limits(estimate, lower, upper, 1).replace(" (", f"{unit} (")
+
+
 def _near(value: float, values: pd.Index) -> str:
     """A curve's turning point, no more exactly than about a hundredth of its range."""
     digits = 1 - int(np.floor(np.log10(values.max() - values.min())))
