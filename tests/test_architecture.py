@@ -5,7 +5,11 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import skrisk
+from skrisk._outcomes import Outcome
+from skrisk._terms import Term
 
 PACKAGE = Path(skrisk.__file__).parent
 FLOORS = [
@@ -47,11 +51,16 @@ MODULES = {
     for path in PACKAGE.rglob("*.py")
 }
 
+NODES = {
+    module: list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    for module, path in MODULES.items()
+}
+
 
 def imports():
     """Yield each module with a dotted name that it imports, also inside a function."""
-    for module, path in MODULES.items():
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for module, own in NODES.items():
+        for node in own:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert not getattr(node, "level", 0), f"{module} has a relative import"
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -107,9 +116,7 @@ def test_importing_loads_no_heavy_optional_library():
 
 
 def nodes():
-    for module, path in MODULES.items():
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            yield module, node
+    return ((module, node) for module, own in NODES.items() for node in own)
 
 
 def test_nothing_inspects_its_callers_but_to_place_a_warning():
@@ -124,12 +131,41 @@ def test_nothing_inspects_its_callers_but_to_place_a_warning():
     assert users <= {"skrisk._text.messages"}
 
 
-def test_only_the_terms_know_their_kinds():
+def test_no_state_is_hidden_in_a_context_or_a_thread():
+    hiding = ("contextvars", "threading.local")
+    assert not [(user, name) for user, name in IMPORTS if name.startswith(hiding)]
     assert not [
-        (module, node.lineno)
+        module
         for module, node in nodes()
-        if package_of(module) != "_terms"
-        and isinstance(node, ast.Call)
-        and ast.unparse(node.func) in ("isinstance", "issubclass")
-        and re.search(r"Term\b", ast.unparse(node.args[1]))
+        if isinstance(node, ast.Attribute) and ast.unparse(node) == "threading.local"
     ]
+
+
+def questions_of_class(classes):
+    """Yield the places that ask whether something is of one of these classes."""
+    pattern = re.compile(rf"\b({'|'.join(kind.__name__ for kind in classes)})\b")
+    for module, node in nodes():
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass"):
+            asked = node.args[1:]
+        elif isinstance(node, ast.Compare):
+            asked = [x for x in (node.left, *node.comparators) if isinstance(x, ast.Name)]
+        else:
+            asked = [node.cls] if isinstance(node, ast.MatchClass) else []
+        if any(pattern.search(ast.unparse(x)) for x in asked):
+            yield module, node.lineno
+
+
+def subclasses(base):
+    own = [kind for kind in base.__subclasses__() if kind.__module__.startswith("skrisk.")]
+    return own + [kind for parent in own for kind in subclasses(parent)]
+
+
+@pytest.mark.parametrize(("base", "package"), [(Term, "_terms"), (Outcome, "_outcomes")])
+def test_only_its_own_package_asks_for_a_kind(base, package):
+    places = list(questions_of_class(subclasses(base)))
+    assert not [place for place in places if package_of(place[0]) != package]
+
+
+def test_only_the_outcomes_look_at_y_for_its_kind():
+    users = {user for user, name in OWN if name.endswith("is_follow_up")}
+    assert {package_of(user) for user in users} <= {"_outcomes"}

@@ -1,4 +1,4 @@
-"""An outcome and a term that skrisk does not know work everywhere. The data are simulated."""
+"""An outcome, a term and a design that skrisk does not know work everywhere. Data are simulated."""
 
 from dataclasses import dataclass, replace
 
@@ -8,14 +8,19 @@ import pytest
 import statsmodels.formula.api as smf
 from sklearn.linear_model import Lasso
 
-from skrisk import epi
+from skrisk import epi, validation
+from skrisk._cohort import Cohort
+from skrisk._imputation import Completed
+from skrisk._inference.performance import WeightedOutcome
 from skrisk._outcomes import EffectMeasure, Outcome, Wording
+from skrisk._sampling import Sampling
 from skrisk._solvers.families import Evaluation, Family
 from skrisk._terms import MainTerm
 from skrisk.epi.on_cohorts import Analysis, fit_dose_response, tabulate_exposure, tabulate_ratios
 from skrisk.exceptions import InputError
 from skrisk.linear_model._maximum_likelihood import MaximumLikelihoodModel
 from skrisk.linear_model._penalized.elastic_net import ElasticNet
+from skrisk.linear_model._regression_model import RegressionModel
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class LogTerm(MainTerm):
         return np.log(values[self.name])[:, None]
 
 
-class OfScores:
+class OfScores(RegressionModel):
     _outcome_kind = Score
 
     def _learn_terms(self, cohort):
@@ -64,15 +69,12 @@ class OfScores:
             terms, main=tuple(LogTerm("dose") if x.name == "dose" else x for x in terms.main)
         )
 
-    def predict(self, X):
-        return self.predictor_.linear_predictor(self._read_features(X))
 
-
-class ScoreModel(OfScores, MaximumLikelihoodModel):
+class ScoreModel(MaximumLikelihoodModel, OfScores):
     pass
 
 
-class ScoreLasso(OfScores, ElasticNet):
+class ScoreLasso(ElasticNet, OfScores):
     pass
 
 
@@ -102,7 +104,7 @@ def analysis(data=DATA, **options):
 def test_a_fit_has_the_standard_errors_and_t_tests_of_least_squares():
     model = ScoreModel().fit(DATA[FEATURES], DATA["score"])
     expected = np.column_stack([LM.params, LM.bse, LM.conf_int(), LM.pvalues])
-    found = model._summary()[["score_difference", "se", "lower", "upper", "p"]]
+    found = model.summary()[["score_difference", "se", "lower", "upper", "p"]]
     np.testing.assert_allclose(found, expected, rtol=1e-7)
     np.testing.assert_allclose(model.predict(DATA[FEATURES]), LM.fittedvalues)
 
@@ -110,7 +112,7 @@ def test_a_fit_has_the_standard_errors_and_t_tests_of_least_squares():
 def test_clusters_give_it_robust_standard_errors():
     model = ScoreModel(variance="plain").fit(DATA[FEATURES], DATA["score"], cluster=DATA["family"])
     robust = LM.get_robustcov_results("cluster", groups=DATA["family"], use_correction=False)
-    np.testing.assert_allclose(model._summary()["se"], robust.bse * (100 / 99) ** 0.5, rtol=1e-7)
+    np.testing.assert_allclose(model.summary()["se"], robust.bse * (100 / 99) ** 0.5, rtol=1e-7)
 
 
 def test_a_table_has_its_measure_and_f_tests():
@@ -159,6 +161,30 @@ def test_a_model_is_chosen_from_the_path(criterion):
     model = ScoreLasso(criterion=criterion).fit(DATA[FEATURES[1:]], DATA["score"])
     assert {"age", "dose"} <= set(model.selected_features_)
     assert criterion != "auto" or "noise" not in model.selected_features_
+
+
+def test_it_is_ranked_and_validated():
+    X, y = DATA[FEATURES], DATA["score"]
+    assert set(validation.rank_factors(ScoreModel(), X, y).ranked) == {"site", "age", "dose"}
+    table = validation.bootstrap_validate(ScoreModel(), X, y, n_resamples=5, random_state=0)
+    assert table.summary().loc["r2", "apparent"] == pytest.approx(LM.rsquared)
+
+
+class ThreeQuartersOfThePopulation(Sampling):
+    is_robust = is_complex = True
+
+    def variance(self, influence, *, diagonal=False):
+        return super().variance(influence, diagonal=diagonal) / 4
+
+
+def test_a_new_design_reaches_tables_and_metrics():
+    cohort = Cohort.from_roles(DATA, outcome="score", features=FEATURES, kind=Score)
+    cohort = replace(cohort, sampling=ThreeQuartersOfThePopulation(cohort.weights))
+    table, _ = tabulate_ratios(Analysis.of(Completed(cohort), None).with_term(LogTerm("dose")))
+    np.testing.assert_allclose(table["se"].dropna(), LM.HC0_se[1:] / 2, rtol=1e-7)
+    actual = WeightedOutcome.at(cohort)
+    mean = actual.estimates([actual.mean(cohort.outcome.y)])
+    assert mean.se[0] == pytest.approx(DATA["score"].sem(ddof=0) / 2)
 
 
 def test_what_suits_another_kind_is_refused():

@@ -356,6 +356,12 @@ class Cohort:
         strata = None if self.strata is None else self.strata.codes
         return self.outcome.family(self.weights.counts, strata, ties=ties, are_counts=are_counts)
 
+    def as_predicted(self) -> "Cohort":
+        """Under the measure of its kind's estimators: risks are predicted by logistic models."""
+        outcome = self.outcome.with_measure(None)
+        sampling = replace(self.sampling, forces_sandwich=outcome.measure.needs_sandwich)
+        return replace(self, outcome=outcome, sampling=sampling)
+
     def competing(self) -> dict[str, "Cohort"]:
         """By their labels, the same rows with each competing cause as the event."""
         return {label: replace(self, outcome=x) for label, x in self.outcome.competing().items()}

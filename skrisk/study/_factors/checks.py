@@ -22,7 +22,7 @@ def prepare_models(
 ) -> tuple[Models, Checks]:
     """The models, with the splines that the ratios needed, and the checks of the full one."""
     models = Models.of(
-        people,
+        replace(people, cohort=people.cohort.as_predicted()),
         curves=[] if ratios is None else list(ratios.attrs.get("curves", ())),
         drop_flagged=False,
         n_resamples=settings["n_resamples"],
@@ -35,12 +35,13 @@ def prepare_models(
 def _check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Checks:
     """In the singly imputed rows, since a wide table may have next to no complete one."""
     people, found = models.people, Checks()
-    if not (robust_model := getattr(linear_model, f"Robust{people.roles.words.model}", None)):
+    if people.roles.time:
         return found
-    with log.attempt("robust") as notes:
-        people.require_cases(1)
-        found = Checks(robust := fit_cohort(robust_model(), models.cohort, notes))
-        found = replace(found, set_aside=robust.flag_counts_ if drop_flagged else None)
+    if robust_model := getattr(linear_model, f"Robust{people.roles.words.model}", None):
+        with log.attempt("robust") as notes:
+            people.require_cases(1)
+            found = Checks(robust := fit_cohort(robust_model(), models.cohort, notes))
+            found = replace(found, set_aside=robust.flag_counts_ if drop_flagged else None)
     if drop_flagged and found.set_aside is None:
         log.skipped["set_aside"] = log.skipped["robust"]
     with log.attempt("diagnostics") as notes:
@@ -51,7 +52,7 @@ def _check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Check
         summaries: dict[str, pd.DataFrame] = {k: x.summary() for k, x in fits.items() if x}
         return replace(
             found,
-            logistic=model,
+            logistic=model if robust_model else None,
             diagnostics=model.diagnostics().set_axis(labels),
             vif=model.vif(),
             linearity=model.linearity_test(),

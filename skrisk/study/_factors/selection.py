@@ -6,7 +6,6 @@ from typing import Any
 from imblearn.pipeline import Pipeline
 
 from skrisk import epi, validation
-from skrisk._cohort import Cohort
 from skrisk._terms import FEW_VALUES, INTERCEPT
 from skrisk._text import Notes
 from skrisk.epi.on_cohorts import fit_dose_response
@@ -76,7 +75,7 @@ def _rank(models: Models, tables: Tables, notes: Notes) -> validation.FactorRank
     people = models.people
     takes_all = people.supports(CASES_PER_TERM) and people.n_terms <= _MOST_RANKED_TERMS
     model = models.plain() if takes_all else replace(models, banned=[], straight=[]).lasso()
-    cohorts = tables.completed(people.features).then(Cohort.renumbered)
+    cohorts = tables.completed(people.features).then(lambda x: x.as_predicted().renumbered())
     ranking: validation.FactorRanking = models.validate(
         validation.FactorRanking, model, cohorts, horizon=models.horizon, notes=notes
     )

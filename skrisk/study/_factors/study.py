@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.sklearn_private import Interval
@@ -29,7 +30,7 @@ from skrisk.study._tables import impute
 class RiskFactorStudy(Study):
     """Describe a cohort, then find, rank and check its risk factors, and write the report.
 
-    The study chains skrisk's public parts: Table 1; odds or hazard ratios; selection by adaptive
+    The study chains skrisk's public parts: Table 1; adjusted estimates; selection by adaptive
     lasso, with its stability and boosting's confirmation; the ranking, beside the published one
     from an undersample; and validation of the reduced model against the full one. Every step
     allows for follow-up, missing values, splines, weights and clusters.
@@ -41,8 +42,8 @@ class RiskFactorStudy(Study):
     Parameters
     ----------
     outcome : str or int
-        A column with two values or, with ``time``, why follow-up ended. Rows in which it is
-        missing are left out, and counted.
+        A column with two values; with ``time``, why follow-up ended; or the numbers that
+        ``measure`` declares. Rows in which it is missing are left out, and counted.
     features : list of str or int, optional
         The candidate variables. The default is every column that has no other role.
     exposure : str or int, optional
@@ -52,14 +53,14 @@ class RiskFactorStudy(Study):
         The column whose levels are subgroups.
     drop_flagged : bool, default=False
         Set aside the rows that the robust fit flags, from the training rows of the prediction
-        models only. By default they are counted and kept. Not with ``time``.
+        models only. By default they are counted and kept. For a yes/no outcome only.
     n_resamples : int, default=100
         The refits for stability, and for each bootstrap validation.
 
     Attributes
     ----------
     findings_ : DataFrame
-        By variable, in order of ``rank``: the ``odds_ratio`` or ``hazard_ratio`` of its ``term``
+        By variable, in order of ``rank``: the ``odds_ratio``, or other measure, of its ``term``
         (for a factor, the level that differs most surely), with ``lower``, ``upper``, ``per`` and
         whether it is ``adjusted``; the whole variable's ``p``; ``selected``, ``shape``,
         ``stability`` and ``confirmed``; ``importance`` with ``importance_lower`` and
@@ -76,17 +77,17 @@ class RiskFactorStudy(Study):
     excluded_ : dict
         By column, why it was set aside: by ``screen_``, or because it restates the outcome.
     screen_ : FeatureScreen
-    odds_ratios_, hazard_ratios_ : DataFrame
-        One of the two. If the cases cannot support an adjusted model, it has only crude columns.
+    odds_ratios_, hazard_ratios_, risk_ratios_, rate_ratios_, mean_differences_ : DataFrame
+        One of these. If the cases cannot support an adjusted model, it has only crude columns.
     exposure_table_, standardized_risks_, dose_response_ : DataFrame, DataFrame, DoseResponse
     stratified_ : dict of StratifiedAnalysis
         For a two-valued exposure without ``time``, by the variable that defines the strata.
     kaplan_meier_, cumulative_incidence_, rates_ : dict
         By the variable that defines the groups. Competing causes give cumulative incidences.
     logistic_, robust_ : Logistic, RobustLogistic
-        Without ``time``, the straight model of all candidates in the singly imputed rows.
+        For a yes/no outcome, the straight model of all candidates in the singly imputed rows.
     diagnostics_, vif_, linearity_ : DataFrame
-        The checks of ``logistic_``.
+        The checks of that model, or of its linear or Poisson twin.
     set_aside_ : DataFrame
         With ``drop_flagged``, the rows flagged in the imputed cohort, by outcome.
     selector_ : a group lasso or, without factors and splines, an adaptive lasso
@@ -98,7 +99,8 @@ class RiskFactorStudy(Study):
     stability_ : Stability
     boosting_ : BoostingConfirmation
     undersampled_, sampler_ : Pipeline, RepresentativeUnderSampler
-        The model of the undersample. A logistic one's ``predict`` cuts at the prevalence.
+        For odds and hazard ratios, the model of the undersample. A logistic one's ``predict``
+        cuts at the prevalence.
     balance_, undersampled_odds_ratios_, undersampled_hazard_ratios_, classification_ : DataFrame
         The sample against its class, its ratios per unit beside the whole cohort's, and
         held-out sensitivity and specificity before and after undersampling.
@@ -177,6 +179,10 @@ class RiskFactorStudy(Study):
         self.n_resamples = n_resamples
         vars(self).update(options)
 
+    def predict(self, data: TableLike) -> NDArray[Any]:
+        """Return the reduced model's ``predict``: for a count or a measurement, rates or means."""
+        return np.asarray(self._model().predict(data))
+
     def predict_proba(self, data: TableLike) -> Floats:
         """Predict with the reduced model.
 
@@ -194,6 +200,8 @@ class RiskFactorStudy(Study):
         pipeline = self._model()
         if hasattr(pipeline, "predict_proba"):
             return np.asarray(pipeline.predict_proba(data))
+        if not hasattr(pipeline, "predict_risk"):
+            raise InputError("A continuous outcome or a count has no risks. Use predict.")
         if self.horizon_ is None:
             raise InputError("The study has no horizon. Use predict_risk(data, times, start=...).")
         risk = risk_by(pipeline, data, self.horizon_)

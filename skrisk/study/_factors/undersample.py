@@ -28,12 +28,20 @@ _LEAST_CASES = 10
 _SHORTLIST = 6
 
 
+def _is_undersampled(models: Models) -> bool:
+    """The protocol is one for odds ratios, and with weights for hazard ratios."""
+    roles = models.people.roles
+    return roles.measure.survives_undersampling or roles.time is not None
+
+
 def _chosen(selection: Selection, models: Models) -> list[str]:
     return list(dict.fromkeys([*(selection.selected_features or []), *models.people.exposures]))
 
 
 def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersample:
     people, found, chosen = models.people, Undersample(), _chosen(selection, models)
+    if not _is_undersampled(models):
+        return found
     supports_all = people.supports(CASES_PER_TERM)
     with log.attempt("undersample") as notes, _on_frames(notes):
         if not (supports_all or chosen):
@@ -138,12 +146,13 @@ def compare_subgroups(
     shortlist = people.using(chosen + others[: max(0, _SHORTLIST - len(chosen))])
     groups = people.subgroups.take(people.cohort.rows).used()
     counts = {"n": groups.counts(), "cases": groups.counts(people.cohort.outcome.events)}
+    counts = {name: x for name, x in counts.items() if x.any()}
     sizes = pd.DataFrame(counts, pd.Index(groups.levels, name=by)).astype(int)
     if not shortlist.features:
         log.skipped["subgroups"] = "No variable was selected or ranked."
         return Subgroups(sizes, subgroup_interactions=tests)
     fits, ranked, ratios = {}, {}, None
-    for level in sizes.index:
+    for level in sizes.index if _is_undersampled(models) else ():
         with log.attempt(f"subgroups: {level}") as notes, _on_frames(notes):
             members = shortlist.having([groups.recoded([level])])
             members.require_cases(CASES_PER_TERM, _LEAST_CASES)

@@ -16,7 +16,10 @@ from skrisk.validation import BootstrapValidation, ModelComparison
 _METRICS = {
     "auc": "AUC",
     "concordance": "Concordance (Harrell's C)",
+    "r2": "R\N{SUPERSCRIPT TWO}",
+    "d2": "Deviance explained",
     "brier": "Brier score",
+    "rmse": "Root mean squared error",
     "slope": "Calibration slope",
     "intercept": "Calibration intercept",
 }
@@ -30,7 +33,8 @@ ESTIMATORS = {
 
 def discrimination(measures: pd.Index) -> tuple[str, str]:
     """The measure of discrimination and its name: without a horizon there is no AUC."""
-    return ("auc", "AUC") if "auc" in measures else ("concordance", "concordance")
+    names = {"auc": "AUC", "r2": _METRICS["r2"], "d2": "deviance explained"}
+    return next((x for x in names.items() if x[0] in measures), ("concordance", "concordance"))
 
 
 def bootstrap(results: HasValidation, words: Words) -> Iterator[Block]:
@@ -78,6 +82,7 @@ def _cross_validation(result: ModelComparison, words: Words) -> Iterator[Block]:
     if column == "auc":
         cells["Average\nprecision"] = written(table["average_precision"], ".3f")
         cells["Brier\nscore"] = written(table["brier"], ".4f")
+    if column != "concordance":
         cells["Calibration\nslope"] = written(table["slope"], "z.2f")
     notes = [
         f"On the same held-out rows, the reduced model's {name} minus the full model's was "

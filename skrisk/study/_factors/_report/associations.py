@@ -54,11 +54,11 @@ def _ratio_table(table: pd.DataFrame, words: Words, *, is_brief: bool = False) -
         caption = f"{'Adjusted' if is_brief else 'Crude and adjusted'} {words.ratio}s"
         note = "Each variable is adjusted for all the others, before any selection."
     else:
-        caption, note = f"Crude {words.ratio}s", "No ratio is adjusted for the other variables."
+        caption, note = f"Crude {words.ratio}s", "No estimate is adjusted for the other variables."
     text = pd.DataFrame(cells | {"p": p_values(main_estimates(table)["variable_p"])})
     notes = [
         note,
-        "Ratios of continuous variables are per unit unless stated. p tests the whole "
+        "Estimates for continuous variables are per unit unless stated. p tests the whole "
         f"variable{', adjusted' * is_adjusted}.",
         *marks_key(text),
         *words.notes(table),
@@ -70,8 +70,9 @@ def _ratio_table(table: pd.DataFrame, words: Words, *, is_brief: bool = False) -
 def _forest(caption: str, table: pd.DataFrame, words: Words) -> Figure:
     """Long tables are drawn in panels that each fit a page, and keep a factor whole if they can."""
     estimated = table[~table["reference"] & table[words.measure].notna()]
-    n_clear = ((estimated["lower"] > 1) | (estimated["upper"] < 1)).sum()
-    caption += f" The interval excludes 1 for {n_clear:,} of {counted(len(estimated), 'term')}."
+    null, terms = words.roles.measure.null, counted(len(estimated), "term")
+    n_clear = ((estimated["lower"] > null) | (estimated["upper"] < null)).sum()
+    caption += f" The interval excludes {null:g} for {n_clear:,} of {terms}."
     if len(table) > (most := _MOST_FOREST_ROWS):
         table, caption = table[:most], f"{caption} The first {most} rows are drawn."
     lines = pd.Series(map(lines_of, table.index.map(term_words(table, words))))
@@ -92,9 +93,9 @@ def shapes(results: FactorResults, words: Words) -> Iterator[Figure]:
         return
     nonlinear = [name for name, curve in curves.items() if curve.bend_p < 0.05]
     caption = (
-        f"Each selected continuous variable's adjusted {words.ratio} against the marked value, on "
-        "a log scale, with a 95% confidence band, above its distribution. Each is drawn as a "
-        "spline, whatever term it has in the tables. Before correction for multiple testing, the "
+        f"Each selected continuous variable's adjusted {words.ratio} against the marked value, "
+        "with a 95% confidence band, above its distribution. Each is drawn as a spline, whatever "
+        "term it has in the tables. Before correction for multiple testing, the "
         f"test for non-linearity has p < 0.05 for {words.names(nonlinear) or 'none'}."
     )
     each = list(curves.values())

@@ -17,7 +17,7 @@ def diagnostics(results: FactorResults, words: Words) -> Iterator[Block]:
     if len(checks.summaries) > 1 and checks.robust is not None:
         outliers, rows = checks.robust.flag_counts_[["outlier", "rows"]].sum()
         note = (
-            f"Adjusted {words.ratio}s (95% CI), with any missing values singly imputed. A large "
+            "Adjusted odds ratios (95% CI), with any missing values singly imputed. A large "
             "change means that few rows drive the estimate. The robust fit found "
             f"{counted(outliers, 'outlier')} among {rows:,} rows; they remain in every table of "
             "ratios."

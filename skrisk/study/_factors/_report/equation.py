@@ -10,6 +10,12 @@ from skrisk.study._report._cells import flat
 from skrisk.study._report._document import Block
 from skrisk.study._report._words import Words
 
+_INVERSE_LINKS = {
+    "Logistic": "risk = 1 / (1 + exp(-score))",
+    "Linear": "the score is the expected outcome",
+    "Poisson": "rate = exp(score)",
+}
+
 
 def equation(results: FactorResults, words: Words) -> Iterator[Block]:
     terms, model = results.selection.equation, results.selection.selector
@@ -34,7 +40,7 @@ def equation(results: FactorResults, words: Words) -> Iterator[Block]:
 def _from_score_to_risk(results: FactorResults, words: Words) -> str:
     baseline, horizon = results.selection.selector.predictor_.baseline, results.roles.horizon
     if baseline is None:
-        return "With the intercept added, risk = 1 / (1 + exp(-score))."
+        return f"With the intercept added, {_INVERSE_LINKS[results.roles.words.model]}."
     if horizon is None or results.roles.competing:
         return "The score is the log of a relative hazard. The saved model turns it into a risk."
     hazards = baseline.strata["all"]

@@ -61,7 +61,7 @@ def model(results: FactorResults, words: Words) -> Iterator[str]:
     elif selected:
         yield f"For prediction, the lasso selected {words.names(selected)}."
     else:
-        yield "For prediction, the lasso selected none, so its model gives everyone the same risk."
+        yield "For prediction, the lasso selected none, so its model gives everyone the same value."
     groups = [] if selection.ranking is None else selection.ranking.groups
     if selection.ranking is not None:
         yield from _against_the_ranking(selected, groups, words)
@@ -113,7 +113,7 @@ def cautions(results: FactorResults, words: Words) -> Iterator[str]:
         yield (
             f"Missing values were imputed in {counted(incomplete, 'row')}."
             if described.n_imputations
-            else f"The adjusted ratios leave out {counted(incomplete, 'incomplete row')}."
+            else f"The adjusted estimates leave out {counted(incomplete, 'incomplete row')}."
         )
     if len(informative := described.missing.index[described.missing["goes_with_outcome"]]):
         yield f"The missingness of {words.names(informative)} goes with the outcome."

@@ -53,7 +53,7 @@ def subgroups(results: FactorResults, words: Words) -> Iterator[str]:
             "(Holm 1979)."
         )
     if results.subgroups.subgroup_ratios is not None:
-        yield f"Ratios were also estimated within each level of {words.name(results.roles.by)}."
+        yield f"The model was also fitted within each level of {words.name(results.roles.by)}."
     if results.stratified:
         yield "The exposure was tested for interaction with one other variable at a time."
     if not all(result.is_modelled for result in results.stratified.values()):
@@ -78,6 +78,8 @@ def selection(results: FactorResults, words: Words) -> Iterator[str]:
             f"was best by a criterion that is {OWN}. It modifies the extended Bayesian information "
             "criterion, and counts events in place of participants where the outcome has events."
         ).replace("They", "Variables", selection.ranking is None)
+    if selection.selector is not None and words.measure == "risk_ratio":
+        yield "Selection, ranking and prediction used logistic models."
     if selection.shapes and results.settings.get("splines") == "auto":
         yield "Each continuous variable could be dropped, or kept as a linear term or a spline."
     if selection.selector is not None and results.description.n_imputations > 1:
@@ -134,6 +136,7 @@ def limitations(results: FactorResults, words: Words) -> Iterator[str]:
         yield words.not_run()
     yield (
         "The adjusted model holds every candidate, mediators included. Confidence intervals and "
-        "p-values are not corrected for multiple testing unless stated. Validation was internal, "
-        "and predicted risks hold only where the outcome is as common as it is here."
+        "p-values are not corrected for multiple testing unless stated. Validation was internal."
     )
+    if results.roles.has_cases:
+        yield "Predicted risks hold only where the outcome is as common as it is here."

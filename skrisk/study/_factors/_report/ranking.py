@@ -34,7 +34,12 @@ _GROUPS = (
     'Variables joined by "or" nearly stand in for one another. They are significant together, but '
     "none is given the others, so they share a rank and a joint importance."
 )
-_SCALES = {"probability": "risk", "logit": "log odds", "log_hazard": "log hazard"}
+_SCALES = {
+    "probability": "risk",
+    "logit": "log odds",
+    "mean": "mean outcome",
+    "log_hazard": "log hazard",
+}
 
 
 def n_that_fit(variables: pd.Index, words: Words, least_lines: float = 1) -> int:
@@ -223,8 +228,11 @@ def subgroup_ranking(results: FactorResults, words: Words) -> Iterator[Block]:
     if sizes is None:
         return
     by, n_rows = words.name(results.roles.by), results.description.flow.loc["analysed", "rows"]
-    cells = sizes.map("{:,.0f}".format).set_axis(["Rows", f"{words.case.title()}s"], axis=1)
-    cells["Ranked"] = yes_no(sizes.index.to_series().isin(list(ranked)))
+    cells = sizes.map("{:,.0f}".format).rename(
+        columns={"n": "Rows", "cases": f"{words.case.title()}s"}
+    )
+    if results.undersample.undersampled is not None or ranked:
+        cells["Ranked"] = yes_no(sizes.index.to_series().isin(list(ranked)))
     unknown = n_rows - sizes["n"].sum()
     notes = [f"{counted(unknown, 'row')} had no known subgroup."] * bool(unknown > 0)
     yield flat("subgroups", f"Subgroups of {by}", cells, by, *notes, numbers=sizes)
