@@ -270,11 +270,14 @@ class Fit(Maximum):
         separating = np.append(False, self.separating)[self._own] & self.has_estimate
         return separating if separating.sum() <= self._most_profiles else nothing
 
-    def intervals(self, method: str | None = None, *, intercept: bool = False) -> Floats:
+    def intervals(
+        self, method: str | None = None, *, intercept: bool = False, only: slice = slice(None)
+    ) -> Floats:
         """Rows of lower limits, upper limits and p-values, by "wald", "profile" or default."""
         first, result = int(self.family.has_intercept and not intercept), self.estimates.intervals()
         is_profiled = self._profiled if method is None else self.has_estimate & (method != "wald")
-        if len(chosen := first + np.flatnonzero(is_profiled[first:])):
+        wanted = np.arange(first, len(is_profiled))[only]
+        if len(chosen := wanted[is_profiled[wanted]]):
             with self.likelihood.terms.threads():
                 profile = Profile(self.likelihood, self.point.coef, firth=self.firth)
                 for at, term in zip(chosen, chosen + self._own.start, strict=True):
@@ -282,7 +285,7 @@ class Fit(Maximum):
                     found = *profile.limits(term, Z), test.p
                     if method is not None or not np.isnan(found).any():
                         result[:, at] = found
-        return result[:, first:]
+        return result[:, wanted]
 
     def _unaliased(self, columns: Positions) -> Ints:
         chosen = np.arange(len(self.aliased))[columns]
@@ -314,6 +317,12 @@ class Fit(Maximum):
         """The coefficients of each block (n_rows, k) if added alone; ``test`` is a score test."""
         with self.likelihood.terms.threads():
             return list(one_step(self, blocks, self.sampling, low_precision=self.has_slow_tests))
+
+    def score_test(self, columns: Floats) -> ChiSquare:
+        """Test columns (n_rows, k) that the model lacks, at a level that holds for rare events."""
+        with self.likelihood.terms.threads():
+            steps = one_step(self, [columns], self.sampling, low_precision=False, floored=True)
+            return next(steps).test(hotelling=True)
 
     def nonproportionality(self, transform: str = "km", *, robust: bool | None = None) -> Estimates:
         """Each column's score for a hazard ratio that changes with time; ``test`` is ``cox.zph``.

@@ -12,7 +12,7 @@ from skrisk._inference.estimates import Estimates
 from skrisk._sampling import Sampling
 from skrisk._solvers.families import Evaluation, RowBlocks, Stream, add_up
 from skrisk._solvers.kernels.products import transposed_times
-from skrisk._solvers.newton.ascent import cholesky, inverse
+from skrisk._solvers.newton.ascent import cholesky, inverse, inverse_cholesky
 from skrisk._solvers.newton.centred import CentredTerms, fit_float32, independent_columns
 from skrisk._solvers.newton.likelihood import curved
 from skrisk._solvers.newton.maximum import Maximum
@@ -27,9 +27,17 @@ _CLEAR_INFLATION = 1e4
 
 
 def one_step(
-    fit: Maximum, blocks: Iterable[Floats], sampling: Sampling, *, low_precision: bool
+    fit: Maximum,
+    blocks: Iterable[Floats],
+    sampling: Sampling,
+    *,
+    low_precision: bool,
+    floored: bool = False,
 ) -> Iterator[Estimates]:
-    """The coefficients of each block (n_rows, k), added alone. Their test is the score test."""
+    """The coefficients of each block (n_rows, k), added alone. Their test is the score test.
+
+    If ``floored``, the rows' part of a robust variance is at least what the model expects.
+    """
     likelihood, df = fit.likelihood, sampling.df
     terms, eta = likelihood.terms, likelihood.eta(fit.point.coef)
     at = likelihood.family.at(eta)
@@ -52,10 +60,22 @@ def one_step(
         score, slopes, breads = terms.in_enough_precision(work, tries_low=low_precision)
         score, meat = score - fit.point.gradient @ slopes, None
         if sampling.is_robust:
-            meat = sampling.variance(_scores(at, columns - terms.times(slopes)))
+            meat = sampling.variance(_scores(at, left := columns - terms.times(slopes)))
+            if floored and not likelihood.family.has_dispersion:
+                meat += _shortfall(at, terms.weights, left, sampling)
         for own, bread in zip(slices, breads, strict=True):
             coef = np.where(bread.diagonal() > 0, bread @ score[own], np.nan)
             yield Estimates(coef, bread if meat is None else bread @ meat[own, own] @ bread, df)
+
+
+def _shortfall(at: Evaluation, weights: Floats, columns: Floats, sampling: Sampling) -> Floats:
+    """A rare exposure that has no case by chance has no residuals, and so seems to be certain."""
+    seen, expected = np.array([at.residuals**2, at.curvature * weights]) / sampling.units_per_row
+    lack = expected * (seen.sum() / expected.sum()) - seen
+    lower = cholesky(columns.T * expected @ columns)
+    whitened = columns @ inverse_cholesky(lower).T
+    sizes, axes = np.linalg.eigh(whitened.T * lack @ whitened)
+    return np.asarray(lower @ (axes * np.maximum(sizes, 0)) @ axes.T @ lower.T)
 
 
 def _products(rule: Callable[..., Floats], is_small: bool, stream: Stream) -> Floats:

@@ -27,6 +27,7 @@ from skrisk._options.tables import (
     RestrictedMeanOptions,
     RiskOptions,
     SamplingOptions,
+    ScanOptions,
     TableOptions,
     VarianceOptions,
 )

@@ -129,7 +129,7 @@ class VarianceOptions(TypedDict, total=False):
     ]
 
 
-class MeasureOptions(TypedDict, total=False):
+class _Measure(TypedDict, total=False):
     measure: Annotated[
         str | None,
         Option(
@@ -139,6 +139,9 @@ class MeasureOptions(TypedDict, total=False):
             "continuous outcome.",
         ),
     ]
+
+
+class MeasureOptions(_Measure, total=False):
     person_time: Annotated[
         ColumnKey | None,
         Option("str or int", "How long each row was observed, for an outcome that is a count."),
@@ -259,3 +262,19 @@ class RiskOptions(RegressionOptions, MatchedOptions, CoxOptions, total=False):
 
 class ExposureOptions(RiskOptions, MeasureOptions, HazardOptions, total=False):
     """What the analyses of one exposure take, whatever their outcome."""
+
+
+class ScanOptions(
+    RegressionOptions, MatchedOptions, CoxOptions, _Measure, HazardOptions, total=False
+):
+    missing: Annotated[
+        str, Option('{"drop"}', "A scan is a complete-case analysis of each pair.", "drop")
+    ]
+    per: Annotated[
+        References | Literal[1] | None,
+        Option(
+            "dict or 1",
+            "The unit of continuous exposures, as in the ratio tables. With ``splines=None`` it is "
+            "1 by default.",
+        ),
+    ]

@@ -24,6 +24,7 @@ from skrisk.epi._regression.ratios import (
     risk_ratio_table,
 )
 from skrisk.epi._sample_size import SampleSize, sample_size
+from skrisk.epi._scan.table import scan
 from skrisk.epi._scores.points import PointsTable, points_table
 from skrisk.epi._stratified.analysis import StratifiedAnalysis, stratified_analysis
 from skrisk.epi._stratified.cells import OddsRatio
@@ -69,6 +70,7 @@ __all__ = [
     "restricted_mean",
     "risk_ratio_table",
     "sample_size",
+    "scan",
     "standardized_means",
     "standardized_risks",
     "stratified_analysis",

@@ -85,14 +85,14 @@ class Analysis:
         **roles: Any,
     ) -> Self:
         """Read and complete the cohort. The imputation takes ``curved`` as splines too."""
-        _check_options(firth, ties, roles)
+        check_options(firth, ties, roles)
         interactions = _read_pairs(data, interactions, roles["features"])
         is_plain = splines is None and roles.get("missing") == "drop"
-        splines = splines if splines is None or _is_auto(splines) else _by_name(data, splines)
+        splines = splines_by_name(data, splines)
 
         def declared(cohort: Cohort) -> dict[str, MainTerm]:
-            named = {} if _is_auto(splines) else _spline_terms(cohort, splines)
-            return named | _spline_terms(cohort, [x for x in curved if x not in named])
+            named = {} if _is_auto(splines) else spline_terms(cohort, splines)
+            return named | spline_terms(cohort, [x for x in curved if x not in named])
 
         roles["checks"] = [matched_sets]
         completed = read_completed(
@@ -108,8 +108,8 @@ class Analysis:
         completed.first.require_cases()
         completed = with_matched_sets(completed)
         design = ModelTerms.learn(completed.first, keep_empty_levels=True)
-        known = {} if _is_auto(splines) else _spline_terms(completed.observed, splines)
-        curves = _spline_terms(completed.observed, "auto") | known
+        known = {} if _is_auto(splines) else spline_terms(completed.observed, splines)
+        curves = spline_terms(completed.observed, "auto") | known
         terms = {term.name: term for term in design.main}
         analysis = cls(completed, terms, curves, frozenset(known), _is_auto(splines), **options)
         size = analysis.design(terms).n_coefs
@@ -169,7 +169,7 @@ class Analysis:
         declared = {name: self.curves[name] for name in self.declared}
         for level in self.cohort.grouping("by").levels:
             within = self.completed.then(partial(_domain, level))
-            curves = _spline_terms(within.observed, "auto") | declared
+            curves = spline_terms(within.observed, "auto") | declared
             yield level, replace(self, completed=within, curves=curves)
 
     def then(self, step: Callable[[Cohort], Cohort]) -> Self:
@@ -178,17 +178,13 @@ class Analysis:
 
     def with_hazard(self, hazard: str) -> Self:
         """The same analysis of "cause_specific" or, by Fine and Gray, "subdistribution" hazards."""
-        if not (isinstance(hazard, str) and hazard in ("cause_specific", "subdistribution")):
-            raise InputError(
-                f"hazard must be 'cause_specific' or 'subdistribution', not {hazard!r}."
-            )
-        if hazard == self.hazard:
+        if not is_subdistribution(hazard) or hazard == self.hazard:
             return self
-        return replace(self.then(_with_subdistribution), hazard=hazard)
+        return replace(self.then(with_subdistribution), hazard=hazard)
 
     def with_spline(self, name: str) -> Self:
         """The same analysis with this variable as a spline, whatever the data show."""
-        known = {} if name in self.declared else _spline_terms(self.completed.observed, [name])
+        known = {} if name in self.declared else spline_terms(self.completed.observed, [name])
         return replace(self, curves={**self.curves, **known}, declared=self.declared | {name})
 
     def with_term(self, term: MainTerm) -> Self:
@@ -214,7 +210,7 @@ class Analysis:
         found: dict[str, list[Sequence[Estimates]]] = {}
         slopes, logliks, is_firth, start = [], [], False, None
         for cohort in completed:
-            if lack := _lacking_class(cohort):
+            if lack := lacking_class(cohort):
                 notes.add(f"No {self.measure.words}s: there are no {lack}.", SeparationWarning)
                 return Model.blank(design, notes)
             family, is_used = self._family(cohort)
@@ -257,8 +253,10 @@ def _is_auto(splines: Splines) -> bool:
     return isinstance(splines, str) and splines == "auto"
 
 
-def _by_name(data: TableLike | Sequence[TableLike], splines: Splines) -> Splines:
+def splines_by_name(data: TableLike | Sequence[TableLike], splines: Splines) -> Splines:
     """Positions count the columns of the data, not of the features."""
+    if splines is None or _is_auto(splines):
+        return splines
     table = first_table(data)
     if isinstance(splines, Mapping):
         return {table.names[table.position(key, "splines")]: x for key, x in splines.items()}
@@ -285,7 +283,7 @@ def _read_pairs(
     return list(pairs.values())
 
 
-def _check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> None:
+def check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> None:
     if not isinstance(firth, bool | np.bool_) and not (isinstance(firth, str) and firth == "auto"):
         raise InputError(f"firth must be 'auto', True or False, not {firth!r}.")
     if not (isinstance(ties, str) and ties in ("efron", "breslow")):
@@ -301,7 +299,7 @@ def _check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> Non
         )
 
 
-def _spline_terms(cohort: Cohort, splines: Any) -> dict[str, MainTerm]:
+def spline_terms(cohort: Cohort, splines: Any) -> dict[str, MainTerm]:
     if not splines:
         return {}
     if splines != "auto" and (others := [x for x in splines if x not in cohort.table.names]):
@@ -313,7 +311,13 @@ def _spline_terms(cohort: Cohort, splines: Any) -> dict[str, MainTerm]:
     return {term.name: term for term in terms if term.is_nonlinear}
 
 
-def _with_subdistribution(cohort: Cohort) -> Cohort:
+def is_subdistribution(hazard: object) -> bool:
+    if not (isinstance(hazard, str) and hazard in ("cause_specific", "subdistribution")):
+        raise InputError(f"hazard must be 'cause_specific' or 'subdistribution', not {hazard!r}.")
+    return hazard == "subdistribution"
+
+
+def with_subdistribution(cohort: Cohort) -> Cohort:
     """Its weighted likelihood is no true one, so variances are the sandwich's."""
     outcome = cohort.outcome.require(TimeToEvent, "hazard='subdistribution'")
     sampling = replace(cohort.sampling, forces_sandwich=True)
@@ -327,7 +331,7 @@ def _domain(level: str, cohort: Cohort) -> Cohort:
     )
 
 
-def _lacking_class(cohort: Cohort) -> str:
+def lacking_class(cohort: Cohort) -> str:
     sets = cohort.outcome.matched_sets(cohort.strata)
     if sets is not None and cohort.n_cases and not mixed_sets(cohort, sets).any():
         return "sets with both a case and a control"

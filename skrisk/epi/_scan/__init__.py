@@ -1,0 +1,1 @@
+"""Every exposure against every outcome."""
