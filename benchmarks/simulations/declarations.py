@@ -13,6 +13,7 @@ from skrisk import epi
 
 EXPERIMENTS = {
     "unmeasured site": (cohorts.unmeasured_site, {"blanks": {"bmi": "unmeasured"}}),
+    "unmeasured factor": (cohorts.unmeasured_grade, {"blanks": {"grade": "unmeasured"}}),
     "detection limit": (cohorts.detection_limit, {"detection_limits": ["troponin"]}),
 }
 

@@ -15,6 +15,7 @@ from skrisk._checks.skip_patterns import (
     Skipped,
     absent_gates,
     fill_skipped,
+    find_patterns,
     find_skipped,
     skip_patterns,
     warn_of_patterns,

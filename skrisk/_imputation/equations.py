@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._checks import Skipped, fill_skipped
+from skrisk._checks import Skipped, fill_skipped, find_patterns
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor, Numeric
+from skrisk._data.columns import UNMEASURED
 from skrisk._imputation.context import Context
 from skrisk._imputation.matching import RowWeights
 from skrisk._imputation.plan import PredictorPlan
@@ -41,13 +42,15 @@ class Equations:
             variables.append(CodedColumn.of(len(variables), column, as_line=True))
         n_predictors = len(columns) + len(context.design)
         modifiers = list(range(len(known), len(variables)))
-        questions, answered = defaultdict(list), defaultdict(list)
+        barred, answered = defaultdict(list), defaultdict(list)
         for at, (gate, skip) in self._skips.items():
-            questions[gate].append(at)
+            barred[gate].append(at)
             if None not in skip.levels and columns[gate].missing.any():
                 answered[gate].append(len(variables))
                 blank = Numeric("blank", columns[at].missing.astype(np.float32))
                 variables.append(CodedColumn.of(len(variables), blank))
+        for at, gate in _unmeasured(columns, context.design):
+            barred[at].append(gate)
         self.plan = PredictorPlan(
             variables,
             predictors=list(range(n_predictors)),
@@ -56,7 +59,7 @@ class Equations:
             groups=groups,
             splines=[position[name] for name in splines],
             interactions=[(position[a], position[b]) for a, b in interactions],
-            questions=questions,
+            barred=barred,
             answered=answered,
             outcome_of_rows=cohort.outcome,
             clusters=context.clusters,
@@ -134,6 +137,17 @@ class Equations:
             values[target.missing] = values[rows]
             columns[target.position] = _holding(columns[target.position], values)
         return columns
+
+
+def _unmeasured(columns: Sequence[Column], design: Sequence[Column]) -> list[tuple[int, int]]:
+    """Each column that some sites lack, with that of the sites: nothing tells of their effect."""
+    gates = [*columns, *design]
+    names = [column.name for column in gates]
+    return [
+        (names.index(found.column), names.index(found.gate))
+        for meaning in (UNMEASURED, None)
+        for found in find_patterns([x for x in columns if x.blanks == meaning], gates)
+    ]
 
 
 def _holding(column: Column, values: Floats | Ints) -> Column:

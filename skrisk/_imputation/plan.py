@@ -38,8 +38,10 @@ class PredictorPlan:
         The columns that may predict, those that always do, and those that multiply the former.
     groups, splines, interactions : list of int, list of int, list of (int, int)
         What the analysis is known to fit.
-    questions, answered : dict
-        By gate, the columns that it decides, and whether they are blank. Only that predicts it.
+    barred : dict
+        By column, those that may not predict it, such as the questions that a gate decides.
+    answered : dict
+        By gate, whether those questions are blank, which does predict it.
     """
 
     variables: list[CodedColumn]
@@ -49,7 +51,7 @@ class PredictorPlan:
     groups: list[int]
     splines: list[int]
     interactions: list[tuple[int, int]]
-    questions: dict[int, list[int]]
+    barred: dict[int, list[int]]
     answered: dict[int, list[int]]
     outcome_of_rows: Outcome
     clusters: Ints | None
@@ -63,7 +65,7 @@ class PredictorPlan:
         for at, target in enumerate(targets):
             if self.clusters is not None:
                 target.is_trait = target.is_constant_within(self.clusters)
-            barred = [target.position, *self.questions.get(target.position, ())]
+            barred = [target.position, *self.barred.get(target.position, ())]
             searches.append(first := self._search(target, rows, [*barred, *unfilled[at:]]))
             is_last = at == len(targets) - 1
             searches += [] if is_last else [self._search(target, rows, barred)]

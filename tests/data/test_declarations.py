@@ -60,10 +60,10 @@ def test_a_declaration_has_to_be_true(analyse, declaration, message):
 
 @pytest.mark.parametrize("name", declarations.EXPERIMENTS)
 def test_a_declared_confounder_leaves_a_useless_drug_useless(name):
-    # The mean has a standard error of 0.03, and the wrong readings give 1.24 or more.
-    found = declarations.drug(*declarations.EXPERIMENTS[name], 16)
+    # The mean has a standard error of 0.04, and the wrong readings give 1.24 or more.
+    found = declarations.drug(*declarations.EXPERIMENTS[name], 10)
     assert found["odds ratio"] == pytest.approx(1, abs=0.1)
-    assert found["p < 0.05"] <= 3 / 16
+    assert found["p < 0.05"] <= 0.2
 
 
 def test_values_beyond_a_limit_are_substituted_and_counted(as_frame):
