@@ -1,0 +1,81 @@
+"""Resamples of a large table share their passes, and each gets the model of a separate refit."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skrisk import follow_up
+from skrisk._cohort import Cohort
+from skrisk._pipelines import Refitter, half
+from skrisk.linear_model import (
+    AdaptiveLassoLogistic,
+    Cox,
+    GroupLassoCox,
+    GroupLassoLogistic,
+    Logistic,
+)
+
+RNG, N = np.random.default_rng(0), 16_000
+X = pd.DataFrame(RNG.normal(size=(N, 60)) + 0.7 * RNG.normal(size=(N, 1))).add_prefix("x")
+X["x1"] += 2000
+X["site"] = pd.Categorical(RNG.choice([*"abcd"], N, p=[0.6, 0.3, 0.08, 0.02]))
+ETA = X.iloc[:, 2:10].to_numpy() @ np.linspace(0.05, 0.3, 8) + 0.2 * (X["x0"] ** 2 + X["x1"] - 2000)
+ETA += 0.3 * X["site"].cat.codes
+Y = (ETA + RNG.logistic(size=N) > 3).to_numpy()
+TIMES = np.array([RNG.exponential(12 * np.exp(-ETA)), RNG.exponential(9 * np.exp(X["x20"]))])
+FOLLOWED = follow_up(
+    TIMES.min(0).clip(0.01, 1).round(2), (1 + TIMES.argmin(0)) * (TIMES.min(0) < 1)
+)
+KNOTS = {"x0": [-2, -0.5, 0.5, 2], "x30": [-1, 0, 1]}
+
+
+def refits(model, table, y, n_resamples=4):
+    """Pairs of a shared and a separate refit, of bootstrap resamples and of halves."""
+    cohort, rng = Cohort.read(table, y, outcomes="any"), np.random.default_rng(1)
+    refitter = Refitter.of(model, cohort).whole(rng, None)[1]
+    draws = [cohort.sampling.resample, lambda rng: half(cohort, rng)] * (n_resamples // 2)
+    block = np.array([draw(rng) for draw in draws])
+    shared = pickle.loads(pickle.dumps(refitter)).together(refitter.cohort, block)
+    return list(zip(shared, (refitter.resample(times, rng) for times in block), strict=True))
+
+
+def distance(a, b, table):
+    design = a.design_.matrix(Cohort.read(table, Y).table)
+    return np.std(design @ (a.predictor_.coef - b.predictor_.coef).T, axis=0).max()
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (Logistic(splines=KNOTS), Y),
+        (AdaptiveLassoLogistic(), Y),
+        (GroupLassoLogistic(penalty_factor={"x40": 0, "x9": np.inf}), Y),
+        (GroupLassoLogistic(adaptive=True, splines=KNOTS), Y),
+        (Cox(), FOLLOWED),
+        (GroupLassoCox(adaptive=True), FOLLOWED),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_each_resample_gets_the_model_of_a_separate_refit(model, y):
+    for shared, separate in refits(model, X, y):
+        assert np.array_equal(shared.predictor_.coef != 0, separate.predictor_.coef != 0)
+        assert distance(shared, separate, X) < 2e-3
+        risks = [
+            x.predict_proba(X[:200]) if y is Y else x.predict_risk(X[:200], [0.5])
+            for x in (shared, separate)
+        ]
+        np.testing.assert_allclose(*risks, rtol=0.01)
+        if hasattr(model, "get_support"):
+            assert np.array_equal(shared.get_support(), separate.get_support())
+            # A separate refit measures the spread of a spline, the first column, on a sample.
+            sizes = shared.feature_importances_[1:], separate.feature_importances_[1:]
+            np.testing.assert_allclose(*sizes, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::skrisk.exceptions.SeparationWarning")
+def test_a_level_without_cases_gets_firths_estimates():
+    table = X.assign(code=(np.arange(N) % 200 == 0) & ~Y)
+    for shared, separate in refits(Logistic(), table, Y, 2):
+        assert distance(shared, separate, table) < 5e-3
