@@ -11,6 +11,7 @@ from skrisk._text import Notes
 from skrisk.exceptions import InputError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_IN_A_PLAN = "\nIn a plan a flag is a key: --missing-codes age=999 is missing_codes.age = [999]."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -18,12 +19,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _run(parse(sys.argv[1:] if arguments is None else arguments))
+        arguments = sys.argv[1:] if arguments is None else arguments
+        _run(parse(arguments), _IN_A_PLAN * ("run" in arguments[:1]))
     except BrokenPipeError:
         # Nobody reads the progress bar any more.
         say("", to=sys.stderr)
         sys.exit(_PIPE_CLOSED)
-    except OSError as error:
+    except (InputError, OSError) as error:
         sys.exit(f"skrisk: error: {error}")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
@@ -32,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         say()
 
 
-def _run(options: Namespace) -> None:
+def _run(options: Namespace, about_flags: str) -> None:
     # Imported late, so that --help does not wait for scikit-learn.
     from skrisk._command.actions import ACTIONS
     from skrisk._command.remedies import explained, in_flags
@@ -41,6 +43,7 @@ def _run(options: Namespace) -> None:
         with (notes := Notes()).catching():
             ACTIONS[options.command](options)
     except InputError as error:
-        sys.exit(f"skrisk: error: {explained(error, options.command)}")
+        message = explained(error, options.command)
+        sys.exit(f"skrisk: error: {message}{about_flags * (' --' in message)}")
     for note in notes:
         say(f"skrisk: warning: {in_flags(note, options.command)}", to=sys.stderr)

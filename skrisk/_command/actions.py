@@ -1,30 +1,39 @@
-"""What the command does: run a study, score a table, or validate a saved model."""
+"""What the command does: run a study, describe or score a table, or validate a saved model."""
 
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skrisk import LoadedModel, RiskFactorStudy, load_model, plot, save_model
+import skrisk
+from skrisk import LoadedModel, load_model, plot, save_model
+from skrisk._checks import OpenQuestionsError, refuse
 from skrisk._cohort import Cohort
-from skrisk._command.files import read_table
-from skrisk._command.options import Section, flag, given, options_of
+from skrisk._command.files import read_table, without_ignored
+from skrisk._command.first_plan import description, write_first_plan
+from skrisk._command.options import COMMANDS, STUDIES, Section, flag, given, options_of
 from skrisk._command.outputs import output_file, require_distinct, say, write_all
+from skrisk._command.plans import complete_plan
+from skrisk._command.remedies import explained
 from skrisk._command.request import FileTable, Request
 from skrisk._command.saved_model import copy_with, imputed_shares, request_for, without_codes
 from skrisk._outcomes import event_position
 from skrisk._text import format_interval, replacing
 from skrisk.datasets import load_nhanes
-from skrisk.epi import write_tables
+from skrisk.epi import BuiltCohort, build_cohort, write_tables
 from skrisk.exceptions import InputError
 from skrisk.study import export_folder, report_file
 from skrisk.validation import external_validate
 
+# Without these options, a study takes every column.
+_CANDIDATES = ("features", "exposures")
 _EXPORTED = ("tables.xlsx", "table_", "figure_", "captions.txt")
 # The bundled cohort's study, with units in which its odds ratios can be read.
 _NHANES: dict[str, Any] = {"outcome": "cancer", "by": "race"}
@@ -47,22 +56,31 @@ _NHANES_LABELS = {
 
 def study(options: Namespace) -> None:
     reports = [report_file(path) for path in options.output]
-    model_file = output_file(options.save_model, "--save-model", ".json")
+    model_file = output_file(given(options).get("save_model"), "--save-model", ".json")
     folder = None if options.export is None else export_folder(options.export)
     require_distinct([options.file], [*reports, model_file])
-    settings = _settings(options)
+    kind, settings = getattr(skrisk, str(COMMANDS[options.command].study)), _settings(options)
     if options.file is None:
-        data, settings = _bundled(options, settings)
-    else:
+        table, settings = _bundled(options, settings)
+    for name, parameter in signature(kind).parameters.items():
+        if parameter.default is parameter.empty and name not in settings:
+            raise InputError(f"Name the {name} with {flag(name)}.")
+    if options.file is not None:
         source = Path(options.file).resolve()
         if source.parent == folder and source.name.lower().startswith(_EXPORTED):
             raise InputError(f"--export could overwrite '{options.file}'. Name another folder.")
-        table = _read(_request(options, _outcome(options)))
-        data = table.data.reset_index(drop=True)
-        if labels := table.labels | settings.get("labels", {}):
-            settings["labels"] = labels
+        table = _read(_study_request(options, settings))
+    data = _cohort(table.data.reset_index(drop=True), options)
+    columns = data.data if isinstance(data, BuiltCohort) else data
+    labels = {name: text for name, text in table.labels.items() if name in columns}
+    if labels := labels | settings.get("labels", {}):
+        settings["labels"] = labels
+    if codes := settings.get("missing_codes"):
+        gone = set(table.data) - set(columns)
+        settings["missing_codes"] = {name: x for name, x in codes.items() if name not in gone}
     _tell(options, "Running the study. The first run takes longer, as it compiles the solvers.")
-    fitted = RiskFactorStudy(**settings, verbose=not options.quiet).fit(data)
+    fitted = kind(**settings, verbose=not options.quiet).fit(data)
+    complete_plan(fitted.plan_, options)
     say(fitted.to_text(), "")
     write_all(
         *(("Report", path, fitted.report) for path in reports),
@@ -79,12 +97,44 @@ def _save_pipeline(fitted: Any, path: Path) -> None:
 
 def _settings(options: Namespace) -> dict[str, Any]:
     settings = given(options, Section.OUTCOME, Section.STUDY)
-    if settings.get("splines") in (["auto"], ["none"]):
-        settings["splines"] = "auto" if settings["splines"] == ["auto"] else None
+    if (splines := settings.get("splines")) in (["auto"], ["none"]):
+        settings["splines"] = "auto" if splines == ["auto"] else None
+    elif isinstance(splines, dict):
+        are_counts = {name: len(x) == 1 and x[0].is_integer() for name, x in splines.items()}
+        settings["splines"] = {k: int(x[0]) if are_counts[k] else x for k, x in splines.items()}
     return settings
 
 
-def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _study_request(options: Namespace, settings: dict[str, Any]) -> Request:
+    """A study that names all of its variables is asked nothing about the file's other columns."""
+    request = _request(options, list(filter(None, [options.start or settings.get("outcome")])))
+    takes_all = [
+        name not in settings for name in _CANDIDATES if name in options_of(options.command)
+    ]
+    return (
+        request
+        if any(takes_all) or options.exclude
+        else replace(request, used=_words(given(options)))
+    )
+
+
+def _words(value: object) -> set[str]:
+    """Every text in an option's value, and so every column that it names."""
+    items = [*value, *value.values()] if isinstance(value, dict) else value
+    return {str(value)} if not isinstance(items, list) else set().union(*map(_words, items))
+
+
+def _cohort(data: pd.DataFrame, options: Namespace) -> pd.DataFrame | BuiltCohort:
+    """Columns are ignored only after the exclusions, which may need them."""
+    if not (keywords := given(options, Section.COHORT)):
+        return without_ignored(data, options)
+    kept = without_ignored(data, options).columns
+    built = build_cohort(data, **keywords, missing_codes=options.missing_codes)
+    ignored = data.columns.difference([*kept, *built.times])
+    return replace(built, data=built.data.drop(columns=ignored, errors="ignore"))
+
+
+def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[FileTable, dict[str, Any]]:
     if flags := list(map(flag, given(options, Section.READING))):
         raise InputError(f"{flags[0]} is about a file, and none is named. Put the file first.")
     if "outcome" in settings:
@@ -98,7 +148,23 @@ def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[pd.DataFrame
     if changes.isdisjoint(settings):
         defaults["per"] = _NHANES_UNITS | settings.pop("per", {})
     defaults["labels"] = _NHANES_LABELS | settings.pop("labels", {})
-    return load_nhanes(), defaults | settings
+    return FileTable(load_nhanes()), defaults | settings
+
+
+def describe(options: Namespace) -> None:
+    plan = output_file(options.plan, "--plan", ".toml")
+    if plan is not None and plan.exists():
+        raise InputError(f"'{options.plan}' exists, and a plan is never overwritten. Name another.")
+    read = _read(_request(options, list(filter(None, [options.outcome]))), is_strict=False)
+    lines, questions = description(without_ignored(read.data, options), read.labels, options)
+    questions = [*read.questions, *questions]
+    say(*lines, "")
+    say(
+        explained(OpenQuestionsError.of(*questions), "factors")
+        if questions
+        else "No open questions."
+    )
+    write_all(("Plan", plan, partial(write_first_plan, options=options, questions=questions)))
 
 
 def score(options: Namespace) -> None:
@@ -197,8 +263,9 @@ def _request(options: Namespace, needs: list[str]) -> Request:
     return Request(Path(options.file), options, needs, dict.fromkeys(factors, ()))
 
 
-def _read(request: Request) -> FileTable:
+def _read(request: Request, *, is_strict: bool = True) -> FileTable:
     table = read_table(request)
+    refuse(table.questions if is_strict else ())
     n_rows, n_columns = table.data.shape
     _tell(request.options, f"Read {n_rows:,} rows and {n_columns:,} columns from {request.path}.")
     say(*table.notes)
@@ -211,7 +278,8 @@ def _tell(options: Namespace, progress: str) -> None:
 
 
 ACTIONS: dict[str, Callable[[Namespace], None]] = {
-    "factors": study,
+    **dict.fromkeys(STUDIES, study),
+    "describe": describe,
     "score": score,
     "validate": validate,
 }

@@ -4,6 +4,7 @@ Readers deliver the cells as they were saved. The input layer decides what each 
 """
 
 import re
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -25,7 +26,7 @@ _WHOLE_WITH_POINT = re.compile(r"-?[1-9]\d{0,14}\.0|0\.0")
 
 
 def read_table(request: Request) -> FileTable:
-    """The file's table, without its empty rows and the columns that ``--ignore`` names.
+    """The file's table, without its empty rows.
 
     The index is the same for the same row, whether or not the request is ``verbatim``.
     """
@@ -34,13 +35,14 @@ def read_table(request: Request) -> FileTable:
     if data.empty:
         raise InputError(f"'{path}' has no rows of data.")
     _refuse_second_header(data, request)
-    ignored = Table(data, f"'{path.name}'").positions(request.options.ignore, "--ignore")
-    data = data.drop(columns=data.columns[ignored])
     if not request.verbatim:
         for name in data.select_dtypes(exclude=["number", "bool", "category"]):
             data[name] = _typed(data[name], request)
-    labels = {name: text for name, text in table.labels.items() if name in data}
-    return replace(table, data=data, labels=labels)
+    return replace(table, data=data)
+
+
+def without_ignored(data: pd.DataFrame, options: Namespace) -> pd.DataFrame:
+    return data.drop(columns=data.columns[Table(data).positions(options.ignore, "--ignore")])
 
 
 def _read(request: Request) -> FileTable:

@@ -1,9 +1,9 @@
 """Options as they are typed in a shell: read them from the command line, and write them back."""
 
+import re
 import shlex
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from skrisk._command.options import (
@@ -16,19 +16,42 @@ from skrisk._command.options import (
     options_of,
     settled,
 )
+from skrisk._command.plans import read_plan
 from skrisk._version import __version__
 
 
 def parse(arguments: Sequence[str]) -> Namespace:
-    """The command that the arguments name, with its options."""
-    command = DEFAULT_COMMAND
+    """The command that the arguments name, or that their plan does, with its options."""
+    command, planned = DEFAULT_COMMAND, dict[str, Any]()
     if arguments and arguments[0] in COMMANDS:
         command, *arguments = arguments
-    options, typed = options_of(command), vars(_parser(command).parse_args(arguments))
-    for name in typed:
-        if options[name].value.shape == "pairs":
-            typed[name] = dict(typed[name])
-    return settled(command, typed)
+    if command == "run":
+        command, planned = read_plan(_parser(command).parse_args(arguments[:1]).plan)
+        arguments = [planned["file"], *arguments[1:]] if "file" in planned else arguments[1:]
+    parser, options = _parser(command), options_of(command)
+    for name, typed in vars(parser.parse_args(arguments)).items():
+        try:
+            value = _read(options[name].value, typed)
+        except ValueError as error:
+            parser.error(f"argument {flag(name)}: {error}")
+        is_more = isinstance(value, dict) and isinstance(planned.get(name), dict)
+        planned[name] = planned[name] | value if is_more else value
+    return settled(command, planned)
+
+
+def _read(value: Value, typed: Any) -> object:
+    if not isinstance(typed, list):
+        return typed if not isinstance(typed, str) else value.of(typed)
+    pairs = value.named or value
+    matches = [re.fullmatch(f"(?s)({pairs.key})=(.*)", word) for word in typed]
+    if not value.is_dict and not (value.named and any(matches)):
+        return value.of(typed)
+    if not all(matches):
+        raise ValueError(f"give {pairs.shown}, not {typed[matches.index(None)]!r}")
+    split = {match[1]: match[2] for match in matches if match}
+    if pairs.shape == "lists":
+        return pairs.of({name: list(filter(None, x.split(","))) for name, x in split.items()})
+    return pairs.of(split)
 
 
 def as_typed(option: Option, value: Any) -> str:
@@ -63,8 +86,7 @@ def _parser(name: str) -> ArgumentParser:
         for option in options_of(name, section).values():
             keywords = _keywords(option)
             if section is Section.INPUT:
-                # argparse would convert a suppressed default as if it had been typed.
-                optional = {} if option.is_required else {"nargs": "?", "default": None}
+                optional = {} if option.is_required else {"nargs": "?"}
                 group.add_argument(option.name, **keywords | optional)
             else:
                 letters = [f"-{option.letter}"] if option.letter else []
@@ -78,15 +100,5 @@ def _keywords(option: Option) -> dict[str, Any]:
         text += f" (default: {' '.join(_words(option.default))})"
     if value.shape == "switch":
         return {"help": text, "action": "store_true"}
-    several = {} if value.shape == "one" else {"nargs": "+", "action": "extend"}
-    return {"help": text, "metavar": value.shown, "type": partial(_read, value), **several}
-
-
-def _read(value: Value, text: str) -> object:
-    try:
-        if value.shape != "pairs":
-            return value.read(text)
-        name, own = text.split("=", 1)
-        return name, value.read(own)
-    except ValueError:
-        raise ArgumentTypeError(f"give {value.wanted or value.shown}, not {text!r}") from None
+    several = {} if value.shape == "one" and not value.named else {"nargs": "+", "action": "extend"}
+    return {"help": text, "metavar": value.shown, **several}

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skrisk._checks import refuse
 from skrisk._command.request import FileTable, Request
 from skrisk._data import absent_level, label_of, unknown_levels
 from skrisk._text import listing
@@ -52,7 +51,7 @@ def read_labelled(read: Callable[..., Any], request: Request) -> FileTable:
         cells = _with_dates(cells, about.original_variable_types[name] or "")
         if value_labels := about.variable_value_labels.get(name):
             is_ordered = about.variable_measure.get(name) != "nominal"
-            cells = _labelled(cells, _distinct(value_labels), is_ordered, request, table.notes)
+            cells = _labelled(cells, _distinct(value_labels), is_ordered, request, table)
         columns[name] = _without_points(cells) if request.verbatim else cells
     table.data = pd.DataFrame(columns)
     return table
@@ -102,7 +101,7 @@ def _labelled(
     labels: Mapping[Any, str],
     is_ordered: bool,
     request: Request,
-    notes: list[str],
+    table: FileTable,
 ) -> pd.Series:
     """A factor if most of the values have a label, and otherwise the numbers themselves."""
     name, declared = str(cells.name), request.missing_codes(str(cells.name))
@@ -121,9 +120,10 @@ def _labelled(
         return cells
     if unknown and declared != []:
         seen = f"has values labelled {listing(unknown)}, which the file does not declare missing"
-        refuse([request.code_question(name, seen, (x for x in used if used[x] in unknown))])
-    if used:
-        notes.append(
+        question = request.code_question(name, seen, (x for x in used if used[x] in unknown))
+        table.questions.append(question)
+    elif used:
+        table.notes.append(
             f"Column {name!r} is read as numbers, without its labels ({listing(used.values())}). "
             "If it is a factor, name it in --categorical-features."
         )

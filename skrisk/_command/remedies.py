@@ -19,7 +19,7 @@ _KEYWORD = re.compile(rf"(?<!\w)(?:{_QUOTED})|(?<![-\w./])([a-z_]+)(?:(=)({_LITE
 # The library leaves reading files to pandas, and so uses its keyword.
 _PANDAS_KEYWORDS = {"na_values": "na"}
 # Where a column is merely open to two readings, leaving it out is no remedy to suggest.
-_KINDS_TO_IGNORE = ("cells", "date", "id", "leak", "sets")
+KINDS_TO_IGNORE = ("cells", "date", "id", "leak", "sets")
 
 
 def explained(error: Exception, command: str) -> str:
@@ -32,7 +32,7 @@ def explained(error: Exception, command: str) -> str:
 def _in_shell(question: Question, command: str) -> Question:
     options = options_of(command)
     sentences = [in_flags(question.advice, command)]
-    if question.kind in _KINDS_TO_IGNORE and "features" in options:
+    if question.kind in KINDS_TO_IGNORE and "features" in options:
         sentences += [f"To leave it out, give {as_typed(options['ignore'], question.column)}."]
     sentences += [
         f"If {answer.when}, give {as_typed(options[answer.option], answer.value)}."

@@ -70,4 +70,5 @@ class FileTable:
     data: pd.DataFrame
     labels: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
     is_all_text: bool = False

@@ -4,7 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,87 +12,71 @@ import pandas as pd
 
 from skrisk import LoadedModel
 from skrisk._checks import Question, refuse, suspected_codes
-from skrisk._command.files import read_table
+from skrisk._command.files import read_table, without_ignored
 from skrisk._command.header import UNNAMED
 from skrisk._command.request import Request
 from skrisk._data import Column, Numeric, Table, codes_outside, label_of
+from skrisk._model_file import Input, model_inputs
 from skrisk._text import listing
 from skrisk.exceptions import InputError
 
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
 
 
-@dataclass(frozen=True)
-class _Training:
-    """What a model knows of a column: a factor's levels, or a continuous variable's rough range."""
-
-    levels: tuple[str, ...] | None
-    range: Sequence[float] = (np.nan, np.nan)
-
-
-def _training(model: LoadedModel) -> dict[str, _Training]:
-    predictor, imputer, known = model.flat.predictor, model.flat.imputer, {}
-    for at, term in enumerate(predictor.design.main):
-        if term.reads == "factor":
-            known[term.name] = _Training(getattr(term, "levels", ()))
-        elif predictor.ranges is None:
-            known[term.name] = _Training(None)
-        else:
-            known[term.name] = _Training(None, predictor.ranges[at].tolist())
-    for name, fill in imputer.fills_.items() if imputer else ():
-        known[name] = _Training(fill.levels, fill.range or (np.nan, np.nan))
-    return known
-
-
 def request_for(model: LoadedModel, request: Request, roles: Sequence[str] = ()) -> Request:
     """Add the model's columns to a request. ``roles`` are the other columns that are used."""
-    known, imputer = _training(model), model.flat.imputer
-    codes = dict(request.options.missing_codes or {})
-    for name, own in ((imputer and imputer.missing_codes) or {}).items():
-        codes[name] = [*own, *codes.get(name, ())] if codes.get(name) != [] else []
-    factors = {name: x.levels for name, x in known.items() if x.levels is not None}
+    inputs, codes = model_inputs(model.flat), dict(request.options.missing_codes or {})
+    for own in inputs:
+        if own.missing_codes and codes.get(own.column) != []:
+            codes[own.column] = [*own.missing_codes, *codes.get(own.column, ())]
+    factors = {x.column: x.levels for x in inputs if x.levels is not None}
     return replace(
         request,
         options=Namespace(**vars(request.options) | {"missing_codes": codes}),
         needs=request.needs or model.flat.columns,
         factors={**request.factors, **factors},
-        continuous=known.keys() - factors.keys(),
+        continuous=set(model.flat.columns) - factors.keys(),
         used={*model.flat.columns, *roles},
     )
 
 
 def without_codes(data: pd.DataFrame, model: LoadedModel, request: Request) -> pd.DataFrame:
     """Make the declared codes missing, and refuse any others, which would pass for values."""
+    data = without_ignored(data, request.options)
     if absent := [name for name in model.flat.columns if name not in data]:
         raise InputError(
             f"'{request.path}' has no column {listing(absent, 10)}, which the model needs. Its "
             f"columns are {listing(data.columns, 10)}."
         )
-    data = data.copy(deep=False)
     declared = Table(data).by_position(request.options.missing_codes, "missing_codes")
     for at, codes in declared.items():
         cells, labels = data.iloc[:, at], set(map(label_of, codes))
         missing = [value for value in cells.unique() if label_of(value) in labels]
         data[cells.name] = cells.mask(cells.isin(missing))
-    refuse(_questions(Table(data), model, request))
+    refuse(_questions(data, model, request))
     return data
 
 
-def _questions(table: Table, model: LoadedModel, request: Request) -> Iterator[Question]:
-    for name, known in _training(model).items():
-        if request.missing_codes(name) == []:
-            continue
-        column = table.read(
-            table.names.index(name), "numeric" if known.levels is None else "factor"
-        )
-        if codes := _new_codes(column, known):
+def _columns(data: pd.DataFrame, model: LoadedModel) -> Iterator[tuple[Input, Column]]:
+    inputs = model_inputs(model.flat)
+    assays = [own.column for own in inputs if own.has_detection_limits]
+    table = Table(data).declaring(None, None, detection_limits=assays)
+    for own in inputs:
+        kind = "numeric" if own.levels is None else "factor"
+        yield own, table.read(table.names.index(own.column), kind)
+
+
+def _questions(data: pd.DataFrame, model: LoadedModel, request: Request) -> Iterator[Question]:
+    for own, column in _columns(data, model):
+        if request.missing_codes(own.column) != [] and (codes := _new_codes(column, own)):
             seen = f"holds {', '.join(codes)}, which looks like a code for a missing value"
-            yield request.code_question(name, seen, codes)
+            yield request.code_question(own.column, seen, codes)
 
 
-def _new_codes(column: Column, known: _Training) -> list[str]:
+def _new_codes(column: Column, known: Input) -> list[str]:
     if isinstance(column, Numeric):
-        codes = [*suspected_codes(column), *map(label_of, codes_outside(column, known.range))]
+        outside = codes_outside(column, known.range) if known.range else ()
+        codes = [*suspected_codes(column), *map(label_of, outside)]
         return list(dict.fromkeys(codes))
     if not known.levels:
         return []
@@ -106,21 +90,19 @@ def _new_codes(column: Column, known: _Training) -> list[str]:
     return [code for code in dict.fromkeys(codes) if code not in known.levels]
 
 
-def imputed_shares(data: pd.DataFrame, model: LoadedModel) -> list[str]:
-    """A line for each column whose missing values the model imputes."""
-    table, lines = Table(data), []
-    for name, fill in model.flat.imputer.fills_.items() if model.flat.imputer else ():
-        column = table.read(table.names.index(name), "factor" if fill.levels else "numeric")
-        if count := int(column.missing.sum()):
+def imputed_shares(data: pd.DataFrame, model: LoadedModel) -> Iterator[str]:
+    """A line for each column whose missing values the model allows for."""
+    handled = "were imputed" if model.flat.imputer else "have an effect of their own"
+    for own, column in _columns(data, model):
+        if own.takes_missing and (count := int(column.missing.sum())):
             share = f"{count:,} of {len(data):,} rows ({count / len(data):.1%})"
-            lines.append(f"Missing values of {name!r} were imputed in {share}.")
-    return lines
+            yield f"Missing values of {own.column!r} {handled} in {share}."
 
 
 def copy_with(risks: pd.Series, request: Request, output: Path) -> pd.DataFrame:
     """The file's cells as they were saved, beside the risks of the rows of ``read_table``."""
     table = read_table(replace(request, verbatim=True))
-    cells = table.data
+    cells = without_ignored(table.data, request.options)
     for name, column in cells.items():
         if column.dtype == np.float32:
             cells[name] = column.astype(str).astype(float)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from skrisk._model_file.writing import model_data
+from skrisk._pipelines import FlatModel, without_intervals
 from skrisk._terms import PowersTerm
 
 
@@ -22,6 +24,10 @@ class Input:
     has_detection_limits: bool = False
     range: Sequence[float] | None = None
     needs: str | None = None
+
+
+def model_inputs(flat: FlatModel) -> list[Input]:
+    return inputs_of(model_data(without_intervals(flat)))
 
 
 def inputs_of(model: Mapping[str, Any]) -> list[Input]:

@@ -22,7 +22,11 @@ def changed_settings(study: type, settings: Mapping[str, Any]) -> dict[str, Any]
 def plan_of(command: str, settings: Mapping[str, Any], built: BuiltCohort | None) -> dict[str, Any]:
     """The file's name is a placeholder, which the command replaces."""
     plan = {"study": command, "file": "cohort.csv", **settings}
-    return dict(_plain(plan | ({"cohort": built.plan} if built else {})))
+    if built:
+        plan["cohort"] = cohort = dict(built.plan)
+        if codes := cohort.pop("missing_codes", None):
+            plan["missing_codes"] = {**codes, **plan.get("missing_codes", {})}
+    return dict(_plain(plan))
 
 
 def as_toml(plan: Mapping[str, Any]) -> str:

@@ -2,8 +2,10 @@ import inspect
 
 import pytest
 
-from skrisk import RiskFactorStudy, epi
+import skrisk
+from skrisk import epi
 from skrisk._command import main
+from skrisk._command.options import COMMANDS, STUDIES
 
 
 class Stop(Exception):
@@ -30,20 +32,26 @@ def refusal():
 
 
 @pytest.fixture
-def studied(monkeypatch):
+def started(monkeypatch):
     """Run the command up to the study's first step. Returns the study and the table it is given."""
 
     def stop(study, data):
         raise Stop(study, data)
 
-    def run(file, *flags):
+    def run(*arguments):
         with monkeypatch.context() as patch:
-            patch.setattr(RiskFactorStudy, "fit", stop)
+            for name in STUDIES:
+                patch.setattr(getattr(skrisk, COMMANDS[name].study), "fit", stop)
             with pytest.raises(Stop) as stopped:
-                main([str(file), "--outcome", "ill", *flags])
+                main(arguments)
         return stopped.value.args
 
     return run
+
+
+@pytest.fixture
+def studied(started):
+    return lambda file, *flags: started(str(file), "--outcome", "ill", *flags)
 
 
 @pytest.fixture

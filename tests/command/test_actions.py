@@ -12,7 +12,7 @@ import skrisk
 from benchmarks.simulations import cohorts
 from skrisk import Cox, Logistic, RiskFactorStudy, datasets, follow_up, validation
 from skrisk._command import actions, main
-from skrisk._command.options import COMMANDS, Section, options_of
+from skrisk._command.options import COMMANDS, STUDIES, Section, options_of
 from skrisk.exceptions import InputError
 from skrisk.study._report import _html
 
@@ -26,9 +26,14 @@ def cohort_file(folder, monkeypatch):
     DATA.assign(patient=[f"p{row}" for row in DATA.index]).to_csv("cohort.csv", index=False)
 
 
-def test_every_option_of_the_study_is_a_flag(studied):
-    flags = options_of("factors", Section.OUTCOME, Section.STUDY)
-    assert {*flags, "verbose"} == set(inspect.signature(RiskFactorStudy).parameters)
+@pytest.mark.parametrize("command", STUDIES)
+def test_every_option_of_a_study_is_a_flag(command):
+    study = getattr(skrisk, COMMANDS[command].study)
+    flags = options_of(command, Section.OUTCOME, Section.STUDY)
+    assert {*flags, "verbose"} == set(inspect.signature(study).parameters)
+
+
+def test_flags_hold_lists_and_dicts(studied):
     flags = "--per age=10 --per bmi=5 --missing-codes age=998,999 sex=? cost= --splines none"
     settings = studied("cohort.csv", *flags.split(), "--labels", "age=Age, a=b (y)")[0].get_params()
     assert settings["per"] == {"age": 10, "bmi": 5}
@@ -45,7 +50,7 @@ def test_a_file_gives_the_studys_findings_report_and_model(folder, refusal, caps
     assert printed.out.endswith(
         f"Report: {folder / 'paper.html'}\nModel: {folder / 'model.json'}\n"
     )
-    assert "Read 700 rows and 4 columns" in printed.err
+    assert "Read 700 rows and 5 columns" in printed.err
     assert "100%" in printed.err
     main(["score", "model.json", "cohort.csv", "--horizon", "5"])
     scored = pd.read_csv("risks.csv")
@@ -63,7 +68,7 @@ def test_without_a_file_it_studies_the_bundled_cohort(folder, monkeypatch):
     text = terminal.read()
     assert text.index("Selection on") < text.index("The undersample") < text.index("Ranking after")
     assert text.endswith("\\u4f53\\u91cd.html\n")
-    assert "<h2>Subgroups</h2>" in (folder / "体重.html").read_text(encoding="utf-8")
+    assert "subgroups</h2>" in (folder / "体重.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("is_timed", [False, True])
@@ -174,7 +179,7 @@ def test_a_keyword_in_any_message_becomes_its_flag(keyword, flag, refusal, monke
     assert refusal("cohort.csv --outcome y") == f"skrisk: error: Pass {flag}."
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [*STUDIES, "score", "validate"])
 def test_the_help_lists_a_commands_options(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])

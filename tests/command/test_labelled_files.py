@@ -94,12 +94,14 @@ def test_a_nominal_variable_has_no_order_and_no_is_the_reference(studied, ratios
 @pytest.mark.parametrize("ending", ["csv", "xlsx", "parquet", "dta", "sav", "xpt"])
 def test_dates_are_the_same_from_every_format(ending, studied, refusal):
     data, path = NUMBERS.assign(seen=DAYS.dt.date.where(DAYS.notna(), None)), f"a.{ending}"
+    data["enrolled"] = datetime.date(2014, 12, 31)
     if ending in ("dta", "sav", "xpt"):
         getattr(pyreadstat, f"write_{ending}".replace("xpt", "xport"))(data, path)
     else:
         getattr(data, f"to_{ending}".replace("xlsx", "excel"))(path, index=False)
-    seen = pd.to_datetime(studied(path)[1]["seen"]).astype(DAYS.dtype)
-    pd.testing.assert_series_equal(seen, DAYS, check_names=False)
+    cohort = studied(path, "--start", "enrolled", "--events", "a=seen", "--close", "2016-12-31")[1]
+    days = np.where(DAYS.isna(), 731, 1 + COHORT.index)
+    np.testing.assert_array_equal(cohort.data["a_years"], days / 365.25)
     assert "'seen' holds dates" in refusal(f"{path} --outcome ill")
 
 

@@ -10,7 +10,7 @@ import pyreadstat
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from skrisk import Logistic, save_model
+from skrisk import AdditiveLogistic, Logistic, save_model
 from skrisk._command import main
 from skrisk.preprocessing import FrameImputer
 from tests.command.cohort import COHORT, HEALTH, N
@@ -126,14 +126,6 @@ def test_codes_are_refused_until_they_are_declared(command, name, code, refusal,
     assert "imputed" not in capsys.readouterr().out
 
 
-def test_the_models_own_codes_need_no_flag(capsys):
-    coded = X.assign(age=X["age"].mask(X.index < 15, 999))
-    expected = saved(coded, missing_codes={"age": [999]}).predict_proba(coded)[:, 1]
-    coded.to_csv("a.csv", index=False)
-    np.testing.assert_allclose(risks("a.csv"), expected)
-    assert "15 of 300 rows" in capsys.readouterr().out
-
-
 def test_a_blank_or_absent_column_is_named(refusal, capsys):
     saved()
     X.assign(age=None).to_csv("a.csv", index=False)
@@ -142,3 +134,17 @@ def test_a_blank_or_absent_column_is_named(refusal, capsys):
     assert "'age' were imputed in 300 of 300 rows (100.0%)" in printed.out
     assert "warning: Column 'age'" in printed.err
     assert "has no column 'age', which the model" in refusal("score model.json a.csv --ignore age")
+
+
+@pytest.mark.parametrize("is_additive", [False, True])
+def test_a_model_keeps_what_was_declared_of_its_columns(is_additive, capsys):
+    crp = (X["age"] / 7).round(1).astype(str).mask(X["age"] < 40, "<5.7")
+    data = X.assign(age=X["age"].mask(X.index < 15, 999), crp=crp)
+    declared = {"missing_codes": {"age": [999]}, "detection_limits": ["crp"]}
+    if is_additive:
+        save_model(model := AdditiveLogistic(**declared).fit(data, Y), "model.json")
+    else:
+        model = saved(data, add_indicator=True, **declared)
+    data.to_csv("a.csv", index=False)
+    np.testing.assert_allclose(risks("a.csv"), model.predict_proba(data)[:, 1])
+    assert "in 15 of 300 rows" in capsys.readouterr().out

@@ -37,7 +37,7 @@ class BuiltCohort:
     notes : list of str
         What a reader should know, such as events that came too late to count.
     plan : dict
-        The keywords that built it, which are a plan's ``[cohort]``.
+        The keywords that built it, for the plan in a study's report.
     """
 
     data: TableLike = field(repr=False)
@@ -174,7 +174,7 @@ def build_cohort(
         pd.DataFrame(flow.steps, columns=["step", "rows", "excluded", "outcome"]).set_index("step"),
         {outcome: f"{outcome}_years" for outcome in plan.get("events", ())},
         notes.issue(),
-        plan,
+        plan | ({"missing_codes": missing_codes} if missing_codes else {}),
     )
 
 

@@ -1,0 +1,135 @@
+"""Say how each column of a file is read, and write a first plan with every doubt as a comment."""
+
+import json
+import os
+import re
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from textwrap import wrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skrisk._checks import Answer, Question, open_questions, read_or_ask
+from skrisk._command.options import Section, given, options_of
+from skrisk._command.remedies import KINDS_TO_IGNORE
+from skrisk._data import Column, Factor, Table
+from skrisk._data.text import may_quote
+from skrisk._text import format_value, listing, replacing
+from skrisk.epi import are_few
+
+_DECLARATIONS = "categorical_features", "reference", "missing_codes", "blanks", "detection_limits"
+_UNREAD = {"date": "dates", "id": "ID or free text"}
+_TO_FILL_IN = {
+    "outcome": '# outcome = "COLUMN"',
+    "time": '# time = "COLUMN"  # With follow-up.',
+    "exposure": '# exposure = "COLUMN"  # For what one exposure does, also set study = "exposure".',
+}
+_FROM_DATES = """
+# Follow-up from dates. Headings such as this one must come after all other keys.
+# [cohort]
+# start = "COLUMN"
+# end = "COLUMN"
+# events.OUTCOME = "COLUMN"
+# competing = "COLUMN"
+# exclude."Under 40" = "age < 40"
+"""
+
+
+def description(
+    data: pd.DataFrame, labels: Mapping[str, str], options: Namespace
+) -> tuple[list[str], list[Question]]:
+    """The lines of a table with a row for each column, and the questions that they leave open."""
+    table = Table(data).declaring(**{name: getattr(options, name) for name in _DECLARATIONS})
+    for role in _TO_FILL_IN:
+        table.positions(getattr(options, role), role)
+    rows = [("column", "read as", "missing", "values")]
+    for at, name in enumerate(table.names):
+        column, questions = read_or_ask(table, at)
+        if column is None:
+            kind, values = _UNREAD.get(questions[0].kind, "unreadable"), ""
+        else:
+            kind, values = "factor" if isinstance(column, Factor) else "continuous", _values(column)
+        n_missing = data.iloc[:, at].isna().sum() if column is None else column.missing.sum()
+        shown = f"{name} ({labels[name]})" if name in labels else name
+        rows.append((shown, kind, f"{n_missing:,}", values))
+    first, second, third, _ = (max(map(len, cells)) for cells in zip(*rows, strict=True))
+    lines = [f"{a:{first}}  {b:{second}}  {c:>{third}}  {d}".rstrip() for a, b, c, d in rows]
+    return lines, open_questions(table)
+
+
+def _values(column: Column) -> str:
+    """Levels or quartiles, and never an extreme, which is one participant's."""
+    if are_few(np.count_nonzero(~column.missing)) or column.missing.all():
+        return ""
+    if isinstance(column, Factor):
+        levels = column.used().levels
+        if not may_quote(levels):
+            return f"{len(levels):,} levels"
+        others = f", {listing(levels[1:])}" if levels[1:] else ""
+        return f"{levels[0]!r} (reference){others}" + "; ordered" * (len(column.order or ()) > 2)
+    known = column.values[~column.missing]
+    distinct, counts = np.unique(known, return_counts=True)
+    if len(distinct) <= 10 and not are_few(counts).any():
+        return "only " + ", ".join(f"{value:g}" for value in distinct)
+    return "median {} (quartiles {} to {})".format(
+        *map(format_value, np.quantile(known, [0.5, 0.25, 0.75]))
+    )
+
+
+def write_first_plan(path: Path, options: Namespace, questions: Sequence[Question]) -> None:
+    """Every comment that starts with a key is valid TOML once its # is deleted."""
+    command = "exposure" if options.exposure else "factors"
+    values = given(options, Section.OUTCOME, Section.STUDY, Section.READING)
+    file = Path(os.path.relpath(Path(options.file).resolve(), path.parent)).as_posix()
+    lines = ["# Complete this plan, then: skrisk run " + _toml(path.name), ""]
+    lines += [f"study = {_toml(command)}", f"file = {_toml(file)}", 'output = ["report.html"]']
+    lines += [_TO_FILL_IN[role] for role in _TO_FILL_IN if role not in values]
+    lines += ['# adjust = ["COLUMN", "COLUMN"]  # The confounders.'] * (command == "exposure")
+    # TOML takes a key once, so answers that add to a list are gathered under it.
+    lists = {name: list(map(_item, x)) for name, x in values.items() if isinstance(x, list)}
+    lines += [line for name in values if name not in lists for line in _keys(name, values[name])]
+    for question in questions:
+        said = _comment(f"Column {question.column!r} {question.seen}.")
+        lines += ["", *said]
+        for answer in _answers(question, command):
+            if isinstance(answer.value, list):
+                items = (f"  # {_toml(x)},  # If {answer.when}." for x in answer.value)
+                lists.setdefault(answer.option, []).extend(items)
+                lines.append(f"# If {answer.when}, confirm it in {answer.option}, below.")
+            else:
+                keys = _keys(answer.option, answer.value)
+                lines += [f"# {line}  # If {answer.when}." for line in keys]
+    for name, items in lists.items():
+        lines += ["", f"{name} = [", *items, "]"]
+    has_dates = any(question.kind == "date" for question in questions)
+    with replacing(path) as draft:
+        draft.write_text("\n".join(lines) + "\n" + _FROM_DATES * has_dates, encoding="utf-8")
+
+
+def _answers(question: Question, command: str) -> Iterator[Answer]:
+    if question.kind in KINDS_TO_IGNORE:
+        yield Answer("it is to be left out", "ignore", [question.column])
+    yield from (answer for answer in question.answers if answer.option in options_of(command))
+
+
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in wrap(text, 98)]
+
+
+def _toml(value: Any) -> str:
+    """JSON's texts, numbers and lists are TOML's too."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def _item(value: object) -> str:
+    return f"  {_toml(value)},"
+
+
+def _keys(name: str, value: object) -> list[str]:
+    if not isinstance(value, Mapping):
+        return [f"{name} = {_toml(value)}"]
+    keys = (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _toml(key) for key in value)
+    return [f"{name}.{key} = {_toml(x)}" for key, x in zip(keys, value.values(), strict=True)]
