@@ -45,7 +45,7 @@ from .linear_model import (
 )
 from .preprocessing import FeatureScreen
 from .sampling import RepresentativeUnderSampler, ResampledClassifier
-from .study import ExposureStudy, RiskFactorStudy
+from .study import ExposureStudy, PredictionStudy, RiskFactorStudy
 
 __all__ = [
     "AdaptiveLassoCox",
@@ -71,6 +71,7 @@ __all__ = [
     "PDPImportance",
     "PDPSelector",
     "Poisson",
+    "PredictionStudy",
     "RepresentativeUnderSampler",
     "ResampledClassifier",
     "RiskFactorStudy",

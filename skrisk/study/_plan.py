@@ -40,6 +40,8 @@ def _plain(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, str | int | float):
         return value
+    if hasattr(value, "fit"):
+        return " ".join(repr(value).split())
     if isinstance(value, Mapping):
         return {str(key): _plain(x) for key, x in value.items()}
     if isinstance(value, Iterable):

@@ -11,6 +11,7 @@ from skrisk.validation._interactions import InteractionScreen, screen_interactio
 from skrisk.validation._ranking import FactorRanking, rank_factors
 from skrisk.validation._split_inference import SplitInference, split_inference
 from skrisk.validation._stability import Stability, stability
+from skrisk.validation._subgroups import subgroup_levels as subgroup_levels
 from skrisk.validation._tracing import coefficient_shares
 
 __all__ = [

@@ -40,20 +40,32 @@ _CONSORT = {
     "28": ("Ancillary analyses", "by_subgroup sensitivity"),
 }
 _TRIPOD = {
-    "9": ("How missing data were handled", "Missing"),
-    "10a": ("How predictors were handled", "Ranking"),
-    "10b": ("Model, selection and internal validation", "Ranking Validation"),
-    "10d": ("Measures of performance", "Validation"),
-    "13a": ("Flow of participants", "flow"),
-    "13b": ("Characteristics, with missing data", "characteristics missing"),
-    "14a": ("Numbers of participants and events", "flow"),
-    "14b": ("Unadjusted associations", "ratios"),
-    "15a, 15b": ("The model, and how to use it", "equation"),
-    "16": ("Performance, with intervals", "validation cross_validation calibration"),
+    "7": ("Preparation and checks of the data", "Design"),
+    "9a": ("The candidate predictors, and any screening", "Design characteristics"),
+    "10": ("Whether the sample was large enough", "sample_size"),
+    "11": ("How missing data were handled, and why rows were left out", "Missing"),
+    "12a": ("Which rows served to develop, and which to evaluate", "Validation"),
+    "12b": ("The form in which predictors entered", "Model Ranking"),
+    "12c": ("The kind of model, how it was built, and its internal validation", "Model Validation"),
+    "12e": ("The measures of performance, and comparisons of models", "Validation"),
+    "12f, 24": ("Updating of the model, and its result", "updating"),
+    "12g": ("How the evaluated predictions were computed", "equation"),
+    "13": ("Methods for class imbalance, such as undersampling", "Imbalance balance"),
+    "14": ("What was done about fairness", "by_subgroup"),
+    "15": ("What the model gives, and any threshold", "Model equation"),
+    "16, 20c": ("Differences between development and evaluation data", "populations"),
+    "20a, 21": ("Flow of participants, and their numbers and events", "flow"),
+    "20b": ("Characteristics, with missing data", "characteristics missing"),
+    "22": ("The model in full", "equation"),
+    "23a": (
+        "Performance with confidence intervals, also in subgroups",
+        "performance validation cross_validation calibration by_subgroup",
+    ),
+    "26": ("Limitations", "Limitations"),
 }
 STROBE = Checklist("STROBE", "von Elm et al. 2007", _STROBE)
 CONSORT = Checklist("CONSORT", "Hopewell et al. 2025", _CONSORT)
-TRIPOD = Checklist("TRIPOD", "Collins et al. 2015", _TRIPOD)
+TRIPOD = Checklist("TRIPOD+AI", "Collins et al. 2024", _TRIPOD)
 
 
 def checklists(lists: Sequence[Checklist], places: Mapping[str, str]) -> Iterator[Block]:
@@ -62,11 +74,17 @@ def checklists(lists: Sequence[Checklist], places: Mapping[str, str]) -> Iterato
     yield Paragraph(
         f"The items of {cited} that this analysis can supply. The others are the authors' to "
         "write: the aims, setting, eligibility, definitions and measurement of the variables, "
-        "sources of bias, the study's size, interpretation and funding."
+        "sources of bias, how the study's size came about, interpretation, ethics and funding."
     )
     for name, _, items in lists:
         rows = []
         for number, (topic, keys) in items.items():
             found = dict.fromkeys(places[key] for key in keys.split() if key in places)
             rows.append(Row([number, topic, ", ".join(found) or "Not covered by this run"]))
-        yield Table(name.lower(), f"{name} items", ["Item", "Topic", "Where"], rows, is_prose=True)
+        yield Table(
+            name.lower().replace("+", "_"),
+            f"{name} items",
+            ["Item", "Topic", "Where"],
+            rows,
+            is_prose=True,
+        )

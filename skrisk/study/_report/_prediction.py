@@ -13,7 +13,7 @@ from skrisk.study._report._words import Words, joined, with_limits
 from skrisk.study._results import HasValidation
 from skrisk.validation import BootstrapValidation, ModelComparison
 
-_METRICS = {
+METRICS = {
     "auc": "AUC",
     "concordance": "Concordance (Harrell's C)",
     "r2": "R\N{SUPERSCRIPT TWO}",
@@ -53,8 +53,17 @@ def bootstrap(results: HasValidation, words: Words) -> Iterator[Block]:
 
 
 def cross_validation(results: HasValidation, words: Words) -> Iterator[Block]:
-    if (comparison := results.validation.comparison) is not None:
-        yield from _cross_validation(comparison, words)
+    if (result := results.validation.comparison) is None:
+        return
+    column, name = discrimination(result.summary().columns)
+    notes = [
+        f"On the same held-out rows, the reduced model's {name} minus the full model's was "
+        f"{with_limits(row.difference, row.lower, row.upper, 3)}, {p_phrase(row.p)}."
+        for row in result.differences.itertuples()
+    ]
+    yield comparison_table(result, *notes)
+    if column == "auc":
+        yield from _curves(result, words)
 
 
 def _bootstrap(results: Mapping[str, BootstrapValidation], words: Words) -> Table:
@@ -64,7 +73,7 @@ def _bootstrap(results: Mapping[str, BootstrapValidation], words: Words) -> Tabl
         columns = [written(table[x], "z.3f") for x in ("apparent", "corrected", "out_of_bag")]
         rows.append(Row([f"{name.capitalize()} model", *[""] * 4], is_bold=True))
         for metric, *cells in zip(table.index, *columns, intervals(table, digits=3), strict=True):
-            rows.append(Row([_METRICS[metric], *cells], depth=1))
+            rows.append(Row([METRICS[metric], *cells], depth=1))
     methods = joined([ESTIMATORS[x] for x in dict.fromkeys(x.method for x in results.values())])
     note = f"The last column is the one to report, and comes from {methods}."
     numbers = pd.concat({name: x.summary() for name, x in results.items()}, names=["model"])
@@ -72,7 +81,7 @@ def _bootstrap(results: Mapping[str, BootstrapValidation], words: Words) -> Tabl
     return Table("validation", caption, [*headings, "Validated\n(95% CI)"], rows, [note], numbers)
 
 
-def _cross_validation(result: ModelComparison, words: Words) -> Iterator[Block]:
+def comparison_table(result: ModelComparison, *notes: str) -> Table:
     table = result.summary()
     column, name = discrimination(table.columns)
     cells = {
@@ -84,15 +93,8 @@ def _cross_validation(result: ModelComparison, words: Words) -> Iterator[Block]:
         cells["Brier\nscore"] = written(table["brier"], ".4f")
     if column != "concordance":
         cells["Calibration\nslope"] = written(table["slope"], "z.2f")
-    notes = [
-        f"On the same held-out rows, the reduced model's {name} minus the full model's was "
-        f"{with_limits(row.difference, row.lower, row.upper, 3)}, {p_phrase(row.p)}."
-        for row in result.differences.itertuples()
-    ]
-    text, caption = pd.DataFrame(cells).rename(str.capitalize), "Cross-validation"
-    yield flat("cross_validation", caption, text, "Model", *notes, numbers=table)
-    if column == "auc":
-        yield from _curves(result, words)
+    text = pd.DataFrame(cells).rename(str.capitalize)
+    return flat("cross_validation", "Cross-validation", text, "Model", *notes, numbers=table)
 
 
 def _curves(result: ModelComparison, words: Words) -> Iterator[Figure]:
@@ -104,20 +106,19 @@ def _curves(result: ModelComparison, words: Words) -> Iterator[Figure]:
     if pd.notna((slope := result.calibration("reduced").intervals.loc["slope"]).iloc[0]):
         caption += f" The reduced model's slope was {with_limits(*slope)}; 1 is ideal."
     yield Figure("calibration", caption, [partial(plot.calibration, result)])
-    caption = (
-        f"Net benefit of acting on the risks{held_out}. {_useful(result.net_benefit('reduced'))}"
-    )
+    useful = useful_thresholds(result.net_benefit("reduced"), "reduced model")
+    caption = f"Net benefit of acting on the risks{held_out}. {useful}."
     yield Figure("net_benefit", caption, [partial(plot.decision_curve, result)])
 
 
-def _useful(benefit: pd.DataFrame) -> str:
+def useful_thresholds(benefit: pd.DataFrame, model: str) -> str:
     """The longest run of thresholds at which the model beats both plain strategies."""
     is_better = benefit["net_benefit"] > benefit["treat_all"].clip(lower=0) + 1e-9
     if not is_better.any():
-        return "At no threshold did the reduced model beat both treating all and treating none."
+        return f"At no threshold did the {model} beat both treating all and treating none"
     runs = (~is_better).cumsum()[is_better]
     longest = runs.index[runs == runs.mode()[0]]
     return (
-        "The reduced model beat both treating all and treating none at thresholds from "
-        f"{longest.min():.2g} to {longest.max():.2g}."
+        f"The {model} beat both treating all and treating none at thresholds from "
+        f"{longest.min():.2g} to {longest.max():.2g}"
     )

@@ -1,0 +1,1 @@
+"""The development and validation of a prediction model."""

@@ -1,0 +1,135 @@
+"""Read a prediction study's cohorts, and refuse options that its model would ignore."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skrisk._data import Factor, Table
+from skrisk._pipelines import Chain, NamedColumns
+from skrisk._text import listing
+from skrisk._typing import TableLike
+from skrisk.epi import BuiltCohort
+from skrisk.exceptions import InputError
+from skrisk.study._participants import Participants
+from skrisk.study._prediction.results import kind_of_model
+from skrisk.study._reading import read_participants
+from skrisk.validation import subgroup_levels
+
+_BY_COLUMN = ("missing_codes", "blanks", "reference", "categorical_features", "detection_limits")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Participants with their predictors, and by each row's place in the input, its subgroups."""
+
+    people: Participants
+    subgroups: Sequence[Factor]
+
+    @property
+    def by(self) -> list[Factor]:
+        return [column.take(self.people.cohort.rows) for column in self.subgroups]
+
+    def using(self, features: Sequence[str], missing: str) -> "Sample":
+        people = self.people.using(features)
+        if missing == "drop":
+            people = people.having(people.applicable())
+            people.cohort.require_cases()
+        return replace(self, people=people)
+
+
+def read_sample(data: TableLike | BuiltCohort, options: Mapping[str, Any]) -> Sample:
+    kind, features = kind_of_model(options["model"]), options["features"]
+    _refuse_idle_options(kind, options)
+    table = _table(data, "data")
+    if kind == "fixed":
+        features = features if features is not None else _columns_of(options["model"])
+        _require_columns(table, features, "data")
+        # The model has its own rule for missing values, so none is a question for the user.
+        options = {**options, "missing": "drop"}
+    if features is not None:
+        features = [table.names[at] for at in table.positions(features, "features")]
+    groups = [table.names[at] for at in table.positions(options["subgroups"], "subgroups")]
+    named = None if features is None else list(dict.fromkeys([*features, *groups]))
+    people = read_participants(data, {**options, "features": named})
+    if taken := [name for name in groups if name not in people.columns]:
+        raise InputError(f"subgroups names {listing(taken)}, which has another role. Copy it.")
+    levels = [subgroup_levels(people.columns[x], people.cohort.weights.people) for x in groups]
+    people = replace(people, roles=replace(people.roles, subgroups=tuple(groups)))
+    return Sample(people.using(features or people.features), levels)
+
+
+def read_external(
+    data: TableLike | BuiltCohort,
+    first: Sample,
+    features: Sequence[str],
+    options: Mapping[str, Any],
+) -> Sample:
+    """Under the first cohort's declarations. Its subgroups and its design apply if it has them."""
+    table, roles = _table(data, "external"), first.people.roles
+    needed = [roles.outcome, *filter(None, [roles.time, roles.entry]), *features]
+    _require_columns(table, needed, "external")
+    design = {x: getattr(roles, x) for x in ("weights", "counts", "cluster", "survey_strata")}
+    own: dict[str, Any] = {
+        **{name: _among(options[name], table.names) for name in _BY_COLUMN},
+        **{role: name if name in table.names else None for role, name in design.items()},
+        "reference": None,
+        "labels": None,
+        "splines": "auto",
+        "missing": "drop",
+        "horizon": roles.horizon,
+        "features": features,
+        "subgroups": _among(roles.subgroups, table.names),
+    }
+    try:
+        return read_sample(data, {**options, **own})
+    except InputError as error:
+        raise InputError(f"In the external cohort: {error}") from None
+
+
+def _table(data: TableLike | BuiltCohort, argument: str) -> Table:
+    return Table(data.data if isinstance(data, BuiltCohort) else data, argument)
+
+
+def _among(declared: Any, names: Sequence[str]) -> Any:
+    if isinstance(declared, Mapping):
+        return {name: value for name, value in declared.items() if name in names}
+    return declared if declared is None else [x for x in np.atleast_1d(declared) if x in names]
+
+
+def _require_columns(table: Table, needed: Any, argument: str) -> None:
+    named = (x for x in np.atleast_1d(needed).tolist() if isinstance(x, str))
+    if absent := [name for name in named if name not in table.names]:
+        raise InputError(
+            f"{argument} lacks the column(s) {listing(absent, 10)}, which the model needs. Add "
+            "them, or name only features that it has."
+        )
+
+
+def _columns_of(model: Any) -> list[str]:
+    check_is_fitted(model)
+    chain = Chain.of(model)
+    first = (chain.transformers or [chain.model])[0]
+    if isinstance(first, NamedColumns):
+        return list(first.names)
+    if hasattr(first, "feature_names_in_"):
+        return list(first.feature_names_in_)
+    if hasattr(first, "is_frozen"):
+        return _columns_of(first.estimator)
+    raise InputError("The fixed model does not say which columns it reads. List them in features.")
+
+
+def _refuse_idle_options(kind: str, options: Mapping[str, Any]) -> None:
+    for name, default in ("per", None), ("variance", "auto"):
+        if options[name] != default:
+            raise InputError(f"{name} is for tables of ratios, which this study has not. Omit it.")
+    if options["censoring"] != "conditional" and options["time"] is None:
+        raise InputError("censoring is about follow-up, so it needs time= too.")
+    splines = options["splines"]
+    if kind not in ("full", "selected") and not (isinstance(splines, str) and splines == "auto"):
+        raise InputError(
+            "splines is for model='full' or 'selected'. The additive model finds its own curves, "
+            "and an estimator takes its own options."
+        )
