@@ -132,8 +132,8 @@ def _design_effects(matrix: CodedMatrix, family: Family, cohort: Cohort) -> Floa
             yield block
 
     designed = cohort.sampling.variance(scores(), diagonal=True)
-    designed, simple = (np.bincount(matrix.groups, x[1:]) for x in (designed, simple))
-    return np.maximum(designed / np.maximum(simple, 1e-12), 1)[matrix.groups]
+    inflated, plain = (np.bincount(matrix.groups, x[1:]) for x in (designed, simple))
+    return np.asarray(np.maximum(inflated / np.maximum(plain, 1e-12), 1)[matrix.groups])
 
 
 @documented(AdditiveModel.__doc__, MODEL_PARAMETERS)

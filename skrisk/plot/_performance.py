@@ -12,6 +12,7 @@ from skrisk._text import format_interval
 from skrisk.exceptions import InputError
 from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
 from skrisk.plot._canvas import (
+    COLOURS,
     GREY,
     GUIDE,
     Axes,
@@ -140,8 +141,8 @@ def external_validation(result: ExternalValidation, ax: Axes | None = None) -> A
     entries: list[Entry] = [(dots, "Groups of risk")]
     if len(smooth := result.smooth_calibration.set_index("predicted")):
         dots.set_linestyle("none")
-        (line,) = ax.plot(smooth["observed"], label="Smooth", **line_style(1) | {"linestyle": "-"})
-        band = shade(ax, smooth.index, smooth["lower"], smooth["upper"], line_style(1)["color"])
+        (line,) = ax.plot(smooth["observed"], label="Smooth", color=COLOURS[1])
+        band = shade(ax, smooth.index, smooth["lower"], smooth["upper"], COLOURS[1])
         error = f"Mean error {result.calibration_error['ici']:.3f}"
         entries.append(((band, line), legend_name("Smooth curve", error)))
     legend_beside(ax, [*entries, _draw_ideal(ax, result.horizon), *figures])

@@ -310,7 +310,7 @@ def _read(table: Table, position: int, fill: Fill) -> Column:
 
 
 def _extremes(columns: Iterable[Column]) -> Floats:
-    ends = [extremes(x.values) if isinstance(x, Numeric) else [np.nan] * 2 for x in columns]
+    ends = [extremes(x.values) if isinstance(x, Numeric) else np.full(2, np.nan) for x in columns]
     return np.reshape(ends, (-1, 2))
 
 

@@ -37,6 +37,11 @@ def _bootstrap(results: PredictionResults) -> BootstrapValidation | None:
     return found if isinstance(found, BootstrapValidation) else None
 
 
+def _figure(row: pd.Series, digits: int = 2) -> str:
+    estimate, lower, upper = row
+    return with_limits(estimate, lower, upper, digits)
+
+
 def _flat(results: PredictionResults) -> FlatModel | None:
     """None for another library's model, which has no equation that skrisk could print."""
     with suppress(InputError):
@@ -51,18 +56,18 @@ def performance_findings(results: PredictionResults, words: Words) -> Iterator[s
         size = counted(len(results.description.features), "predictor")
         yield (
             f"With {size}, the model's {name}{words.by_horizon * (column == 'auc')} was "
-            f"{with_limits(*table.loc[column], 3)} after bootstrap validation."
+            f"{_figure(table.loc[column], 3)} after bootstrap validation."
         )
     for title, judged in results.judged.items():
         table = judged.summary()
         figures = [
-            f"the calibration slope {with_limits(*table.loc['slope'])}",
-            f"observed over expected cases {with_limits(*table.loc['observed_to_expected'])}",
+            f"the calibration slope {_figure(table.loc['slope'])}",
+            f"observed over expected cases {_figure(table.loc['observed_to_expected'])}",
         ]
         yield (
             f"In {title.lower()}, among {counted(judged.n_rows, words.row)} with "
             f"{counted(judged.n_cases, words.case)}{words.by_horizon}, the AUC was "
-            f"{with_limits(*table.loc['auc'], 3)}, {joined(figures)}."
+            f"{_figure(table.loc['auc'], 3)}, {joined(figures)}."
         )
 
 
@@ -72,7 +77,7 @@ def comparison_findings(results: PredictionResults, words: Words) -> Iterator[st
     table = result.summary()
     name = discrimination(table.columns)[1]
     for other, row in table.drop(MODEL).iterrows():
-        change = with_limits(*row[["difference", "difference_lower", "difference_upper"]], 3)
+        change = _figure(row[["difference", "difference_lower", "difference_upper"]], 3)
         yield f"With {other} instead, the {name} changed by {change}, {p_phrase(row['p'])}."
 
 

@@ -47,8 +47,8 @@ def read_sample(data: TableLike | BuiltCohort, options: Mapping[str, Any]) -> Sa
     if kind == "fixed":
         features = features if features is not None else _columns_of(options["model"])
         _require_columns(table, features, "data")
-        # The model has its own rule for missing values, so none is a question for the user.
-        options = {**options, "missing": "drop"}
+    if kind == "fixed" or (kind == "additive" and options["missing"] == "impute"):
+        options = {**options, "missing": "own"}
     if features is not None:
         features = [table.names[at] for at in table.positions(features, "features")]
     groups = [table.names[at] for at in table.positions(options["subgroups"], "subgroups")]
@@ -78,7 +78,7 @@ def read_external(
         "reference": None,
         "labels": None,
         "splines": "auto",
-        "missing": "drop",
+        "missing": "own",
         "horizon": roles.horizon,
         "features": features,
         "subgroups": _among(roles.subgroups, table.names),

@@ -1,6 +1,6 @@
 """Develop a model or take a fixed one, and judge it on rows that it has not seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -193,7 +193,7 @@ def _cross_validate(
 
 
 def _boosted(
-    cohort: Cohort, splits: list[tuple[Ints, Ints]], horizon: float | None, seed: int
+    cohort: Cohort, splits: Sequence[tuple[Ints, Ints]], horizon: float | None, seed: int
 ) -> Floats:
     """Held-out risks from scikit-learn's booster; with follow-up, of the state at the horizon."""
     actual, columns = WeightedOutcome.of(cohort, horizon), cohort.columns

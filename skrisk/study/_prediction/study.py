@@ -112,7 +112,7 @@ class PredictionStudy(Study):
         self.subgroups = subgroups
         self.censoring = censoring
         self.n_resamples = n_resamples
-        vars(self).update(options)
+        self.__dict__.update(options)
 
     def fit(
         self, data: TableLike | BuiltCohort, external: TableLike | BuiltCohort | None = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from skrisk._pipelines import FlatModel
@@ -11,6 +10,12 @@ from skrisk._typing import Floats
 from skrisk.study._report._document import Row, Table
 from skrisk.study._report._words import Words
 
+IMPUTES = "The saved model also holds the rules that impute missing values."
+_INVERSE_LINKS = {
+    "Logistic": "risk = 1 / (1 + exp(-score))",
+    "Linear": "the score is the expected outcome",
+    "Poisson": "rate = exp(score)",
+}
 _LINEAR = (
     "The score is the sum of each coefficient times its term, in the table's own units; a level "
     "is 1 if it applies and 0 otherwise."
@@ -25,7 +30,7 @@ _SPLINES = (
 )
 
 
-def equation_table(caption: str, model: FlatModel, words: Words, *first_notes: str) -> Table:
+def equation_table(caption: str, model: FlatModel, words: Words) -> Table:
     predictor, rows = model.predictor, []
     design, coef = predictor.design, predictor.coef[0]
     numbers = pd.DataFrame({"coef": coef}, pd.Index(design.coef_names, name="term"))
@@ -35,16 +40,14 @@ def equation_table(caption: str, model: FlatModel, words: Words, *first_notes: s
     is_additive = any(term.takes_missing for term in design.main)
     for term, own in zip(design.terms, design.slices, strict=True):
         rows += (_effects if is_additive else _coefficients)(term, coef[own], words)
-    notes = [*first_notes, _ADDITIVE if is_additive else _LINEAR, _to_risk(model, words)]
+    notes = [_ADDITIVE if is_additive else _LINEAR, _to_risk(model, words)]
     curved = [
         f"Knots of {words.name(term.name)}: {', '.join(f'{x:.8g}' for x in term.breakpoints)}."
         for term, own in zip(design.main, design.slices, strict=False)
         if term.uses_nonlinearity(coef[own])
     ]
     notes += [_SPLINES, *curved] * bool(curved)
-    notes += ["The saved model also holds the rules that impute missing values."] * bool(
-        model.imputer
-    )
+    notes += [IMPUTES] * bool(model.imputer)
     headings = ["Predictor", "Effect at each value"] if is_additive else ["Term", "Coefficient"]
     numbers = numbers[(numbers["coef"] != 0) | (numbers.index == INTERCEPT)]
     return Table("equation", caption, headings, rows, notes, numbers, is_prose=is_additive)
@@ -69,13 +72,13 @@ def _to_risk(model: FlatModel, words: Words) -> str:
     predictor, horizon = model.predictor, words.roles.horizon
     is_plain = model.correction is None and model.recalibration is None
     if (baseline := predictor.baseline) is None and is_plain:
-        return "With the intercept added, risk = 1 / (1 + exp(-score))."
+        return f"With the intercept added, {_INVERSE_LINKS[words.roles.words.model]}."
     if not (
         baseline and horizon and is_plain and len(predictor.coef) == 1 and "all" in baseline.strata
     ):
         return "The saved model turns the score into a risk."
     hazards = baseline.strata["all"]
-    total = _coefficient(np.sum(hazards.increments[0, hazards.times <= horizon]))
+    total = _coefficient(float(hazards.increments[0, hazards.times <= horizon].sum()))
     return f"Risk{words.by_horizon} = 1 - exp(-{total} exp(score {-baseline.centres[0]:+z.6f}))."
 
 

@@ -33,7 +33,7 @@ ESTIMATORS = {
 
 def discrimination(measures: pd.Index) -> tuple[str, str]:
     """The measure of discrimination and its name: without a horizon there is no AUC."""
-    names = {"auc": "AUC", "r2": _METRICS["r2"], "d2": "deviance explained"}
+    names = {"auc": "AUC", "r2": METRICS["r2"], "d2": "deviance explained"}
     return next((x for x in names.items() if x[0] in measures), ("concordance", "concordance"))
 
 
