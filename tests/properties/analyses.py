@@ -287,6 +287,12 @@ def _study(given, **options):
     ]
 
 
+def _prediction(given):
+    study = skrisk.PredictionStudy("y", given.names, n_resamples=2, random_state=0)
+    external = study.fit(given.data, given.data).external_
+    return [*given.by_person(given.risks(study.model_)), *external.calibration_error]
+
+
 LOGISTIC, COX = skrisk.Logistic, skrisk.Cox
 LASSOS = [
     f"{x}{y}" for x in ("AdaptiveLasso", "ElasticNet", "GroupLasso") for y in ("Logistic", "Cox")
@@ -356,6 +362,7 @@ ANALYSES = {
     "rate_table": _rates,
     "proportion_difference": _difference,
     "stratified_analysis": _stratified,
+    "PredictionStudy": _prediction,
     "RiskFactorStudy": _study,
     "RiskFactorStudy, Cox": partial(_study, **IN_TIME, horizon=HORIZON),
 }
