@@ -25,7 +25,7 @@ Resampled: TypeAlias = Callable[[WeightedOutcome, Floats, Floats, bool], Floats]
 def risk_figures(actual: WeightedOutcome, score: Floats, counts: Floats, are_risks: bool) -> Floats:
     """The AUC, the Brier score, and the calibration slope and intercept; NaN where undefined."""
     table, ranks = np.full((len(counts), 4), np.nan), dense_ranks(score)
-    actual = actual.given(ranks)
+    actual = actual.given(score)
     for row, times in zip(table, counts, strict=True):
         if not (times.any() and (drawn := actual.repeated(times)).reaches_horizon):
             continue

@@ -21,7 +21,10 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
                 f"{words.names(curves)}; other continuous variables entered as linear terms."
             )
             if results.settings.get("splines") == "auto":
-                yield f"They were chosen by tests of non-linearity, in a procedure that is {OWN}."
+                yield (
+                    f"By a procedure that is {OWN}, a variable got a spline if it tested as "
+                    "non-linear, or if a missed non-linearity could confound another variable."
+                )
         elif results.settings.get("splines") == "auto" and table["per"].notna().any():
             yield (
                 "In them every continuous variable was a linear term, as no test of non-linearity "
@@ -74,10 +77,10 @@ def selection(results: FactorResults, words: Words) -> Iterator[str]:
         is_grouped = "adaptive" in selection.selector.get_params()
         lasso = "group lasso (Wang and Leng 2008)" if is_grouped else "lasso (Zou 2006)"
         yield (
-            f"They were selected by the adaptive {lasso}, at the penalty whose unpenalised refit "
-            f"was best by a criterion that is {OWN}. It modifies the extended Bayesian information "
-            "criterion, and counts events in place of participants where the outcome has events."
-        ).replace("They", "Variables", selection.ranking is None)
+            f"Variables were selected by the adaptive {lasso}, at the penalty whose unpenalised "
+            f"refit was best by a criterion that is {OWN}, a variant of the extended Bayesian "
+            "information criterion."
+        )
     if selection.selector is not None and words.measure == "risk_ratio":
         yield "Selection, ranking and prediction used logistic models."
     if selection.shapes and results.settings.get("splines") == "auto":
@@ -128,7 +131,7 @@ def validation(results: FactorResults, words: Words) -> Iterator[str]:
     if full := results.validation.validation.get("full"):
         splines = Chain.of(full.estimator).model.splines
         shape = f"splines for {words.names(splines)}" if splines else "linear terms only"
-        yield f"The model of every variable had {shape}, whatever each resample showed."
+        yield f"The validated model of every variable had {shape}, the same in each resample."
 
 
 def limitations(results: FactorResults, words: Words) -> Iterator[str]:
