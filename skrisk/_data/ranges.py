@@ -19,6 +19,8 @@ from skrisk.exceptions import BlankColumnWarning, OutOfRangeWarning
 _NINES = 10.0 ** np.arange(1, 11) - 1
 # NumPy reduces down the columns of a narrow array slowly, so rows are joined to this length.
 _LONG_ROW = 1024
+# So many cells stay in the cache; but where they lie by column, a block has at least so many rows.
+_CACHED_CELLS, _LONG_COLUMN = 1 << 16, 1 << 13
 # A wholly blank column is no accident once its chance is below this.
 _BY_CHANCE = 0.002
 
@@ -40,6 +42,32 @@ def matrix_extremes(matrix: Matrix) -> Floats:
             np.vstack([x(axis=0).reshape(-1, width), tail]) for x in (head.min, head.max)
         )
     return np.column_stack([lows.min(axis=0), highs.max(axis=0)]).astype(float)
+
+
+def times_with_extremes(matrix: NDArray[np.number], coef: Floats) -> tuple[Floats, Floats]:
+    """``matrix @ coef`` and ``matrix_extremes``, reading each block from memory only once."""
+    (n_rows, width), is_by_row = matrix.shape, matrix.flags.c_contiguous
+    joined = max(_LONG_ROW // max(width, 1), 1) if is_by_row else 1
+    step = max(_CACHED_CELLS // max(width, 1), 1 if is_by_row else _LONG_COLUMN) // joined * joined
+    whole, total, lows, highs = n_rows - n_rows % step, np.empty(n_rows), [], []
+    with np.errstate(all="ignore"):
+        for start in range(0, n_rows, step):
+            np.matmul(block := matrix[start : start + step], coef, out=total[start : start + step])
+            block = block.reshape(-1, joined * width) if start < whole and width else block
+            lows.append(block.min(axis=0))
+            highs.append(block.max(axis=0))
+    return total, matrix_extremes(np.concatenate(lows + highs).reshape(-1 if width else 1, width))
+
+
+def add_column(total: Floats, values: NDArray[np.number], factor: float) -> Floats:
+    """Likewise add ``values * factor`` to ``total``; the extremes are NaN if a value is."""
+    ends = []
+    with np.errstate(all="ignore"):
+        for start in range(0, len(total), step := _CACHED_CELLS // 2):
+            ends += [(part := values[start : start + step]).min(), part.max()]
+            if factor:
+                total[start : start + step] += np.multiply(part, factor, dtype=float)
+    return np.array([np.min(ends), np.max(ends)], dtype=float)
 
 
 def merged(parts: Sequence[Floats]) -> Floats:

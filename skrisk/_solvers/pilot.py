@@ -25,8 +25,8 @@ _CASES_PER_COORDINATE = 4
 _FIRTH_WORK = 1e9
 # The ridge acts as a prior under which all terms together give the linear predictor this variance.
 _PRIOR_VARIANCE = 9.0
-# With fewer rows a coordinate, Hessians cost a ridge more than the steps that they save.
-_TALL_ROWS = 4
+# From this share of the curvature on, Hessians cost a ridge more than the steps that they save.
+_LARGE_RIDGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,10 @@ def fit_pilot(
     elif tries_mle and not (start and start.lacks_maximum):
         found = large()
     if found is None:
-        is_tall = size <= min(most, len(basis.source) / _TALL_ROWS)
         alpha = ridge_of(basis.family, sample_size, size)
-        found = (is_tall and large(ridge=alpha)) or wide_ridge(basis, coordinates, alpha, error)
+        needs_hessian = size <= most and alpha < _LARGE_RIDGE * basis.variance
+        found = large(ridge=alpha) if needs_hessian else None
+        found = found or wide_ridge(basis, coordinates, alpha, error, start)
         found, kind = replace(found, lacks_maximum=tries_mle), "ridge"
     theta[places] = found.coef
     return Pilot(theta, kind, _sizes(basis, theta), found, needs_mle)

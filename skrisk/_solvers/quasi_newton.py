@@ -61,12 +61,15 @@ def quasi_newton(
     return WarmStart(top.coef, factor, layout_of(basis, coordinates), ridge)
 
 
-def wide_ridge(basis: Basis, coordinates: Ints, ridge: float, error: float) -> WarmStart:
+def wide_ridge(
+    basis: Basis, coordinates: Ints, ridge: float, error: float, start: WarmStart | None
+) -> WarmStart:
     """The same steps from a diagonal, which suffices as such a ridge is large."""
     lower = np.sqrt(basis.variance + np.append(0, np.full(len(coordinates), ridge)))
     objective = partial(_at, Loss(basis, coordinates, float, keep=True), ridge, lower)
-    start = objective(np.append(basis.family.null_intercept, np.zeros(len(coordinates))))
-    top = ascend(objective, start, tol=_decrement(basis, error), max_iter=2_000, memory=20)[0]
+    null = np.append(basis.family.null_intercept, np.zeros(len(coordinates)))
+    first = objective(start.coef if start and start.ridge else null)
+    top = ascend(objective, first, tol=_decrement(basis, error), max_iter=2_000, memory=20)[0]
     return WarmStart(top.coef, layout=layout_of(basis, coordinates), ridge=ridge)
 
 

@@ -3,6 +3,7 @@
 They keep their small dtypes, in which arithmetic could overflow.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from skrisk._data.columns import Factor, label_of
 from skrisk._data.table import Table
 from skrisk._solvers.threads import LONG_ROWS
-from skrisk._terms.kinds import FactorTerm, MainTerm
+from skrisk._terms.kinds import FactorTerm, MainTerm, NumberTerm
 
 
 def stored_values(table: Table, position: int, term: MainTerm) -> NDArray[Any] | None:
@@ -27,6 +28,12 @@ def stored_values(table: Table, position: int, term: MainTerm) -> NDArray[Any] |
     with np.errstate(all="ignore"):
         # One product shows any value that is missing or infinite.
         return values if values.dtype == np.float32 and np.isfinite(values @ values) else None
+
+
+def stored_numbers(table: Table, terms: Sequence[MainTerm]) -> dict[int, NDArray[Any]]:
+    """By position, the columns of straight lines; their values are yet to be checked."""
+    lines = (at for at, x in enumerate(terms) if isinstance(x, NumberTerm) and _is_plain(table, at))
+    return {at: values for at in lines if (values := table.stored_column(at)) is not None}
 
 
 def _is_plain(table: Table, position: int) -> bool:

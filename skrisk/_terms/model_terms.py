@@ -16,11 +16,12 @@ from skrisk._data.columns import Factor, infinity_error, missing_error, refuse_m
 from skrisk._data.limits import MAX_INTERACTION_TERMS, MAX_SCALE
 from skrisk._data.partitioned import PartitionedTable
 from skrisk._data.ranges import (
+    add_column,
     extremes,
     matrix_extremes,
-    merged,
     rough_ranges,
     table_extremes,
+    times_with_extremes,
     warn_of_outside,
 )
 from skrisk._data.scales import require_usable_scale, require_usable_scales
@@ -28,7 +29,7 @@ from skrisk._data.table import Table
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._solvers.rows.sources import DenseSource, Source, source_of
 from skrisk._solvers.threads import LONG_ROWS, in_order
-from skrisk._terms.as_stored import stored_values
+from skrisk._terms.as_stored import stored_numbers, stored_values
 from skrisk._terms.kinds import (
     AdditiveTerm,
     FactorTerm,
@@ -52,7 +53,6 @@ Interactions: TypeAlias = Iterable[Sequence[ColumnKey]] | str | None
 
 INTERCEPT = "(Intercept)"
 # Rows are converted to float64 a few megabytes at a time.
-_BLOCK_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -313,13 +313,21 @@ class ModelTerms:
             if np.any((stored[0] < ranges[:, 0]) | (stored[1] > ranges[:, 1])):
                 ends[checked] = matrix_extremes(table.source[:, checked])
         elif self._is_plain_array(table):
-            total, ends = self._in_blocks(table, coef)
+            total, ends = times_with_extremes(table.source, coef)
+            self._require_usable(table, ends)
         else:
-            # A resample's sparse model is only scored, which needs no check of unused columns.
-            is_scored = table.checked and not self.interactions and 0 < np.mean(coef != 0) < 0.5
-            used = set(self.term_of_coef[coef != 0].tolist()) if is_scored else None
-            values = self.read(table, used, as_stored=True)
-            total = self.total_effect(values, coef, table.n_rows)
+            total, left = np.zeros(table.n_rows), set(range(len(self.main)))
+            if table.checked and not self.interactions and 0 < np.mean(coef != 0) < 0.5:
+                # A resample's sparse model is only scored, which needs no check of unused columns.
+                left = set(self.term_of_coef[coef != 0].tolist())
+            elif not (table.checked or self.interactions):
+                numbers, coef = stored_numbers(self.declared(table), self.main), coef.copy()
+                for at, column in numbers.items():
+                    ends[at] = add_column(total, column, coef[self.starts[at]])
+                self._require_usable(table, ends[list(numbers)])
+                left, coef[self.starts[list(numbers)]] = left - set(numbers), 0
+            values = self.read(table, left, as_stored=True)
+            total += self.total_effect(values, coef, table.n_rows)
             for at in checked:
                 if self.names[at] in values:
                     ends[at] = extremes(values[self.names[at]])
@@ -327,16 +335,10 @@ class ModelTerms:
             warn_of_outside(self.names, ends, ranges)
         return total
 
-    def _in_blocks(self, table: Table, coef: Floats) -> tuple[Floats, Floats]:
-        """An array's linear predictor and extremes, from one visit to each block of its rows."""
-        step, totals, parts = max(1024, _BLOCK_CELLS // max(1, self.n_coefs)), [], []
-        for start in range(0, table.n_rows, step):
-            parts.append(matrix_extremes(block := table.source[start : start + step]))
-            if not np.all(np.abs(parts[-1]) <= MAX_SCALE):
-                # A value is missing, infinite or huge, and reading says which.
-                self.read(table)
-            totals.append(block @ coef)
-        return np.concatenate(totals), merged(parts)
+    def _require_usable(self, table: Table, ends: Floats) -> None:
+        if not np.all(np.abs(ends) <= MAX_SCALE):
+            # A value is missing, infinite or huge, and reading says which.
+            self.read(table)
 
     def total_effect(self, values: Values, coef: Floats, n_rows: int) -> Floats:
         """The linear predictor, from values as ``read`` gives them."""

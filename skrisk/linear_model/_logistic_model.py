@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._cohort import Cohort
@@ -78,7 +78,11 @@ class LogisticModel(Classifier, LinearModel):
         """Return the probability of each class in ``classes_``, shape (n_rows, 2)."""
         if is_dask(X):
             return self._lazily(self.predict_proba, X, np.empty((0, 2)))
-        return np.asarray(expit(self.decision_function(X)[:, None] * [-1, 1]))
+        # In place, this is several times as fast as ``expit``.
+        odds = np.multiply.outer([1.0, -1.0], self.decision_function(X))
+        with np.errstate(over="ignore"):
+            np.exp(odds, odds)
+        return np.asarray(np.reciprocal(np.add(odds, 1, odds), odds).T)
 
     def predict_log_proba(self, X: TableLike) -> Floats:
         """Return the logarithm of ``predict_proba``."""

@@ -67,7 +67,10 @@ class Loss:
         """
         model = self._to_blocks(theta[None])[0]
         square = self._passes.square(model, share or 1.0, is_exact=share is None)
-        if self._transform is not None or not self.is_dense:
+        if self.is_dense and sparse.issparse(self._transform):
+            turn = sparse.block_diag([[[1]], self._transform], "csc", self.dtype).T
+            square = turn @ (turn @ square).T
+        elif self._transform is not None or not self.is_dense:
             square = self._from_blocks(self._from_blocks(square.T).T)
         if not self.has_intercept:
             if share is not None:
