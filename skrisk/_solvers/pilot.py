@@ -25,8 +25,9 @@ _CASES_PER_COORDINATE = 4
 _FIRTH_WORK = 1e9
 # The ridge acts as a prior under which all terms together give the linear predictor this variance.
 _PRIOR_VARIANCE = 9.0
-# From this share of the curvature on, Hessians cost a ridge more than the steps that they save.
-_LARGE_RIDGE = 0.05
+# With fewer rows a coordinate, Hessians cost a ridge more than the steps that they save. So they do
+# with more coordinates than this, times the root of the curvature over the ridge.
+_TALL_ROWS, _HESSIAN_SIZE = 4, 600
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,9 @@ def fit_pilot(
         found = large()
     if found is None:
         alpha = ridge_of(basis.family, sample_size, size)
-        needs_hessian = size <= most and alpha < _LARGE_RIDGE * basis.variance
-        found = large(ridge=alpha) if needs_hessian else None
+        affordable = _HESSIAN_SIZE * np.sqrt(basis.variance / alpha) if size else 0
+        is_tall = size <= min(most, len(basis.source) / _TALL_ROWS, affordable)
+        found = large(ridge=alpha) if is_tall else None
         found = found or wide_ridge(basis, coordinates, alpha, error, start)
         found, kind = replace(found, lacks_maximum=tries_mle), "ridge"
     theta[places] = found.coef
