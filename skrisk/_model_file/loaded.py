@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit
 from sklearn.base import BaseEstimator
-from sklearn.utils import ClassifierTags
+from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from skrisk._data import Table
@@ -53,7 +53,7 @@ class LoadedModel(BaseEstimator):
         self.flat = flat
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        family = "Cox" if self.flat.classes is None else "logistic"
+        family = self.flat.family.replace("cox", "Cox").replace("poisson", "Poisson")
         return f"<LoadedModel: {family}, of {listing(self.flat.columns) or 'no column'}>"
 
     @property
@@ -62,7 +62,11 @@ class LoadedModel(BaseEstimator):
 
     @cached_property
     def _linear(self) -> Any:
-        return bare_model(self.flat.predictor, self.flat.classes)
+        return bare_model(self.flat.family, self.flat.predictor, self.flat.classes)
+
+    @property
+    def _outcome_kind(self) -> Any:
+        return self._linear._outcome_kind
 
     @property
     def _last(self) -> Any:
@@ -106,10 +110,10 @@ class LoadedModel(BaseEstimator):
             "validation.external_validate; to refit, start from the original estimator."
         )
 
-    def predict(self, X: TableLike) -> NDArray[Any]:
-        """Return each row's class or, with follow-up, a score that rises with its risk."""
-        if self.flat.classes is None:
-            return np.asarray(self._last.predict(self._rows(X)))
+    def predict(self, X: TableLike, **options: VectorLike) -> NDArray[Any]:
+        """Return each row's class, mean or rate or, with follow-up, its log relative hazard."""
+        if self.flat.classes is None or options:
+            return np.asarray(self._last.predict(self._rows(X), **options))
         event, least = self.flat.threshold or (1, np.nextafter(0.5, 1))
         return self.classes_[np.where(self.predict_proba(X)[:, event] >= least, event, 1 - event)]
 
@@ -152,7 +156,7 @@ class LoadedModel(BaseEstimator):
         if self.flat.predictor.covariance is None:
             raise InputError(
                 "The file has no covariance, as its model is penalised, recalibrated or matched, "
-                "or was saved with intervals=False. Save a Logistic or Cox model to get intervals."
+                "or was saved with intervals=False. Save an unpenalised model to get intervals."
             )
         return self._last.predict_interval(self._rows(X), *times, **options)
 
@@ -166,7 +170,7 @@ class LoadedModel(BaseEstimator):
         return self._linear.contributions(self._rows(X))
 
     def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
-        """Return the accuracy or, with follow-up, Harrell's concordance."""
+        """Return the accuracy, the share of the deviance explained, or Harrell's concordance."""
         if self.flat.classes is None:
             return float(self._linear.score(self._rows(X), y, sample_weight))
         return accuracy(self, X, y, sample_weight)
@@ -186,6 +190,8 @@ class LoadedModel(BaseEstimator):
         takes_missing = all(x.takes_missing for x in self.flat.predictor.design.main if x.width)
         tags.input_tags.string = True
         tags.input_tags.allow_nan = bool(self.flat.imputer) or takes_missing
+        if self.flat.regression:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         if self.flat.classes is not None:
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_class=False)

@@ -34,6 +34,13 @@ _KINDS = _KINDS_OF_FORMAT_1 | {
     "listed": ["levels"],
     "powers": ["powers", "scale"],
 }
+#: By family, the keys that are null in every other. Those without any came with format 2.
+_FAMILIES = {
+    "logistic": ("classes", "threshold", "correction"),
+    "cox": ("baseline", "recalibration"),
+    "linear": (),
+    "poisson": (),
+}
 _MOST_KNOTS = 100
 _FILL_KEYS = ("column", "levels", "typical", "limits", "skipped", "regression", "missing_codes")
 _FILL_KEYS_OF_FORMAT_2 = ("range", "missing_share", "detection_limits", "indicator")
@@ -49,22 +56,24 @@ def format_needed(data: dict[str, Any]) -> int:
     keys = {*data, *(key for fill in data["imputation"] for key in fill)}
     kinds = {term["kind"] for term in data["terms"]} - {"interaction", *_KINDS_OF_FORMAT_1}
     is_tabulated = any("tabulated" in x for x in (data["baseline"] or {}).get("strata", ()))
-    return 2 if keys & {*_KEYS_OF_FORMAT_2, *_FILL_KEYS_OF_FORMAT_2} or kinds or is_tabulated else 1
+    has_new_keys = keys & {*_KEYS_OF_FORMAT_2, *_FILL_KEYS_OF_FORMAT_2}
+    return 2 if has_new_keys or kinds or is_tabulated or not _FAMILIES[data["family"]] else 1
 
 
 def read_model(file: Field) -> FlatModel:
     file.only(*_KEYS, *_KEYS_OF_FORMAT_2)
-    is_cox = file["family"].text(("logistic", "cox")) == "cox"
-    for key in ("classes", "threshold", "correction") if is_cox else ("baseline", "recalibration"):
+    family = file["family"].text(tuple(_FAMILIES))
+    for key in (x for other, own in _FAMILIES.items() if other != family for x in own):
         file[key].require(not file[key], "null in this family")
-    predictor = _predictor(file, is_cox)
+    predictor = _predictor(file, family == "cox")
     flat = FlatModel(
         predictor,
-        None if is_cox else _classes(file["classes"]),
+        _classes(file["classes"]) if family == "logistic" else None,
         _imputer(file["imputation"], predictor.design.names),
         _threshold(file["threshold"]) if file["threshold"] else None,
         _correction(file["correction"]) if file["correction"] else None,
         _recalibration(file["recalibration"]) if file["recalibration"] else None,
+        None if _FAMILIES[family] else family,
     )
     if flat.correction and flat.correction["filled"] and flat.matched:
         is_filled = flat.imputer and set(flat.matched) <= set(flat.imputer.fills_)

@@ -13,7 +13,7 @@ from skrisk._pipelines import FlatModel
 def model_data(flat: FlatModel) -> dict[str, Any]:
     predictor, classes = flat.predictor, flat.classes
     return {
-        "family": "cox" if classes is None else "logistic",
+        "family": flat.family,
         "columns": flat.columns,
         "imputation": flat.imputer.to_data() if flat.imputer else [],
         "terms": predictor.design.to_data(),

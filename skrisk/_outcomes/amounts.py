@@ -54,6 +54,7 @@ class Continuous(Outcome):
         "a continuous outcome",
         "Linear",
         remedy="Pass a regressor or, to a table, measure='mean_difference'.",
+        groups=("Up to the median", "Above the median"),
     )
 
     y: Floats
@@ -93,7 +94,7 @@ class Count(Outcome):
         "Poisson",
         remedy="Pass a Poisson model or, to a table, measure='rate_ratio'.",
         had_event="had an event",
-        groups=("Lower rate", "Higher rate"),
+        groups=("Up to the median rate", "Above the median rate"),
         unknown="outcome or person-time",
         imputed_from="the count and the person-time",
     )

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import config_context
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, is_regressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data import Table, row_labels
 from skrisk._data.columns import indicator_name
 from skrisk._inference import Predictor
-from skrisk._outcomes import event_position
+from skrisk._outcomes import event_position, kind_of
 from skrisk._pipelines.predictions import Recalibrated
 from skrisk._pipelines.walk import Chain, is_ours
 from skrisk._terms import ModelTerms
@@ -41,7 +41,7 @@ class FlatModel:
 
     Attributes
     ----------
-    classes : array of shape (2,), or None with follow-up
+    classes : array of shape (2,), or None but for a logistic model
     imputer : FrameImputer or None
         For the columns that are needed.
     threshold : (int, float) or None
@@ -50,6 +50,8 @@ class FlatModel:
     correction : dict or None
         That of a ``ResampledClassifier``, as data, where the coefficients cannot take it up.
         Its key "filled" says whether it reads the columns after the imputer.
+    regression : {"linear", "poisson"} or None
+        The family of a regressor.
     """
 
     predictor: Predictor
@@ -58,6 +60,11 @@ class FlatModel:
     threshold: tuple[int, float] | None = None
     correction: dict[str, Any] | None = None
     recalibration: Recalibration | None = None
+    regression: str | None = None
+
+    @property
+    def family(self) -> str:
+        return self.regression or ("cox" if self.classes is None else "logistic")
 
     @property
     def matched(self) -> list[str]:
@@ -171,6 +178,8 @@ def _last_step(model: Any, user: str) -> FlatModel:
         check_is_fitted(model)
     if not isinstance(predictor := getattr(model, "predictor_", None), Predictor):
         raise _step_error(model, user)
+    if is_regressor(model):
+        return FlatModel(predictor, regression=kind_of(None, model).words.model.lower())
     return FlatModel(predictor, classes=getattr(model, "classes_", None))
 
 
@@ -178,7 +187,7 @@ def _step_error(step: Any, user: str) -> InputError:
     remedy = "Pass its pipeline_. " if hasattr(step, "pipeline_") else ""
     return InputError(
         f"{user} cannot hold the step {type(step).__name__}. {remedy}It takes skrisk's fitted "
-        "logistic and Cox models, also inside ResampledClassifier, after feature selectors and "
+        "regression models, also inside ResampledClassifier, after feature selectors and "
         "one FrameImputer. They need no scaler or encoder, so leave such steps out."
     )
 
@@ -227,6 +236,8 @@ def _moved(flat: FlatModel, intercept: float, slope: float) -> FlatModel:
 
 def _recalibrated(flat: FlatModel, model: Recalibrated) -> FlatModel:
     flat, intercept, slope = without_intervals(flat), float(model.intercept), float(model.slope)
+    if flat.regression:
+        return _moved(flat, intercept, slope)
     if flat.classes is not None:
         sign = 1 if event_position(flat.classes, model.event) == 1 else -1
         return replace(_moved(flat, sign * intercept, slope), threshold=None)

@@ -9,10 +9,11 @@ from skrisk._inference import Predictor
 from skrisk.linear_model._base import LinearModel
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
+from skrisk.linear_model._regression_model import ContinuousModel, CountModel
 
 
 class _Fitted:
-    def fit(self, *data: Any) -> NoReturn:
+    def fit(self, *data: Any, **options: Any) -> NoReturn:
         """scikit-learn knows an estimator by this method."""
         raise NotImplementedError
 
@@ -25,9 +26,24 @@ class _BareCox(_Fitted, CoxModel):
     pass
 
 
-def bare_model(predictor: Predictor, classes: NDArray[Any] | None) -> LinearModel:
-    """A logistic model of these ``classes``, or without any a Cox model."""
-    model, names = _BareCox() if classes is None else _BareLogistic(), predictor.design.names
+class _BareLinear(_Fitted, ContinuousModel):
+    pass
+
+
+class _BarePoisson(_Fitted, CountModel):
+    pass
+
+
+_MODELS: dict[str, type[LinearModel]] = {
+    "logistic": _BareLogistic,
+    "cox": _BareCox,
+    "linear": _BareLinear,
+    "poisson": _BarePoisson,
+}
+
+
+def bare_model(family: str, predictor: Predictor, classes: NDArray[Any] | None) -> LinearModel:
+    model, names = _MODELS[family](), predictor.design.names
     model._adopt(predictor)
     model.n_features_in_ = len(names)
     if names:

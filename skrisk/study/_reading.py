@@ -136,12 +136,15 @@ def _candidates(table: Table, names: Mapping[str, str | None], features: Any) ->
 
 def _horizon(outcome: Outcome, options: Mapping[str, Any]) -> float | None:
     """The user's, or a round time below the median follow-up, so that many outlast it."""
+    if options.get("drop_flagged") and outcome.event_column is None:
+        raise InputError(
+            f"drop_flagged needs a robust logistic fit, but {outcome.name!r} is "
+            f"{outcome.words.kind}. Leave it out."
+        )
     if (times := outcome.columns().get("time")) is None:
         if options.get("horizon") is not None:
             raise InputError("horizon is a time of follow-up, so it needs time= too.")
         return None
-    if options.get("drop_flagged"):
-        raise InputError("drop_flagged needs a robust logistic fit, so it cannot go with time=.")
     if options.get("horizon") is not None:
         horizon: float = outcome.read_horizon(options["horizon"])
         return horizon

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from skrisk._outcomes import EffectMeasure, Wording
+from skrisk._outcomes import MEASURES, EffectMeasure, Wording
 from skrisk.epi import disclosable
 from skrisk.metrics import Calibration
 from skrisk.preprocessing import FeatureScreen
@@ -127,7 +127,7 @@ class StudyResults:
             named |= vars(part) if is_dataclass(part := getattr(self, name)) else {name: part}
         for name in [x for x in named if x.endswith("ratios")]:
             table, stem = named.pop(name), name.removesuffix("ratios")
-            named |= dict.fromkeys([f"{stem}odds_ratios", f"{stem}hazard_ratios"])
+            named |= dict.fromkeys(f"{stem}{measure}s" for measure in MEASURES)
             named[f"{stem}{self.roles.measure.name}s"] = table
         named |= {"notes": self.log.notes, "skipped": self.log.skipped}
         named |= {"seed": self.settings["random_state"], "horizon": self.roles.horizon}

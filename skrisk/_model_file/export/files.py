@@ -83,6 +83,8 @@ def export_model(
         raise InputError("title and labels are for an .html calculator. Leave them out.")
     flat = without_intervals(flatten(model, "export_model"))
     data = shareable_data(flat, "export_model")
+    if flat.regression and ending != ".sql":
+        raise InputError("The calculator shows risks, which this model does not give. Write .sql.")
     if flat.predictor.baseline is None and horizon is not None:
         raise InputError("This model has no follow-up, so horizon does not apply. Leave it out.")
     if flat.classes is None and event is not None:
@@ -94,7 +96,7 @@ def export_model(
         [] if horizon is None else _steps_by(flat, horizon),
     )
     if ending == ".sql":
-        text = query(formula, table, "risk")
+        text = query(formula, table, "prediction" if flat.regression else "risk")
     else:
         outcome = "Risk" if horizon is None else f"Risk by time {horizon:g}"
         text = _page(formula, title or "Risk calculator", outcome, labels or {})

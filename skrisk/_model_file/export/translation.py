@@ -31,7 +31,10 @@ _MARGIN = float(np.finfo(float).eps)
 
 
 def formula_of(model: Data, event: int, n_steps: Sequence[int]) -> Formula:
-    """The risk of class ``event`` or, with follow-up, after each stratum's ``n_steps`` times."""
+    """The risk of class ``event`` or, with follow-up, after each stratum's ``n_steps`` times.
+
+    For a regressor, the mean or the rate.
+    """
     formula = Formula(inputs_of(model))
     raw = {x.column: Variable(x.name, x.levels) for x in formula.inputs}
     imputed = raw | dict(_imputed(formula, model["imputation"], raw))
@@ -40,6 +43,9 @@ def formula_of(model: Data, event: int, n_steps: Sequence[int]) -> Formula:
         formula.result = _risk_by_horizon(formula, model, etas, imputed, n_steps)
         return formula
     eta = etas[0]
+    if model["classes"] is None:
+        formula.result = formula.exp(eta) if model["family"] == "poisson" else eta
+        return formula
     if correction := model["correction"]:
         if margin := correction["margin"]:
             eta = formula.logit(formula.expit(eta), margin, 1 - margin)

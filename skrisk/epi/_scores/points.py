@@ -124,7 +124,8 @@ def points_table(
              40 to under 60       2
              60 or over           4
     """
-    flat = flatten(model, "points_table")
+    if (flat := flatten(model, "points_table")).regression:
+        raise InputError("points_table scores risks. Pass a logistic or a Cox model.")
     event = getattr(model, "event", None) if event is None else event
     scored = event if y is None or flat.classes is None else predicted_class(flat.classes, event)
     design, (slopes, intercept) = flat.predictor.design, _event_line(flat, scored, horizon)

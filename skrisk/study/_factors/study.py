@@ -13,7 +13,7 @@ from skrisk._options import documented
 from skrisk._pipelines import risk_by
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.study._base import ATTRIBUTES, COLUMN, COLUMNS, Study, StudyOptions
+from skrisk.study._base import ATTRIBUTES, COLUMN, COLUMNS, AnyMeasureOptions, Study
 from skrisk.study._describe import describe
 from skrisk.study._exposure import estimate_exposure, follow_over_time
 from skrisk.study._factors._report import OUTLINE
@@ -169,7 +169,7 @@ class RiskFactorStudy(Study):
         by: ColumnKey | None = None,
         drop_flagged: bool = False,
         n_resamples: int = 100,
-        **options: Unpack[StudyOptions],
+        **options: Unpack[AnyMeasureOptions],
     ) -> None:
         self.outcome = outcome
         self.features = features

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from skrisk._outcomes import MEASURES
 from skrisk._terms import ModelTerms
 from skrisk._text import format_interval, format_p
 from skrisk.epi import disclosable, term_labels
@@ -112,8 +113,9 @@ def side_by_side(
     curves = list(design.splines)
     main = main[main.index.isin(design.coef_names) & ~main.index.isin(curves)]
     for name, summary in fits.items():
-        own = summary[[words.measure, "lower", "upper"]].reindex(main.index)
-        cells[name] = intervals(own.pow(main["per"].fillna(1), axis=0), words.measure)
+        measure = next(x for x in MEASURES if x in summary)
+        own = summary[[measure, "lower", "upper"]].reindex(main.index)
+        cells[name] = intervals(own.pow(main["per"].fillna(1), axis=0), measure)
     if curves:
         notes = *notes, f"Fitted as a spline, which has no single ratio: {words.names(curves)}."
     if len(main):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skrisk._outcomes import MEASURES
 from skrisk._text import format_interval, format_value, p_phrase
 from skrisk.epi import DoseResponse, term_labels
 from skrisk.study._report._document import Panel, Paragraph
@@ -20,8 +21,7 @@ _STEPS = {
     "baseline": "Description of the participants",
     "screen": "Screening of the variables",
     "left_out": "Comparison with incomplete rows",
-    "odds_ratios": "Adjusted odds ratios",
-    "hazard_ratios": "Adjusted hazard ratios",
+    **{f"{name}s": f"Adjusted {x.words}s" for name, x in MEASURES.items()},
     "robust": "Robust refit",
     "stratified": "Stratified analysis",
     "standardized_risks": "Standardised risks",
@@ -38,8 +38,7 @@ _STEPS = {
     "classification": "Sensitivity and specificity",
     "subgroups": "Ranking within subgroups",
     "subgroup_interactions": "Tests of interaction",
-    "subgroup_odds_ratios": "Odds ratios within subgroups",
-    "subgroup_hazard_ratios": "Hazard ratios within subgroups",
+    **{f"subgroup_{name}s": f"{x.words.capitalize()}s by subgroup" for name, x in MEASURES.items()},
     "validation": "Bootstrap validation",
     "comparison": "Cross-validation",
 }
@@ -174,7 +173,7 @@ class Words:
     def step(self, step: str) -> str:
         name, _, part = step.partition(": ")
         title = _STEPS.get(name, name.replace("_", " ").capitalize())
-        if part and name.endswith("_ratios"):
+        if part and name[:-1] in MEASURES:
             title = title.replace("Adjusted", "Crude")
         return f"{title} ({self.name(part)})" if part else title
 

@@ -1,5 +1,6 @@
 """The outline of the report on risk factors."""
 
+from skrisk._outcomes import MEASURES
 from skrisk.study._factors._report import associations, diagnostics, findings, methods, ranking
 from skrisk.study._factors._report.equation import equation
 from skrisk.study._report import Outline, _exposure, _methods, _participants, _prediction
@@ -22,7 +23,7 @@ OUTLINE = Outline(
             [_exposure.table_2, _exposure.dose_response],
             "exposure_table dose_response",
         ),
-        "Associations": ([associations.every_variable], "odds_ratios hazard_ratios"),
+        "Associations": ([associations.every_variable], " ".join(f"{x}s" for x in MEASURES)),
         "Ranking": ([ranking.ranking], "ranking"),
         "Prediction": ([_prediction.bootstrap], "validation"),
     },
@@ -48,7 +49,7 @@ OUTLINE = Outline(
         "Supplement: shapes": ([associations.shapes], "curves"),
         "Supplement: subgroups": (
             [ranking.subgroup_ranking, associations.subgroup_ratios],
-            "subgroups subgroup_interactions subgroup_odds_ratios subgroup_hazard_ratios",
+            " ".join(["subgroups subgroup_interactions", *(f"subgroup_{x}s" for x in MEASURES)]),
         ),
         "Supplement: confounding": ([associations.confounding], "stratified"),
         "Supplement: the lasso": (

@@ -15,6 +15,9 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
         model = "cause-specific " * bool(results.roles.competing) + results.roles.measure.regression
         kind = "Crude and mutually adjusted" if words.measure in table else "Crude"
         yield f"{kind} {words.ratio}s came from {model}, on the whole cohort, before any selection."
+        if results.roles.measure.needs_sandwich:
+            how = ", corrected for leverage (Mancl and DeRouen 2001)"
+            yield f"Their standard errors were robust{how * results.description.is_corrected}."
         if curves := table.attrs.get("curves"):
             yield (
                 f"Restricted cubic splines (Durrleman and Simon 1989) were used for "
