@@ -185,7 +185,7 @@ class Cohort:
         meanings = {column.name: column.blanks for column in variables}
         remarks = (
             *(x.declared(meanings[x.column]) for x in patterns if x.column in meanings),
-            *confirm_limits(table, variables),
+            *confirm_limits(table, [*variables, *roles.required]),
         )
         table = ColumnTable(columns, n_rows)
         cohort = cls(table, response, sampling, np.arange(n_rows), grouping, sets, remarks=remarks)

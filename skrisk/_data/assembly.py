@@ -28,7 +28,7 @@ def as_categorical(factor: Factor) -> pd.Categorical:
 
 def as_pandas(columns: Iterable[Column], index: Any = None) -> pd.DataFrame:
     """A new frame of floats and categoricals, which reads back as the same columns."""
-    cells, blanks = {}, {}
+    cells, blanks = {}, dict[str, str]()
     for x in columns:
         cells[x.name] = x.values.copy() if isinstance(x, Numeric) else as_categorical(x)
         blanks |= {x.name: x.blanks} if x.blanks else {}

@@ -17,7 +17,7 @@ _MARKED_ROWS = 256
 _REMEDY = "Call persist() on the whole frame, and take X, y and the weights from the result."
 
 
-class _Derived(np.ndarray):  # type: ignore[type-arg]
+class _Derived(np.ndarray):
     """What ``make`` gave for one evaluation of lazy ``columns``. A part or a copy forgets them."""
 
     columns: Sequence[VectorLike] = ()

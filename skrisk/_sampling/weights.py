@@ -137,7 +137,7 @@ def as_repeats(weights: Weights) -> Weights:
 
 def _are_few_and_whole(weights: Weights) -> bool:
     values = weights.values
-    return (
+    return bool(
         not weights.are_frequencies
         and np.count_nonzero(values) <= _FEW_ROWS
         and not (values % 1).any()

@@ -114,7 +114,8 @@ class Censoring:
         if (model := self._model) is not None:
             # What scales the weights to a mean of 1 is an estimate too.
             evenly = terms.sum() * life.weights / life.weights.sum()
-            return model.influence(terms - evenly * self.weights) + evenly * (1 - self.weights)
+            own = model.influence(terms - evenly * self.weights)
+            return np.asarray(own + evenly * (1 - self.weights))
         by_steps = np.bincount(self._escaped + 1, terms, len(life.times) + 2)[2:]
         leverage = share(np.cumsum(by_steps[::-1], dtype=np.float64)[::-1], life.at_risk)
         expected = np.cumsum(leverage * share(life.ends[0], life.at_risk))

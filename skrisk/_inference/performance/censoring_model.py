@@ -41,7 +41,7 @@ class CensoringModel:
         return np.cumsum(np.bincount(self.n_steps, values)[:0:-1])[::-1]
 
     def _censored(self, values: Floats) -> Floats:
-        return np.bincount(self.n_steps, values * self.is_censored)[1:]
+        return np.asarray(np.bincount(self.n_steps, values * self.is_censored)[1:], float)
 
     def _so_far(self, by_step: Floats) -> Floats:
         """By row, the sum over the steps at which it is at risk."""
