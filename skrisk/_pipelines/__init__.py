@@ -17,7 +17,13 @@ from skrisk._pipelines.predictions import (
     predicted_kind,
     risk_by,
 )
-from skrisk._pipelines.refitting import Refitter, Tuned, cohort_scores, fit_cohort, transform_cohort
+from skrisk._pipelines.refitting import (
+    Prepared,
+    Refitter,
+    cohort_scores,
+    fit_cohort,
+    transform_cohort,
+)
 from skrisk._pipelines.splits import fold_weights, half, holdout, partition
 from skrisk._pipelines.walk import (
     Chain,

@@ -6,7 +6,7 @@ skrisk's own estimators, and pipelines of them, take the cohort as it is. Only o
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -47,17 +47,13 @@ def cohort_scores(fitted: Any, cohort: Cohort, horizon: float | None) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Tuned:
-    """For a validation: an ``estimator`` whose settings the cohort's outcome has decided.
+class Prepared:
+    """Stands for an estimator in several validations of one cohort, which share its refitter."""
 
-    ``refit_on`` takes how many times each row is drawn, and decides them afresh for that resample.
-    """
-
-    estimator: Any
-    refit_on: Callable[[Floats], Any]
+    refitter: "Refitter"
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("estimator"), name)
+        return getattr(getattr(vars(self).get("refitter"), "estimator", None), name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +61,8 @@ class Refitter:
     """Fits seeded copies of an estimator.
 
     Once ``model`` has been fitted to all rows, ``starts`` are the warm starts of its steps, and
-    ``share`` is what the only step offers to its resamples.
+    ``share`` is what the only step offers to its resamples. ``revise`` takes a resample's model and
+    its ``times``, and repeats whatever else the outcome decided about ``model``.
     """
 
     estimator: Any
@@ -73,12 +70,12 @@ class Refitter:
     starts: Sequence[WarmStarts] = ()
     model: Any = None
     share: Callable[[], FitTogether | None] | None = None
-    refit_on: Callable[[Floats], Any] | None = None
+    revise: Callable[[Any, Floats], Any] | None = None
 
     @classmethod
     def of(cls, estimator: Any, cohort: Cohort, starts: Sequence[WarmStarts] = ()) -> Self:
-        if isinstance(estimator, Tuned):
-            return replace(cls.of(estimator.estimator, cohort, starts), refit_on=estimator.refit_on)
+        if isinstance(estimator, Prepared):
+            return cast(Self, estimator.refitter)
         table = cohort.table
         if any(table.missing_codes.values()):
             # Only the step that declared them takes those codes for missing values.
@@ -90,7 +87,7 @@ class Refitter:
     @cached_property
     def together(self) -> FitTogether | None:
         """What fits a block of resamples at once, if anything does."""
-        return self.share() if self.share and not self.refit_on else None
+        return self.share() if self.share else None
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process gets what was prepared, and none of what that was made from."""
@@ -100,7 +97,7 @@ class Refitter:
         """The model of all rows, and a refitter that starts from it."""
         if self.model is not None:
             return self.model, self
-        reports = _fit(model := seeded(self.estimator, rng), self.cohort)
+        reports = _fit(model := seeded(self.estimator, rng), self.cohort, self.starts)
         _tell(reports, notes)
         share = reports[0].share if len(reports) == 1 and leaves(model)[0] is model else None
         starts = [report.starts for report in reports]
@@ -114,20 +111,24 @@ class Refitter:
         A row says how many times each of the cohort's rows is drawn. The models may only predict.
         An error or a warning comes from the function, and so counts against its resample alone.
         """
-        models = [None] * len(block)
+        found = self.shared_fits(block)
+        return [partial(self.resample, *each) for each in zip(block, rngs, found, strict=True)]
+
+    def shared_fits(self, block: Floats) -> list[Any]:
+        """The models that shared passes find, and None for the other resamples."""
         if self.together and not any(map(self.cohort.outcome.lacking, block)):
-            models = self.together(self.cohort, block)
-        return [partial(self.resample, *each) for each in zip(block, rngs, models, strict=True)]
+            return self.together(self.cohort, block)
+        return [None] * len(block)
 
     def resample(self, times: Floats, rng: np.random.Generator, found: Any = None) -> Any:
         """The model of one resample, by a fit of its own unless it was ``found`` already."""
-        if found is not None:
-            return found
+        model = self._separately(times, rng) if found is None else found
+        return self.revise(model, times) if self.revise else model
+
+    def _separately(self, times: Floats, rng: np.random.Generator) -> Any:
         model = seeded(self.estimator, rng)
         if lacking := self.cohort.outcome.lacking(times):
             raise InputError(f"The training rows have only one class: there are no {lacking}.")
-        if self.refit_on:
-            return self.refit_on(times)
         if _cohort_steps(model, (cohort := self.cohort.drawn(times)).table):
             _tell(_fit(model, cohort, self.starts, low_precision=True), None)
         else:

@@ -1,6 +1,6 @@
 """The study's models, and the pipelines that put raw rows before them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from skrisk import linear_model
 from skrisk._cohort import Cohort
 from skrisk._estimator import CohortStep, FitReport
-from skrisk._pipelines import NamedColumns, Tuned, fit_cohort, transform_cohort
+from skrisk._pipelines import NamedColumns, Prepared, Refitter, fit_cohort, transform_cohort
 from skrisk._solvers.threads import LONG_ROWS, n_own_threads
 from skrisk._text import Notes
 from skrisk._typing import Floats, TableLike, VectorLike
@@ -67,8 +67,8 @@ class Models:
         The continuous variables that unpenalised models take as splines.
     banned, straight : list of str
         The candidates that the lasso may not select, and those that it keeps linear.
-    refit_on : function or None
-        Where there are any, what finds them afresh in a resample; see ``Tuned``.
+    selected : Refitter or None
+        The fitted lasso, which all validations share. It finds those two afresh in a resample.
     loop : dict
         The validation functions' keywords for seeds, jobs and progress.
     """
@@ -82,7 +82,7 @@ class Models:
     loop: dict[str, Any]
     banned: list[str] = field(default_factory=list)
     straight: list[str] = field(default_factory=list)
-    refit_on: Callable[[Floats], Any] | None = None
+    selected: Refitter | None = None
 
     @classmethod
     def of(cls, people: Participants, **options: Any) -> "Models":
@@ -137,8 +137,12 @@ class Models:
 
     def selection(self) -> Any:
         """The lasso as it is validated: nothing that the outcome decided is held fixed."""
-        lasso = self.training(self.lasso())
-        return lasso if self.refit_on is None else Tuned(lasso, self.refit_on)
+        return self.training(self.lasso()) if self.selected is None else Prepared(self.selected)
+
+    def refitter(self, model: Any, notes: Notes) -> Refitter:
+        """Fit a copy of ``model``, for several validations to start from."""
+        refitter = Refitter.of(self.training(model), self.cohort)
+        return refitter.whole(np.random.default_rng(self.loop["random_state"]), notes)[1]
 
     def fitted(self, model: Any, notes: Notes) -> Any:
         """Fit ``model``, and put before it the steps that take raw rows."""

@@ -25,6 +25,7 @@ from skrisk._inference.performance import (
 )
 from skrisk._options import CaseOptions, documented, only
 from skrisk._pipelines import Refitter, UntraceableError, gives_risks
+from skrisk._solvers.threads import serial_blas
 from skrisk._text import Notes, listing
 from skrisk._typing import Bools, Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -277,7 +278,10 @@ def _score_models(
             require_refittable(model, f"models[{name!r}]")
             cohort.outcome.require_model(model, f"models[{name!r}]")
             refitter = Refitter.of(model, cohort)
-            fits += [(at, fold, name, refitter) for fold in range(len(splits))]
+            block = (np.bincount(train, minlength=cohort.n_rows) * 1.0 for train, _ in splits)
+            with serial_blas():
+                found = enumerate(refitter.shared_fits(np.array(list(block))))
+            fits += [(at, fold, name, refitter, own) for fold, own in found]
         else:
             scores[:, at] = fixed = _fixed_score(name, model, cohort, n_given)[rows]
             are_risks[at] = fixed.min() >= 0 and fixed.max() <= 1
@@ -302,19 +306,19 @@ def _fixed_score(name: str, score: Any, cohort: Cohort, n_given: int) -> Floats:
 
 
 def _fit_fold(
-    fits: list[tuple[int, int, str, Refitter]],
+    fits: list[tuple[int, int, str, Refitter, Any]],
     splits: list[Split],
     horizon: float | None,
     entropy: int,
     number: int,
     _: np.random.Generator,
 ) -> tuple[Floats, bool, float]:
-    fold, name, refitter = fits[number][1:]
+    fold, name, refitter, found = fits[number][1:]
     (train, test), cohort = splits[fold], refitter.cohort
     times = np.bincount(train, minlength=cohort.n_rows).astype(float)
     try:
         # Seeding by fold alone keeps a model's figures the same whatever it is compared with.
-        model = refitter.resample(times, np.random.default_rng([entropy, fold, 1]))
+        model = refitter.resample(times, np.random.default_rng([entropy, fold, 1]), found)
         scores = refitter.scores(model, horizon, test)
     except FATAL_ERRORS:
         raise

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skrisk._pipelines import Chain, Refitter
+from skrisk._pipelines import Chain
 from skrisk._text import Notes
 from skrisk._typing import Floats
 from skrisk.study._pipelines import Models
@@ -24,28 +24,30 @@ _RESAMPLED_IMPUTATIONS = 5
 
 def fit_supported(models: Models, tables: Tables, notes: Notes) -> tuple[Any, Models]:
     """The lasso's pipeline, and models that repeat the barring in resamples if it barred any."""
-    if tables.imputed is None or len(tables.imputed) == 1:
-        return models.fitted(models.lasso(), notes), models
-    pipeline, barred = _bar(models, tables, lambda own: own.fitted(own.lasso(), notes))
-    if not (barred.banned or barred.straight):
-        return pipeline, models
+    refitter = models.refitter(models.lasso(), notes)
+    barred, fitted = models, refitter.model
+    if tables.imputed is not None and len(tables.imputed) > 1:
+        fitted, barred = _bar(models, tables, fitted, lambda x: x.refitter(x.lasso(), notes).model)
+    pipeline = models.for_raw_rows(Chain.of(fitted).model)
+    if tables.imputed is None or not (barred.banned or barred.straight):
+        return pipeline, replace(models, selected=refitter)
     rng, rows = np.random.default_rng(0), models.people.cohort.rows
-    refitter = Refitter.of(models.training(models.lasso()), models.cohort).whole(rng, Notes())[1]
     few = tables.imputed.head(_RESAMPLED_IMPUTATIONS)
 
-    def refit_on(times: Floats) -> Any:
+    def revise(model: Any, times: Floats) -> Any:
         def fit(own: Models) -> Any:
             return replace(refitter, estimator=own.training(own.lasso())).resample(times, rng)
 
         by_row = np.bincount(rows, times)
         drawn = few.then(lambda cohort: cohort.drawn(by_row[cohort.rows]))
-        return _bar(models, replace(tables, imputed=drawn), fit)[0]
+        return _bar(models, replace(tables, imputed=drawn), model, fit)[0]
 
-    return pipeline, replace(barred, refit_on=refit_on)
+    return pipeline, replace(barred, selected=replace(refitter, model=fitted, revise=revise))
 
 
-def _bar(models: Models, tables: Tables, fit: Callable[[Models], Any]) -> tuple[Any, Models]:
-    fitted = fit(models)
+def _bar(
+    models: Models, tables: Tables, fitted: Any, fit: Callable[[Models], Any]
+) -> tuple[Any, Models]:
     for _ in range(_MOST_ROUNDS):
         banned, straight = _unsupported(Chain.of(fitted).model, tables)
         if not (banned or straight):

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from skrisk import linear_model, validation
-from skrisk._pipelines import fit_cohort
+from skrisk._pipelines import Prepared, fit_cohort
 from skrisk.study._factors.results import Checks
 from skrisk.study._participants import Participants
 from skrisk.study._pipelines import Models
@@ -73,9 +73,9 @@ def _full_model(models: Models) -> Any:
 def validate(models: Models, log: Log) -> Validation:
     horizon, validated = models.horizon, {}
     both = {"reduced": models.selection()}
-    with log.attempt("validation: full model"):
+    with log.attempt("validation: full model") as notes:
         models.people.require_cases(1)
-        both = {"full": models.training(_full_model(models))} | both
+        both = {"full": Prepared(models.refitter(_full_model(models), notes))} | both
     for name, model in both.items():
         with log.attempt(f"validation: {name} model") as notes:
             validated[name] = models.validate(

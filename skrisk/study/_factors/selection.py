@@ -6,6 +6,7 @@ from typing import Any
 from imblearn.pipeline import Pipeline
 
 from skrisk import epi, validation
+from skrisk._pipelines import Prepared, Refitter
 from skrisk._terms import FEW_VALUES, INTERCEPT
 from skrisk._text import Notes
 from skrisk.epi.on_cohorts import fit_dose_response
@@ -62,9 +63,10 @@ def check_selection(selection: Selection, models: Models, tables: Tables, log: L
         # Boosting is to see the missing values, to keep them from confirming a variable.
         steps = getattr(lasso, "steps", [("model", lasso)])
         imputing = Pipeline([("impute", FrameImputer()), *steps])
-        boosted = models.validate(
-            validation.BoostingConfirmation, imputing, people.cohort.renumbered(), notes=notes
-        )
+        cohort = people.cohort.renumbered()
+        fitted = found.pipeline and Pipeline(found.pipeline.steps[1:])
+        prepared = Prepared(replace(Refitter.of(imputing, cohort), model=fitted))
+        boosted = models.validate(validation.BoostingConfirmation, prepared, cohort, notes=notes)
         found = replace(found, boosting=boosted)
     with log.attempt("ranking") as notes:
         found = replace(found, ranking=_rank(models, tables, notes))
@@ -76,6 +78,9 @@ def _rank(models: Models, tables: Tables, notes: Notes) -> validation.FactorRank
     takes_all = people.supports(CASES_PER_TERM) and people.n_terms <= _MOST_RANKED_TERMS
     model = models.plain() if takes_all else replace(models, banned=[], straight=[]).lasso()
     cohorts = tables.completed(people.features).then(lambda x: x.as_predicted().renumbered())
+    if not takes_all and (selected := models.selected) is not None and not models.drop_flagged:
+        is_same = people.is_complete.all() and len(cohorts) == 1
+        model = Prepared(selected if is_same else Refitter.of(model, cohorts[0], selected.starts))
     ranking: validation.FactorRanking = models.validate(
         validation.FactorRanking, model, cohorts, horizon=models.horizon, notes=notes
     )

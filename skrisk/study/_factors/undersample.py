@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from skrisk import metrics, validation
-from skrisk._pipelines import fit_cohort
+from skrisk._pipelines import Prepared, fit_cohort
 from skrisk._sampling import Sampling, Weights
 from skrisk._terms import INTERCEPT
 from skrisk._text import Notes
@@ -42,7 +42,7 @@ def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersamp
     people, found, chosen = models.people, Undersample(), _chosen(selection, models)
     if not _is_undersampled(models):
         return found
-    supports_all = people.supports(CASES_PER_TERM)
+    supports_all, whole = people.supports(CASES_PER_TERM), None
     with log.attempt("undersample") as notes, _on_frames(notes):
         if not (supports_all or chosen):
             raise InputError(
@@ -52,8 +52,8 @@ def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersamp
         ranked = models if supports_all else models.on(people.using(chosen))
         ranked.people.require_cases(1, _LEAST_CASES)
         fitted, sampler, model = _fit(ranked, notes)
-        whole = fit_cohort(ranked.plain(), ranked.cohort, notes)
-        fits = {"whole cohort": whole.summary(), "undersample": model.summary()}
+        whole = replace(ranked, drop_flagged=False).refitter(ranked.plain(), notes)
+        fits = {"whole cohort": whole.model.summary(), "undersample": model.summary()}
         ratios = pd.concat(fits, axis=1).drop(INTERCEPT, errors="ignore")
         found = Undersample(
             fitted,
@@ -68,7 +68,9 @@ def fit_undersample(models: Models, selection: Selection, log: Log) -> Undersamp
     with log.attempt("classification") as notes, _on_frames(notes):
         # Variables chosen on all rows would flatter held-out figures, so the lasso is refitted.
         model = models.plain() if supports_all else models.lasso()
-        return replace(found, classification=_classify(models, model, notes))
+        is_at_hand = supports_all and not models.drop_flagged
+        plain = Prepared(whole) if whole and is_at_hand else models.training(model)
+        return replace(found, classification=_classify(models, plain, model, notes))
     return found
 
 
@@ -113,8 +115,8 @@ def _importance(fitted: Any, models: Models, **options: Any) -> Importance:
     return pdp_importance(fitted["model"], X, sample_weight=_weights(models), **options)
 
 
-def _classify(models: Models, model: Any, notes: Notes) -> pd.DataFrame:
-    both = {"whole": models.training(model), "sample": models.training(ResampledClassifier(model))}
+def _classify(models: Models, whole: Any, model: Any, notes: Notes) -> pd.DataFrame:
+    both = {"whole": whole, "sample": models.training(ResampledClassifier(model))}
     held_out = models.validate(validation.ModelComparison, both, notes=notes)
     design = {"sample_weight": held_out.sample_weight, "cluster": held_out.groups}
     cuts: dict[str, tuple[str, dict[str, Any]]] = {
