@@ -45,19 +45,42 @@ def description(
     table = Table(data).declaring(**{name: getattr(options, name) for name in _DECLARATIONS})
     for role in _TO_FILL_IN:
         table.positions(getattr(options, role), role)
-    rows = [("column", "read as", "missing", "values")]
+    rows, doubts = [("column", "read as", "missing", "values")], list[Question]()
     for at, name in enumerate(table.names):
         column, questions = read_or_ask(table, at)
         if column is None:
             kind, values = _UNREAD.get(questions[0].kind, "unreadable"), ""
         else:
-            kind, values = "factor" if isinstance(column, Factor) else "continuous", _values(column)
+            kind, values = _kind(column), _values(column)
+            doubts += _may_be_codes(column)
         n_missing = data.iloc[:, at].isna().sum() if column is None else column.missing.sum()
         shown = f"{name} ({labels[name]})" if name in labels else name
         rows.append((shown, kind, f"{n_missing:,}", values))
     first, second, third, _ = (max(map(len, cells)) for cells in zip(*rows, strict=True))
     lines = [f"{a:{first}}  {b:{second}}  {c:>{third}}  {d}".rstrip() for a, b, c, d in rows]
-    return lines, open_questions(table)
+    return lines, [*open_questions(table), *doubts]
+
+
+def _few_values(column: Column) -> list[str]:
+    """Those of a continuous variable, if they are few and none describes just a few people."""
+    if isinstance(column, Factor):
+        return []
+    distinct, counts = np.unique(column.values[~column.missing], return_counts=True)
+    return [] if len(distinct) > 10 or are_few(counts).any() else [f"{x:g}" for x in distinct]
+
+
+def _kind(column: Column) -> str:
+    if isinstance(column, Factor):
+        return "factor"
+    return "binary" if len(_few_values(column)) == 2 else "continuous"
+
+
+def _may_be_codes(column: Column) -> Iterator[Question]:
+    """A study takes these as they are, so it is only here that the user is asked."""
+    if len(values := _few_values(column)) > 2:
+        seen = f"has only the values {', '.join(values)}, and is taken as a continuous variable"
+        answer = Answer("they stand for levels", "categorical_features", [column.name])
+        yield Question(column.name, "levels", seen, (answer,))
 
 
 def _values(column: Column) -> str:
@@ -70,13 +93,10 @@ def _values(column: Column) -> str:
             return f"{len(levels):,} levels"
         others = f", {listing(levels[1:])}" if levels[1:] else ""
         return f"{levels[0]!r} (reference){others}" + "; ordered" * (len(column.order or ()) > 2)
-    known = column.values[~column.missing]
-    distinct, counts = np.unique(known, return_counts=True)
-    if len(distinct) <= 10 and not are_few(counts).any():
-        return "only " + ", ".join(f"{value:g}" for value in distinct)
-    return "median {} (quartiles {} to {})".format(
-        *map(format_value, np.quantile(known, [0.5, 0.25, 0.75]))
-    )
+    if few := _few_values(column):
+        return ", ".join(few)
+    quartiles = np.quantile(column.values[~column.missing], [0.5, 0.25, 0.75])
+    return "median {} (quartiles {} to {})".format(*map(format_value, quartiles))
 
 
 def write_first_plan(path: Path, options: Namespace, questions: Sequence[Question]) -> None:
@@ -96,8 +116,8 @@ def write_first_plan(path: Path, options: Namespace, questions: Sequence[Questio
         lines += ["", *said]
         for answer in _answers(question, command):
             if isinstance(answer.value, list):
-                items = (f"  # {_toml(x)},  # If {answer.when}." for x in answer.value)
-                lists.setdefault(answer.option, []).extend(items)
+                doubts = (f"  # {_toml(x)},  # If {answer.when}." for x in answer.value)
+                lists.setdefault(answer.option, []).extend(doubts)
                 lines.append(f"# If {answer.when}, confirm it in {answer.option}, below.")
             else:
                 keys = _keys(answer.option, answer.value)

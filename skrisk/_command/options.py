@@ -190,7 +190,9 @@ _KNOTS = Value("COLUMN=KNOTS", float, "lists", "numbers")
 _MEASURES = "odds_ratio", "risk_ratio", "hazard_ratio", "rate_ratio", "mean_difference"
 _FORMATS = "a CSV, Parquet, Excel, Stata, SAS or SPSS file"
 # The equals sign of a pair is not that of a comparison.
-_CRITERIA = Value("WORDS=CONDITION", shape="pairs", key="[^=]*(?<![<>!])(?==[^=])")
+_CRITERIA = Value(
+    "WORDS=CONDITION", shape="pairs", key="[^=]*(?<![<>!])(?==[^=].*(?:[<>=≤≥]| is ))"
+)
 
 # fmt: off
 #: A name is declared twice where it means something else to other commands.
@@ -200,7 +202,7 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                is_required=True),
         Option("file", _FILE, _FORMATS, set(_ALL) - {DEFAULT_COMMAND}, is_required=True),
         Option("file", _FILE, _FORMATS, [DEFAULT_COMMAND]),
-        Option("plan", _FILE, "a plan, as from skrisk describe or a report", ["run"],
+        Option("plan", Value("PLAN"), "a plan, as from skrisk describe or a report", ["run"],
                is_required=True),
     ),
     Section.OUTPUT: (

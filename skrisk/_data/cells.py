@@ -73,8 +73,8 @@ class Cells:
 
 def date_error(name: str) -> InputError:
     advice = (
-        "Convert it to a number, such as age or days since entry, or drop it. Follow-up is the "
-        "last date minus the first."
+        "Convert it to a number, such as age, or drop it. For follow-up from dates, a cohort is "
+        "built with start=, end= and events= (epi.build_cohort)."
     )
     return NotAVariableError.of(Question(name, "date", "holds dates or times", advice=advice))
 

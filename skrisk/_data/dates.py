@@ -105,7 +105,7 @@ def _reading(days: Mapping[str, Floats], order: str | None) -> int:
             f"Some dates in {listing(against[1])} can only be day-first, and some in "
             f"{listing(against[0])} only month-first. Write all dates as 2020-12-31."
         )
-    doubtful = [name for name, x in days.items() if not np.array_equal(*x.T, equal_nan=True)]
+    doubtful = [name for name, x in days.items() if not np.array_equal(x[:, 0], x[:, 1], True)]
     if doubtful and not any(against):
         raise InputError(
             f"The dates in {listing(doubtful)} could be day-first or month-first. Say which with "

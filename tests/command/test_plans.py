@@ -109,6 +109,14 @@ def test_flags_after_a_plan_add_to_it(started):
     assert (study.horizon, list(study.labels)) == (2, ["age", "smoker=1", "sex"])
 
 
+@pytest.mark.parametrize("condition", ["smoker=1", "smoker == 1", "smoker>=1", "Smokes=smoker=1"])
+def test_an_exclusion_needs_no_words_of_its_own(condition, started):
+    _, cohort = started(
+        *shlex.split(FLAGS)[:2], "--outcome", "sex", "--exposure", "age", "--exclude", condition
+    )
+    assert set(cohort.data["smoker"]) == {0}
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -183,19 +191,18 @@ def test_describe_writes_a_plan_whose_comments_answer_its_questions(refusal, cap
     main(command.split())
     shown = capsys.readouterr().out
     assert re.search(r"town +factor +0 +'Bern' \(reference\), 'Zürich'", shown)
-    assert re.search(
-        r"health +continuous +0 +only 1, 2, 3, 4\n.*patient +ID.*seen +dates", shown, re.S
-    )
-    assert "4 questions" in shown
+    assert re.search(r"health +continuous +0 +1, 2, 3, 4\n.*patient +ID.*seen +dates", shown, re.S)
+    assert "5 questions" in shown
     text = (path := Path("data/first.toml")).read_text(encoding="utf-8")
     assert "Person" not in shown + text
     assert tomllib.loads(text)["file"] == "a.csv"
     assert "never overwritten" in refusal(command)
 
-    text = re.sub(r"# (.*# If it (is|is to be left out|does not apply there)\.)", r"\1", text)
+    text = re.sub(r"# (.*# If (it is|it is to|it does not|they stand)\b(?! a ).*)", r"\1", text)
     path.write_text(text, encoding="utf-8")
     plan = tomllib.loads(text)
     assert (plan["missing_codes"], plan["ignore"]) == ({"age": [999]}, ["patient", "seen"])
+    assert plan["categorical_features"] == ["health"]
     assert plan["blanks"] == {'pack "years"': "not applicable"}
     main(["run", str(path), "-q", "--adjust", "age", "--missing", "drop"])
     assert Path("data/report.html").exists()
