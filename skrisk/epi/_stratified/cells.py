@@ -188,7 +188,7 @@ class EstimatedCells:
         return self.totals.coef.reshape(-1, 2, 2)
 
     def risks_at(self, groups: Ints) -> Estimates:
-        return _risks(self.totals.take((2 * groups[:, None] + [0, 1]).ravel()))
+        return _risks(self.totals.take(np.add.outer(2 * groups, np.arange(2)).ravel()))
 
     def _function(self, function: Callable[[Floats], Any]) -> Estimates:
         """The delta method for a function of the counts, with exact slopes by a complex step."""
