@@ -18,7 +18,7 @@ from skrisk._checks import OpenQuestionsError, refuse
 from skrisk._cohort import Cohort
 from skrisk._command.files import read_table, without_ignored
 from skrisk._command.first_plan import description, write_first_plan
-from skrisk._command.options import COMMANDS, STUDIES, Section, flag, given, options_of
+from skrisk._command.options import COMMANDS, STUDIES, Section, flag, given, options_of, settled
 from skrisk._command.outputs import output_file, require_distinct, say, write_all
 from skrisk._command.plans import complete_plan
 from skrisk._command.remedies import explained
@@ -34,6 +34,7 @@ from skrisk.validation import external_validate
 
 # Without these options, a study takes every column.
 _CANDIDATES = ("features", "exposures")
+_REPORTS = (".html", ".htm", ".docx")
 _EXPORTED = ("tables.xlsx", "table_", "figure_", "captions.txt")
 # The bundled cohort's study, with units in which its odds ratios can be read.
 _NHANES: dict[str, Any] = {"outcome": "cancer", "by": "race"}
@@ -58,7 +59,8 @@ def study(options: Namespace) -> None:
     reports = [report_file(path) for path in options.output]
     model_file = output_file(given(options).get("save_model"), "--save-model", ".json")
     folder = None if options.export is None else export_folder(options.export)
-    require_distinct([options.file], [*reports, model_file])
+    further = given(options, Section.FURTHER)
+    require_distinct([options.file, *further.values()], [*reports, model_file])
     kind, settings = getattr(skrisk, str(COMMANDS[options.command].study)), _settings(options)
     if options.file is None:
         table, settings = _bundled(options, settings)
@@ -69,7 +71,11 @@ def study(options: Namespace) -> None:
         source = Path(options.file).resolve()
         if source.parent == folder and source.name.lower().startswith(_EXPORTED):
             raise InputError(f"--export could overwrite '{options.file}'. Name another folder.")
-        table = _read(_study_request(options, settings))
+        if "model_file" in further:
+            if "model" in settings:
+                raise InputError("--model-file is the model, so leave --model out.")
+            settings["model"] = load_model(options.model_file)
+        table = _study_table(options, settings, options.file)
     data = _cohort(table.data.reset_index(drop=True), options)
     columns = data.data if isinstance(data, BuiltCohort) else data
     labels = {name: text for name, text in table.labels.items() if name in columns}
@@ -78,8 +84,14 @@ def study(options: Namespace) -> None:
     if codes := settings.get("missing_codes"):
         gone = set(table.data) - set(columns)
         settings["missing_codes"] = {name: x for name, x in codes.items() if name not in gone}
+    cohorts = [data]
+    if "external" in further:
+        # Of the second table only the study's columns are taken, so none has to be ignored.
+        whole = Namespace(**vars(options) | {"ignore": None})
+        second = _study_table(whole, settings, options.external, table.data)
+        cohorts.append(_cohort(second.data.reset_index(drop=True), whole))
     _tell(options, "Running the study. The first run takes longer, as it compiles the solvers.")
-    fitted = kind(**settings, verbose=not options.quiet).fit(data)
+    fitted = kind(**settings, verbose=not options.quiet).fit(*cohorts)
     complete_plan(fitted.plan_, options)
     say(fitted.to_text(), "")
     write_all(
@@ -90,9 +102,23 @@ def study(options: Namespace) -> None:
 
 
 def _save_pipeline(fitted: Any, path: Path) -> None:
-    if fitted.pipeline_ is None:
+    if (model := fitted.model_ if hasattr(fitted, "model_") else fitted.pipeline_) is None:
         raise InputError(f"There is no model to save. {fitted.skipped_['selection']}")
-    save_model(fitted.pipeline_, path)
+    save_model(model, path)
+
+
+def _study_table(
+    options: Namespace, settings: dict[str, Any], file: str, like: pd.DataFrame | None = None
+) -> FileTable:
+    """A second file is read as the first was, and any file as a saved model needs it."""
+    request = replace(_study_request(options, settings), path=Path(file))
+    if like is not None:
+        used = like.columns if request.used is None else request.used
+        request = replace(request, used=set(used), continuous=set(like.select_dtypes("number")))
+    if not isinstance(model := settings.get("model"), LoadedModel):
+        return _read(request)
+    table = _read(request := request_for(model, request, list(_words(given(options)))))
+    return replace(table, data=without_codes(table.data, model, request))
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
@@ -195,14 +221,18 @@ def score(options: Namespace) -> None:
 
 
 def validate(options: Namespace) -> None:
-    output = output_file(options.output, "--output", ".csv", ".xlsx")
+    output = output_file(options.output, "--output", ".csv", ".xlsx", *_REPORTS)
+    is_report = output is not None and output.suffix.lower() in _REPORTS
+    if not is_report and (options.subgroups or options.labels):
+        raise InputError("--subgroups and --labels are for a report. Add --output report.html.")
     picture = output_file(options.plot, "--plot", ".pdf", ".svg", ".png")
     model_file = output_file(options.save_model, "--save-model", ".json")
     require_distinct([options.model, options.file], [output, picture, model_file])
     model = load_model(options.model)
     roles = {name: x for name, x in given(options, Section.OUTCOME).items() if name != "horizon"}
-    request = request_for(model, _request(options, _outcome(options)), list(roles.values()))
-    data = without_codes(_read(request).data, model, request)
+    used = [*roles.values(), *(options.subgroups or ())]
+    table = _read(request := request_for(model, _request(options, _outcome(options)), used))
+    data = without_codes(table.data, model, request)
     cohort = Cohort.from_roles(data, **roles)
     y, event = cohort.outcome.labels, None
     if cohort.outcome.event_column is not None and hasattr(model, "predict_proba"):
@@ -215,21 +245,37 @@ def validate(options: Namespace) -> None:
         y,
         event=event,
         horizon=options.horizon,
-        censoring=options.censoring,
+        censoring=options.censoring or "conditional",
         sample_weight=None if options.weights is None else cohort.weights.values,
         weight_kind=None if options.weights is None else "sampling",
         groups=None if options.cluster is None else cohort.units,
     )
-    table = result.summary()
+    figures = result.summary()
     say(*cohort.counts.notes(), f"{cohort.n_rows:,} rows, {cohort.n_cases:,} cases.")
     say(*imputed_shares(data.iloc[cohort.rows], model))
-    for name, row in table[["estimate", "lower", "upper"]].iterrows():
+    for name, row in figures[["estimate", "lower", "upper"]].iterrows():
         say(f"{name:<22}{format_interval(*row, digits=3)}")
     write_all(
-        ("Table", output, partial(write_tables, tables=table)),
+        ("Report", output, partial(_report, model, replace(table, data=data), options))
+        if is_report
+        else ("Table", output, partial(write_tables, tables=figures)),
         ("Plot", picture, partial(_draw, result)),
         ("Recalibrated model", model_file, lambda path: save_model(result.recalibrated, path)),
     )
+
+
+def _report(model: LoadedModel, table: FileTable, options: Namespace, path: Path) -> None:
+    """The prediction study of a fixed model, with the plan that repeats it as such."""
+    settings = given(options, Section.OUTCOME, Section.STUDY)
+    labels = {name: text for name, text in table.labels.items() if name in table.data}
+    settings["labels"] = labels | settings.get("labels", {}) or None
+    fitted = skrisk.PredictionStudy(model=model, random_state=0, **settings).fit(table.data)
+    shared = {
+        x: y for x, y in given(options).items() if x in options_of("develop") and x != "model"
+    }
+    own = {"model_file": options.model, "output": [options.output], "save_model": None}
+    complete_plan(fitted.plan_, settled("develop", shared | own))
+    fitted.report(path)
 
 
 def _event_position(model: LoadedModel, options: Namespace) -> int:

@@ -78,6 +78,7 @@ class Section(Enum):
     """The headings of the help. A study takes the options of OUTCOME and STUDY as keywords."""
 
     INPUT = "input"
+    FURTHER = "further input"
     OUTPUT = "output"
     OUTCOME = "outcome and design"
     STUDY = "variables and methods"
@@ -153,6 +154,12 @@ COMMANDS = {
         "skrisk exposure cohort.dta --outcome cancer --exposure smoking --adjust age sex",
         "ExposureStudy",
     ),
+    "develop": Command(
+        "skrisk develop FILE --outcome COLUMN [options]",
+        "Develop a model of a person's risk, validate it, and report it as TRIPOD+AI asks.",
+        "skrisk develop cohort.csv --outcome cancer --external other.csv --save-model model.json",
+        "PredictionStudy",
+    ),
     "describe": Command(
         "skrisk describe FILE [--plan PLAN] [options]",
         "Show how each column is read and what is doubtful, and write a first plan.",
@@ -178,8 +185,9 @@ COMMANDS = {
 
 STUDIES = tuple(name for name, command in COMMANDS.items() if command.study)
 _FACTORS, _EXPOSURE, _DESCRIBE = ("factors",), ("exposure",), ("describe",)
-_SCORE, _VALIDATE = ("score",), ("validate",)
+_DEVELOP, _SCORE, _VALIDATE = ("develop",), ("score",), ("validate",)
 _WITH_MODEL, _WITH_OUTCOME = _SCORE + _VALIDATE, STUDIES + _VALIDATE
+_WITH_RATIOS = set(STUDIES) - set(_DEVELOP)
 _PLANNED, _ALL = STUDIES + _DESCRIBE, STUDIES + _DESCRIBE + _WITH_MODEL
 
 _FILE, _FILES = Value("FILE"), Value("FILE", shape="list")
@@ -205,15 +213,20 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
         Option("plan", Value("PLAN"), "a plan, as from skrisk describe or a report", ["run"],
                is_required=True),
     ),
+    Section.FURTHER: (
+        Option("external", _FILE, "another cohort in which to validate the model", _DEVELOP),
+        Option("model_file", _FILE, "a saved model, to be validated as it stands", _DEVELOP),
+    ),
     Section.OUTPUT: (
         Option("output", _FILES, "the reports to write, .html or .docx", STUDIES,
                default=["report.html"], letter="o"),
         Option("output", _FILE, "the table to write, .csv or .xlsx", _SCORE,
                default="risks.csv", letter="o"),
-        Option("output", _FILE, "write the estimates as .csv or .xlsx", _VALIDATE, letter="o"),
+        Option("output", _FILE, "write a report as .html or .docx, or the estimates as .csv or "
+               ".xlsx", _VALIDATE, letter="o"),
         Option("export", Value("FOLDER"), "write each table and figure to this folder", STUDIES),
         Option("plot", _FILE, "draw the calibration as .pdf, .svg or .png", _VALIDATE),
-        Option("save_model", _FILE, "write the selected model as JSON", _FACTORS),
+        Option("save_model", _FILE, "write the study's model as JSON", _FACTORS + _DEVELOP),
         Option("save_model", _FILE, "write the recalibrated model as JSON", _VALIDATE),
         Option("plan", _FILE, "write a first plan, as .toml", _DESCRIBE),
         Option("quiet", _SWITCH, "show no progress", _ALL, letter="q"),
@@ -250,12 +263,16 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
     ),
     Section.STUDY: (
         Option("features", _COLUMNS, "the candidates (default: every column without another role)",
-               _FACTORS),
+               _FACTORS + _DEVELOP),
+        Option("model", _choice("additive", "full", "selected"),
+               "a penalised additive model, the plain regression on every feature, or the lasso's "
+               "selection (default: additive)", _DEVELOP),
         Option("exposure", _COLUMN, "the variable of special interest", _FACTORS + _DESCRIBE),
         Option("exposure", _COLUMN, "the exposure, or the arm of a trial", _EXPOSURE),
         Option("adjust", Value("COLUMN", shape="list", named=Value("MODEL=COLUMNS", shape="lists")),
                "the confounders, or named models as in 'Model 1=age' 'Model 2=age,sex'", _EXPOSURE),
-        Option("subgroups", _COLUMNS, "variables that each define subgroups", _EXPOSURE),
+        Option("subgroups", _COLUMNS, "variables that each define subgroups",
+               _EXPOSURE + _DEVELOP + _VALIDATE),
         Option("characteristics", _COLUMNS, "further variables for Table 1", _EXPOSURE),
         Option("cuts", Value("NUMBER", float, "list", "numbers"),
                "where to cut a continuous exposure (default: at its quartiles)", _EXPOSURE),
@@ -276,7 +293,7 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                "columns in which <3.66 is half that limit, and >1210 that limit", _PLANNED),
         Option("censoring", _choice("conditional", "marginal"),
                "whether the weights for censoring depend on the predicted risk (default: "
-               "conditional)", _VALIDATE, default="conditional"),
+               "conditional)", _VALIDATE + _DEVELOP),
         Option("splines", Value("COLUMN", shape="list", named=_KNOTS),
                "the continuous variables to fit as splines, or none, or their knots as in age=4 "
                "(default: auto)", STUDIES),
@@ -284,15 +301,15 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                names_factors=True),
         Option("reference", Value("COLUMN=LEVEL", shape="pairs"), "reference levels", _PLANNED),
         Option("variance", _choice("auto", "corrected", "plain"),
-               "the kind of robust standard errors (default: auto)", STUDIES),
+               "the kind of robust standard errors (default: auto)", _WITH_RATIOS),
         Option("per", Value("COLUMN=NUMBER", float, "pairs", "a number"),
-               "the units of ratios, as in age=10", STUDIES),
+               "the units of ratios, as in age=10", _WITH_RATIOS),
         Option("labels", Value("COLUMN=LABEL", shape="pairs", key="[^=]*(?:=[^=, ]+(?==))?"),
                "words for the report, as in 'age=Age (years)' or, for a value, sex=1=male",
-               STUDIES),
+               STUDIES + _VALIDATE),
         Option("drop_flagged", _SWITCH, "set aside the rows that the robust fit flags", _FACTORS),
         Option("n_resamples", _at_least(2), "refits for stability and validation (default: 100)",
-               _FACTORS),
+               _FACTORS + _DEVELOP),
         Option("n_jobs", _whole(bool, "other than 0"), "parallel jobs; -1 uses every core",
                STUDIES),
         Option("random_state", _at_least(0), "the seed", STUDIES, default=0),

@@ -88,10 +88,12 @@ def _with_paths(
 
 def complete_plan(plan: dict[str, Any], options: Namespace) -> None:
     """Add to a study's plan how its file was read and what was written, without any folder."""
-    own = given(options, Section.INPUT, Section.OUTPUT, Section.READING)
+    own = given(options, Section.INPUT, Section.FURTHER, Section.OUTPUT, Section.READING)
     own.pop("quiet", None)
     if options.missing_codes:
         own["missing_codes"] = options.missing_codes
+    if "model_file" in own:
+        del plan["model"]
     if options.file is None:
         del plan["file"]
     plan.update(_with_paths(own, options_of(options.command), lambda path: path.name))

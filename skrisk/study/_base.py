@@ -44,7 +44,9 @@ ATTRIBUTES = """
     """
 
 
-class StudyOptions(FollowUpOptions, MissingOptions, VarianceOptions, total=False):
+class BasicOptions(FollowUpOptions, MissingOptions, total=False):
+    """What every study takes, also one without a table of ratios."""
+
     time: Annotated[
         ColumnKey | None,
         Option("str or int", "The time to the event or to censoring, for a survival analysis."),
@@ -65,10 +67,6 @@ class StudyOptions(FollowUpOptions, MissingOptions, VarianceOptions, total=False
             "auto",
         ),
     ]
-    per: Annotated[
-        Mapping[Any, float] | None,
-        Option("dict", 'The unit of a continuous variable\'s ratio, such as ``{"age": 10}``.'),
-    ]
     labels: Annotated[
         Mapping[Any, Any] | None,
         Option(
@@ -83,6 +81,13 @@ class StudyOptions(FollowUpOptions, MissingOptions, VarianceOptions, total=False
         Option("int or RandomState", "By default a seed is drawn, and stated in the report."),
     ]
     verbose: Annotated[bool, Option("bool", "Show progress.", False)]
+
+
+class StudyOptions(BasicOptions, VarianceOptions, total=False):
+    per: Annotated[
+        Mapping[Any, float] | None,
+        Option("dict", 'The unit of a continuous variable\'s ratio, such as ``{"age": 10}``.'),
+    ]
 
 
 class AnyMeasureOptions(StudyOptions, MeasureOptions, total=False):

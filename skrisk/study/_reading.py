@@ -35,6 +35,7 @@ _ROLES = (
 
 
 def read_participants(data: TableLike | BuiltCohort, options: Mapping[str, Any]) -> Participants:
+    """Under ``missing="own"`` a model has its own rule for blanks, so none is asked about."""
     if isinstance(data, BuiltCohort):
         return _read_built(data, options)
     table = Table(data, "data")
@@ -55,8 +56,7 @@ def read_participants(data: TableLike | BuiltCohort, options: Mapping[str, Any])
         data,
         checks=[
             no_risk_factors,
-            skip_patterns,
-            absent_gates,
+            *[skip_patterns, absent_gates] * (options["missing"] != "own"),
             *[matched_sets] * ("matched" in options),
         ],
         features=None if options.get("features") is None else features,

@@ -2,6 +2,8 @@
 
 import csv
 import datetime
+import html
+import re
 
 import numpy as np
 import openpyxl
@@ -148,3 +150,33 @@ def test_a_model_keeps_what_was_declared_of_its_columns(is_additive, capsys):
     data.to_csv("a.csv", index=False)
     np.testing.assert_allclose(risks("a.csv"), model.predict_proba(data)[:, 1])
     assert "in 15 of 300 rows" in capsys.readouterr().out
+
+
+def test_develop_saves_a_model_on_which_validate_writes_a_report(folder, capsys, refusal):
+    COHORT.assign(patient=range(N)).to_csv("a.csv", index=False)
+    COHORT[::2].to_csv("b.csv", index=False)
+    flags = "--outcome ill --ignore patient --model full --external b.csv --n-resamples 2"
+    main(f"develop a.csv {flags} --save-model model.json -q".split())
+    developed = " ".join(capsys.readouterr().out.split())
+    auc = re.search(r"In external validation, .*? the AUC was (\S+)", developed)[1]
+    main(
+        [
+            "validate",
+            "model.json",
+            "b.csv",
+            "--outcome",
+            "ill",
+            "--subgroups",
+            "smoker",
+            "-o",
+            "fixed.html",
+        ]
+    )
+    assert re.search(rf"auc +{auc}", capsys.readouterr().out)
+    page = (folder / "fixed.html").read_text(encoding="utf-8")
+    assert f"the AUC was {auc}" in page
+    plan = html.unescape(re.search(r"(?s)study = .*?(?=</)", page)[0])
+    (folder / "plan.toml").write_text(plan)
+    main(["run", "plan.toml"])
+    assert (folder / "fixed.html").read_text(encoding="utf-8") == page
+    assert "--output report.html" in refusal("validate model.json b.csv --subgroups smoker")

@@ -162,6 +162,14 @@ def test_every_kind_of_model_takes_raw_rows_and_reports(model, options):
     assert ("resampled or weighted, by" in text) == hasattr(model, "sampler")
 
 
+def test_a_pattern_of_blanks_is_asked_about_only_if_it_would_be_imputed():
+    data = simulate(300)
+    data["bmi"] = data["bmi"].mask(data["site"] == "b")
+    assert run(data, ["bmi", "site"]).validation_ is not None
+    with pytest.raises(InputError, match="blanks"):
+        run(data, ["bmi", "site"], model="full")
+
+
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_a_fixed_model_is_validated_and_not_refitted(is_saved, tmp_path):
     data, other, names = simulate(), simulate(seed=1), ["age", "bmi"]
@@ -182,7 +190,6 @@ def test_a_fixed_model_is_validated_and_not_refitted(is_saved, tmp_path):
     ("options", "message"),
     [
         ({"splines": ["age"]}, "splines is for"),
-        ({"per": {"age": 10}}, "per is for"),
         ({"censoring": "marginal"}, "needs time="),
         ({"subgroups": ["y"]}, "'y'"),
         ({"model": skrisk.Cox()}, "model has neither"),

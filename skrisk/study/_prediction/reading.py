@@ -122,9 +122,6 @@ def _columns_of(model: Any) -> list[str]:
 
 
 def _refuse_idle_options(kind: str, options: Mapping[str, Any]) -> None:
-    for name, default in ("per", None), ("variance", "auto"):
-        if options[name] != default:
-            raise InputError(f"{name} is for tables of ratios, which this study has not. Omit it.")
     if options["censoring"] != "conditional" and options["time"] is None:
         raise InputError("censoring is about follow-up, so it needs time= too.")
     splines = options["splines"]

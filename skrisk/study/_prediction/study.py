@@ -8,7 +8,7 @@ from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
 from skrisk._options import documented
 from skrisk._typing import ColumnKey, TableLike
 from skrisk.epi import BuiltCohort
-from skrisk.study._base import ATTRIBUTES, COLUMNS, Study, StudyOptions
+from skrisk.study._base import ATTRIBUTES, COLUMNS, BasicOptions, Study
 from skrisk.study._prediction.outline import outline
 from skrisk.study._prediction.reading import read_sample
 from skrisk.study._prediction.results import PredictionResults
@@ -94,6 +94,7 @@ class PredictionStudy(Study):
     }
 
     model_: Any
+    plan_: dict[str, Any]
 
     def __init__(
         self,
@@ -104,7 +105,7 @@ class PredictionStudy(Study):
         subgroups: Iterable[ColumnKey] = (),
         censoring: str = "conditional",
         n_resamples: int = 100,
-        **options: Unpack[StudyOptions],
+        **options: Unpack[BasicOptions],
     ) -> None:
         self.outcome = outcome
         self.features = features
