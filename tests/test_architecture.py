@@ -82,6 +82,13 @@ def test_imports_go_only_downward():
     assert wrong <= {("epi", "linear_model")}
 
 
+def test_the_manual_lists_the_floors():
+    page = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| (`.*?) \|", page.partition("## One table")[0])
+    listed = [set(re.findall(r"`(\w+)`", row)) for row in reversed(rows)]
+    assert listed == [set(names) for names in FLOORS if names != ["__init__"]]
+
+
 def test_no_import_circle():
     graph = {module: set() for module in MODULES}
     for user, name in OWN:

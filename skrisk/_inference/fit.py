@@ -210,13 +210,19 @@ class Fit(Maximum):
 
     @cached_property
     def estimates(self) -> Estimates:
-        """With the sandwich covariance under a survey."""
-        coef = np.where(self.has_estimate, self.coef, np.nan)
-        df = self.residual_df if self.family.has_dispersion else np.inf
-        if not self.is_robust:
-            covariance = self.model_covariance
-            covariance *= self._variance_factor if df > 0 else np.nan
-            return Estimates(coef, covariance, df if df > 0 else np.inf)
+        """With the robust (sandwich) covariance where the sampling asks for it."""
+        sampling, coef = self.sampling, np.where(self.has_estimate, self.coef, np.nan)
+        covariance = self._robust_covariance() if self.is_robust else self.model_covariance
+        covariance *= self._variance_factor
+        if sampling.is_complex:
+            return Estimates(coef, covariance, sampling.df)
+        # A variance that is estimated from the residuals has only their degrees of freedom.
+        has_dispersion, df = self.family.has_dispersion, self.residual_df
+        if df > 0 and (has_dispersion or sampling.is_corrected):
+            return Estimates(coef, covariance, df)
+        return Estimates(coef, covariance * np.nan if has_dispersion else covariance)
+
+    def _robust_covariance(self) -> Floats:
         sampling, first = self.sampling, int(self.family.has_intercept)
         with self.likelihood.terms.threads():
             at = self.evaluation
@@ -228,8 +234,7 @@ class Fit(Maximum):
                 is_lonely = rests_on_one_cluster(self, at, clusters, plain.diagonal()[first:])
                 blank = np.flatnonzero(is_lonely) + first
                 covariance[blank] = covariance[:, blank] = np.nan
-        covariance *= self._variance_factor
-        return Estimates(coef, covariance, sampling.df if sampling.is_complex else max(df, 1))
+        return covariance
 
     @property
     def slopes(self) -> Estimates:
@@ -361,10 +366,15 @@ class Fit(Maximum):
         if (factor := self._variance_factor) > 1:
             notes.add(f"For the same reason, the variances are multiplied by {factor:.2f}.")
         if len(lonely := np.flatnonzero(np.isnan(self.slopes.se) & ~np.isnan(self.slopes.coef))):
+            reason = (
+                "one cluster decides the estimate, as when a level or its reference occurs in no "
+                "other"
+                if self.sampling.is_clustered
+                else "the model has as many coefficients as rows"
+            )
             notes.add(
                 f"No standard error for {listing([design.coef_names[at] for at in lonely], 10)}: "
-                "one cluster decides the estimate, as when a level or its reference occurs in no "
-                "other. Pool levels, or drop the column.",
+                f"{reason}. Pool levels, or drop the column.",
                 AliasedTermsWarning,
             )
         if not (self.converged or self.is_infinite):

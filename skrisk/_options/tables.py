@@ -195,7 +195,7 @@ class StrataOptions(FollowUpOptions, total=False):
     ]
 
 
-class ImputationOptions(StrataOptions, MatchedOptions, total=False):
+class ImputationOptions(StrataOptions, MatchedOptions, MeasureOptions, total=False):
     pass
 
 

@@ -207,7 +207,7 @@ def class_labels(y: VectorLike, n_rows: int) -> tuple[NDArray[Any], Ints]:
     except (TypeError, ValueError) as error:
         raise InputError(
             f"y must hold class labels of one type, but has {quote_levels(distinct.tolist())}. "
-            f"{error}"
+            f"{error} For a continuous outcome, use a regressor such as Linear."
         ) from None
     return classes, positions[codes]
 
@@ -261,11 +261,12 @@ def event_indicator(outcome: Factor | VectorLike, event: object, name: str = "y"
 def _match_event(labels: list[str], event: object, name: str) -> list[bool]:
     states = evident_states(labels)
     if states is None and len(labels) > 2:
+        are_numbers = all(map(is_number, labels))
+        shown = "" if are_numbers and len(labels) > 10 else f": {quote_levels(labels)}"
         raise InputError(
-            f"The outcome {name!r} has {len(labels):,} values: {quote_levels(labels)}. Recode it "
-            "to two, event and non-event, with unknown outcomes as missing or in missing_codes=."
-            + f" {_OTHER_MEASURES}"
-            * all(map(is_number, labels))
+            f"The outcome {name!r} has {len(labels):,} values{shown}. Recode it to two, event and "
+            "non-event, with unknown outcomes as missing or in missing_codes=."
+            + (f" {_OTHER_MEASURES}" if are_numbers else "")
         )
     if event is None:
         if states is None:

@@ -14,6 +14,7 @@ from skrisk._data import is_dask, row_labels
 from skrisk._data.lazy_rows import in_fixed_order
 from skrisk._inference import Predictor, critical_value
 from skrisk._outcomes import Continuous, Count, read_person_time, with_person_time
+from skrisk._text import warn
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.linear_model._base import LinearModel
 
@@ -85,6 +86,7 @@ class CountModel(RegressionModel):
     """A model whose log rate is linear in its terms."""
 
     _outcome_kind = Count
+    _was_given_time = False
 
     def fit(
         self,
@@ -110,8 +112,9 @@ class CountModel(RegressionModel):
         -------
         self
         """
-        y = with_person_time(y, person_time)
-        return super().fit(X, y, sample_weight, cluster, survey_strata)
+        super().fit(X, with_person_time(y, person_time), sample_weight, cluster, survey_strata)
+        self._was_given_time = person_time is not None
+        return self
 
     def predict(self, X: TableLike, person_time: VectorLike | None = None) -> Floats:
         """Return each row's rate or, given its ``person_time``, its expected number of events."""
@@ -129,6 +132,13 @@ class CountModel(RegressionModel):
         person_time: VectorLike | None = None,
     ) -> float:
         """Return the share of the Poisson deviance that the model explains."""
+        if self._was_given_time and person_time is None:
+            warn(
+                "The model was fitted with person_time but is scored without, as if each row had "
+                "one unit. Pass it or, in a search, enable metadata routing and call "
+                "set_fit_request(person_time=True).set_score_request(person_time=True).",
+                UserWarning,
+            )
         X, y, sample_weight = in_fixed_order(X, with_person_time(y, person_time), sample_weight)
         cohort = Cohort.read(
             None, y, outcomes=Count, sample_weight=sample_weight, weight_kind="sampling"

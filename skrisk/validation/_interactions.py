@@ -199,6 +199,11 @@ def screen_interactions(
     >>> screen_interactions(X, y, random_state=0).significant
     [('x1', 'x2')]
     """
+    if options["person_time"] is not None:
+        raise InputError(
+            "screen_interactions takes a yes/no outcome or a follow-up, so no person_time. Use "
+            "GroupLassoPoisson(interactions='all')."
+        )
     cohort = read_cohort(X, y, [], options)
     return InteractionScreen.of(
         cohort,

@@ -172,3 +172,24 @@ def test_no_printed_estimate_describes_a_few_participants(measure):
     # The smallest of the other levels is withheld too, or the total would give the few away.
     assert list(text.index[(text == "\N{EN DASH}").all(axis=1)]) == ["site[a]", "site[d]"]
     assert text.loc["site[c]"].str.endswith("(reference)").all()
+
+
+@pytest.mark.parametrize("measure", ["mean_difference", "rate_ratio"])
+def test_frames_are_imputed_from_any_outcome(measure):
+    (outcome, options), data = MEASURES[measure], DATA.assign(age=DATA["age"].mask(DATA.index < 90))
+    frames = epi.impute(data, outcome, ["age", "site"], measure=measure, **options)
+    found, expected = (
+        getattr(epi, f"{measure}_table")(x, outcome, ["age", "site"], **options)
+        for x in (frames, data)
+    )
+    assert_close(found[[measure, "se"]], expected[[measure, "se"]], 1e-9)
+
+
+def test_aggregated_counts_get_the_models_errors_or_few_degrees_of_freedom():
+    cells = DATA.groupby(["site", "sex"], as_index=False)[["falls", "years"]].sum()
+    row = epi.rate_ratio_table(cells, "falls", ["site", "sex"], "years").loc["site[c]"]
+    assert np.log(row["upper"] / row["rate_ratio"]) / row["se"] == pytest.approx(4.303, abs=1e-3)
+    saturated = epi.rate_ratio_table(cells[::2], "falls", ["site"], "years")
+    assert saturated.loc["site[c]", "se"] == pytest.approx(
+        (1 / cells["falls"][[0, 4]]).sum() ** 0.5
+    )

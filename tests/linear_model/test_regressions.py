@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from sklearn import config_context
 from sklearn.metrics import d2_tweedie_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skrisk import Linear, Poisson, follow_up
-from skrisk.exceptions import InputError, SeparationWarning
+from skrisk import Linear, Poisson, epi, follow_up
+from skrisk.exceptions import AliasedTermsWarning, InputError, SeparationWarning
 from skrisk.preprocessing import FrameImputer
 from tests.r_reference import assert_close, cases, load
 from tests.versions import faulty_checks
@@ -28,7 +29,7 @@ def simulated(n_rows=300):
 
 
 DATA = simulated()
-X = DATA[["site", "age"]]
+X, HALVES = DATA[["site", "age"]], (slice(150), slice(150, None))
 
 
 def test_linear_gives_the_numbers_of_lm():
@@ -81,7 +82,8 @@ def test_poisson_predicts_rates_and_counts():
     assert_close([model.loglik_, model.null_loglik_], [glm.llf, glm.llnull], 1e-8)
     expected = 1 - glm.deviance / glm.null_deviance
     assert model.score(X, y, person_time=years) == pytest.approx(expected)
-    assert model.score(X, y) == pytest.approx(d2_tweedie_score(y, model.predict(X), power=1))
+    with pytest.warns(UserWarning, match="scored without"):
+        assert model.score(X, y) == pytest.approx(d2_tweedie_score(y, model.predict(X), power=1))
     loaded = pickle.loads(pickle.dumps(model)).with_rows(X, y, person_time=years)
     assert_close(loaded.term_tests(), model.term_tests(), 1e-9)
 
@@ -90,7 +92,19 @@ def test_person_time_goes_through_pipelines_and_folds():
     pipeline, given = make_pipeline(FrameImputer(), Poisson()), {"poisson__person_time": DATA.years}
     expected = Poisson().fit(X, DATA["falls"], person_time=DATA["years"])
     assert_close(pipeline.fit(X, DATA["falls"], **given).predict(X), expected.predict(X), 1e-9)
-    assert np.isfinite(cross_val_score(pipeline, X, DATA["falls"], params=given, cv=2)).all()
+    with config_context(enable_metadata_routing=True):
+        model = Poisson().set_fit_request(person_time=True).set_score_request(person_time=True)
+        found = cross_val_score(model, X, DATA["falls"], params={"person_time": DATA.years}, cv=2)
+    train, test = ({"X": X[x], "y": DATA.falls[x], "person_time": DATA.years[x]} for x in HALVES)
+    assert found[1] == pytest.approx(Poisson().fit(**train).score(**test))
+
+
+def test_a_saturated_linear_model_has_no_standard_errors():
+    data = DATA.drop_duplicates("site")
+    with pytest.warns(AliasedTermsWarning, match="as many coefficients as rows"):
+        assert Linear().fit(data[["site"]], data["score"]).summary()["se"].isna().all()
+    with pytest.warns(AliasedTermsWarning, match="as many coefficients as rows"):
+        assert epi.mean_difference_table(data, "score", ["site"])["p"].isna().all()
 
 
 def test_a_level_without_events_gets_firths_estimate():

@@ -159,7 +159,7 @@ def risk_ratio_table(
     >>> epi.risk_ratio_table(data, "ill", ["smoker"])[["risk_ratio", "lower", "upper"]].round(2)
             risk_ratio  lower  upper
     term
-    smoker         2.0   1.06   3.78
+    smoker         2.0   1.05   3.81
     """
     return _tabulated(data, outcome=outcome, features=features, measure="risk_ratio", **options)
 
