@@ -116,7 +116,7 @@ def _subgroups(
     headings = [*(_two_lines(x) for x in text.columns), "p for\ninteraction"]
     columns = list(zip(*cells, strict=True))
     widths = [
-        2 + max(map(text_width, [*heading.split("\n"), *column]))
+        3 + max(map(text_width, [*heading.split("\n"), *column]))
         for heading, column in zip(headings, columns, strict=True)
     ]
     rows = RowAxes.draw(ax, row_names, figures=[" " * sum(widths)], inches=2.6)
@@ -136,7 +136,9 @@ def _subgroups(
 def _two_lines(heading: str) -> str:
     """Break before "(95% CI)", or before what is counted."""
     name, _, last = heading.rpartition(" (" if heading.endswith("CI)") else ", ")
-    return f"{wrap(name, 22, 2)}\n{'(' * last.endswith(')')}{last}"
+    return (
+        f"{wrap(name, 22 if heading.endswith('CI)') else 12, 3)}\n{'(' * last.endswith(')')}{last}"
+    )
 
 
 def _lines(table: pd.DataFrame, labels: Labels) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -72,3 +73,18 @@ def test_names_are_refused_and_never_quoted(options):
     with pytest.raises(InputError, match="'seen' looks like an ID") as error:
         RiskFactorStudy("ill", **options).fit(data.assign(ill=rng.integers(2, size=240)))
     assert "Quill" not in str(error.value)
+
+
+def test_an_exposure_of_one_person_gives_no_measurement_away(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": ["none", "some"] * 50 + ["odd"], "sex": rng.choice(["f", "m"], 101)})
+    data["y"] = np.append(rng.normal(size=100), 87.654321)
+    study = ExposureStudy("y", "x", subgroups=["sex"], measure="mean_difference").fit(data)
+    assert study.standardized_means_.loc["odd", "mean"] == pytest.approx(87.654321)
+    files = [
+        x.read_text("utf-8-sig") for x in study.export(tmp_path) if x.suffix in (".csv", ".svg")
+    ]
+    assert not re.search(r"[ ,>]8[78]\.\d+ ?[(,]", " ".join([study.to_text(), *files]))
+    assert "Withheld" in study.to_text()
+    copy = pickle.loads(pickle.dumps(study))
+    assert copy.sensitivity_["estimate"].isna().tolist() == [True, False]

@@ -95,7 +95,8 @@ def tabulate_exposure(
     for title, names in models.items():
         if names:
             curved = f" {spline_note(curves[title])}" if curves[title] else ""
-            notes.add(f"{title}: adjusted for {listing(names, 50)}.{curved}")
+            lead = title if title == "Adjusted" else f"{title}: adjusted"
+            notes.add(f"{lead} for {listing(names, 50)}.{curved}")
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
         described, tables = layout.describe(subgroup.completed).drop(columns="per"), {}

@@ -41,6 +41,8 @@ def disclosable(table: pd.DataFrame) -> pd.DataFrame:
         _mark_descriptions(table, hidden)
     elif {"n", "mean", "reference"} <= set(table.columns):
         _mark_means(table, hidden)
+    elif "exposed_n" in table:
+        _mark_contrasts(table, hidden)
     elif "n" in table and _AMOUNTS.intersection(table.columns):
         _mark_amounts(table, hidden)
     if not hidden.any(axis=None):
@@ -82,6 +84,13 @@ def _mark_means(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
     _mark(hidden, rows, list(table.columns.difference(["n", "cases", "reference"])))
     against = pd.Series(rows & table["reference"].to_numpy()).groupby(outer).transform("any")
     _mark(hidden, against, [*table.filter(like="difference"), "p"])
+
+
+def _mark_contrasts(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
+    """A difference in means, or a ratio of rates, measures the people on each side."""
+    if table.attrs.get("measure") in ("mean_difference", "rate_ratio"):
+        is_few = are_few(table[["exposed_n", "unexposed_n"]]).any(axis=1)
+        _mark(hidden, is_few, [*_ESTIMATES, "estimate", "e_value", "e_value_limit"])
 
 
 def _mark_amounts(table: pd.DataFrame, hidden: pd.DataFrame) -> None:

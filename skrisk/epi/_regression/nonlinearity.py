@@ -154,7 +154,7 @@ def confounding_splines(analysis: Analysis, names: Sequence[str]) -> frozenset[s
 
 
 def spline_note(names: Collection[str]) -> str:
-    return f"{listing(names, 20)}: adjusted for as a restricted cubic spline."
+    return f"Restricted cubic splines were used for {listing(names, 20)}."
 
 
 def _with_subgroup_term(analysis: Analysis) -> Analysis:

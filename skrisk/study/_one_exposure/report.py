@@ -180,7 +180,7 @@ def sensitivity(results: ExposureResults, words: Words) -> Iterator[Table]:
         "Measure": table["measure"].map(partial(wording.measure, words=words)).str.capitalize(),
         "Estimate\n(95% CI)": intervals(table),
     }
-    notes = []
+    notes = words.notes(table)
     if results.weighted and words.roles.measure.is_ratio:
         notes.append(
             "Weighted and doubly robust ratios are marginal: they compare whole populations, where "
@@ -188,7 +188,9 @@ def sensitivity(results: ExposureResults, words: Words) -> Iterator[Table]:
         )
     if "e_value" in table:
         e_values = [written(table[x], ".2f") for x in ("e_value", "e_value_limit")]
-        cells["E-value\n(for the CI)"] = e_values[0] + " (" + e_values[1] + ")"
+        cells["E-value\n(for the CI)"] = (e_values[0] + " (" + e_values[1] + ")").where(
+            table["e_value"].notna(), ""
+        )
         notes.append(
             "E-value: the risk ratio that an unmeasured confounder would need with both exposure "
             "and outcome to explain away the estimate, or to make its interval include no effect."
@@ -224,7 +226,8 @@ def survival(results: ExposureResults, words: Words) -> Iterator[Table]:
             f"{words.crude.capitalize()} restricted mean time free of the event, up to "
             f"{words.time(table.attrs['horizon'])}"
         )
-        yield flat("restricted_mean", caption, text, words.exposure, numbers=table)
+        notes = table.attrs["notes"][-1:] * ("withheld" in table)
+        yield flat("restricted_mean", caption, text, words.exposure, *notes, numbers=table)
 
 
 def weighting(results: ExposureResults, words: Words) -> Iterator[Figure]:

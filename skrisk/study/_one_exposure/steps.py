@@ -36,7 +36,7 @@ Settings: TypeAlias = Mapping[str, Any]
 
 #: Below this risk an odds or hazard ratio stands for the risk ratio (VanderWeele and Ding 2017).
 _RARE = 0.15
-_ATTRS = ("variables", "levels", "arms", "unit", "splines")
+_ATTRS = ("measure", "variables", "levels", "arms", "unit", "splines")
 _LIMITS = ["estimate", "lower", "upper"]
 
 
@@ -67,7 +67,8 @@ def compare_groups(
     if others:
         with log.attempt("baseline"):
             description = replace(description, baseline=by_groups(cohort, others, groups))
-    cases = by_outcome(cohort, cohort.columns) if people.roles.design == "case-control" else None
+    is_case_control = people.roles.design == "case-control"
+    cases = by_outcome(cohort, [groups, *others]) if is_case_control else None
     if allocated is None:
         return description, cases, None
     column = people.columns[name]
@@ -224,20 +225,19 @@ def compare_analyses(
     roles, main, parts = people.roles, refits["main"], {}
     for title, table in refits.items():
         terms = table.index.get_level_values(-1) if table.index.nlevels > 2 else [""]
-        parts[title] = table[["n", *_LIMITS]].set_axis(terms).assign(measure=roles.measure.name)
+        own = table.filter(["n", "exposed_n", "unexposed_n", *_LIMITS]).set_axis(terms)
+        parts[title] = own.assign(n=table.attrs["n"], measure=roles.measure.name)
     for title, table in weighted.items():
         measure = "risk_ratio" if "risk_ratio" in table else "mean_difference"
-        own = table.loc[~table["reference"], [measure, f"{measure}_lower", f"{measure}_upper"]]
-        own = own.set_axis(_LIMITS, axis=1).set_axis(parts["main"].index)
-        parts[title] = own.assign(n=0, measure=measure)
-    sizes = {title: x.attrs["n"] for title, x in {**refits, **weighted}.items()}
-    table = pd.concat(
-        {x: y.assign(n=sizes[x]) for x, y in parts.items()}, names=["analysis", "term"]
-    )
-    table = table[["n", "measure", *_LIMITS]]
+        parts[title] = parts["main"].assign(measure=measure)
+        columns = [measure + part for part in ("", "_lower", "_upper")]
+        parts[title][_LIMITS] = table.loc[~table["reference"], columns].to_numpy()
+    table = pd.concat(parts, names=["analysis", "term"])
     if roles.design != "trial":
         e_value = partial(_e_value, people, _is_rare(people, settings))
-        table[["e_value", "e_value_limit"]] = [e_value(*x) for x in table.iloc[:, 1:].to_numpy()]
+        table[["e_value", "e_value_limit"]] = [
+            e_value(*x) for x in table[["measure", *_LIMITS]].to_numpy()
+        ]
     table = table if main.index.nlevels > 2 else table.droplevel("term")
     table.attrs = {x: main.attrs[x] for x in _ATTRS if x in main.attrs}
     table.attrs |= {"lag": refits["lagged"].attrs["lag"]} if "lagged" in refits else {}

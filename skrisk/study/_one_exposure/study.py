@@ -85,10 +85,10 @@ class ExposureStudy(Study):
     subgroups_ : DataFrame or None
         As from ``epi.subgroup_table``.
     sensitivity_ : DataFrame
-        By ``analysis``, "main" first, and by ``term`` if the exposure has over two levels: ``n``,
-        the ``measure``, its ``estimate``, ``lower`` and ``upper``, and unless this is a trial the
-        ``e_value`` and ``e_value_limit``. The others, where they apply, are "complete cases",
-        "weighted", "doubly robust" and "lagged".
+        By ``analysis``, and by ``term`` if the exposure has over two levels: the group sizes, the
+        ``measure``, its ``estimate``, ``lower`` and ``upper``, and unless this is a trial the
+        ``e_value`` and ``e_value_limit``. After "main" come, where they apply, "complete cases",
+        "lagged", "weighted" and "doubly robust".
     weighted_ : dict of DataFrame
         The standardised risks or means of the "weighted" and "doubly robust" analyses, with
         balance and overlap in their ``attrs``.

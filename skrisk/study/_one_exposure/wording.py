@@ -70,15 +70,14 @@ def interactions(results: ExposureResults, words: Words) -> Iterator[str]:
             yield "That would not survive a Bonferroni correction, and may be chance."
     elif len(tests):
         yield (
-            f"There was no clear interaction with {words.names(tests.index)} "
-            f"({'smallest ' * (len(tests) > 1)}{p_phrase(tests.min())}); such tests have little "
-            "power."
+            f"Tests for {words.names(tests.index)} showed no clear interaction "
+            f"({'smallest ' * (len(tests) > 1)}{p_phrase(tests.min())}), but have little power."
         )
 
 
 def robustness(results: ExposureResults, words: Words) -> Iterator[str]:
     """Of an exposure with several levels, only the table can say it all."""
-    if (table := results.sensitivity).index.nlevels > 1:
+    if (table := results.sensitivity).index.nlevels > 1 or pd.isna(table["estimate"].iloc[0]):
         return
     if "unit" in table.attrs:
         main = with_limits(*table.loc["main", ["estimate", "lower", "upper"]])
@@ -88,7 +87,7 @@ def robustness(results: ExposureResults, words: Words) -> Iterator[str]:
         "weighted": "By inverse probability weighting",
         "doubly robust": "By the doubly robust estimator",
     }
-    for name, row in table.drop("main").iterrows():
+    for name, row in table.drop("main").dropna(subset="estimate").iterrows():
         way = ways.get(str(name)) or analysis(str(name), table, words)
         estimate = with_limits(row["estimate"], row["lower"], row["upper"])
         yield f"{way}, the {measure(row['measure'], words)} was {estimate}."

@@ -4,13 +4,16 @@ An ``Outline`` makes one document of them, which ``_html``, ``_word`` and ``_exp
 Those are imported late, so that importing skrisk loads neither matplotlib, jinja2 nor docx.
 """
 
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import pandas as pd
 
 from skrisk._text import replacing, require_writable, writable_file
+from skrisk.epi import disclosable
 from skrisk.exceptions import InputError
 from skrisk.study._report._document import Block, Document, Figure, Section, Table
 from skrisk.study._report._outline import Outline
@@ -27,12 +30,17 @@ class Report:
         self.outline, self.results, self.plan = outline, results, plan
 
     @cached_property
+    def _shown(self) -> Any:
+        """No writer ever sees what would describe a handful of people."""
+        return _disclosed(self.results)
+
+    @cached_property
     def document(self) -> Document:
-        return self.outline.document(self.results, self.plan)
+        return self.outline.document(self._shown, self.plan)
 
     @cached_property
     def text(self) -> str:
-        return as_text(self.outline.summary(self.results))
+        return as_text(self.outline.summary(self._shown))
 
     def html(self, *, has_contents: bool = True) -> str:
         from skrisk.study._report._html import page
@@ -63,6 +71,16 @@ class Report:
         # Drawing is slow, and the next pickle or report can use the same files.
         self.document = replace(self.document, sections=sections)
         return {"document": self.document, "text": self.text}
+
+
+def _disclosed(value: Any) -> Any:
+    """The results of the steps, with every table among them as it may be shared."""
+    if is_dataclass(value) and type(value).__module__.startswith("skrisk.study"):
+        parts = {x.name: _disclosed(getattr(value, x.name)) for x in fields(value)}
+        return replace(cast(Any, value), **parts)
+    if isinstance(value, dict):
+        return {key: _disclosed(x) for key, x in value.items()}
+    return disclosable(value) if isinstance(value, pd.DataFrame) else value
 
 
 def _as_shown(block: Block) -> Block:

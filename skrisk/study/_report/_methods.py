@@ -159,5 +159,4 @@ def validation(results: HasValidation, words: Words) -> Iterator[str]:
 def software(results: StudyResults, words: Words) -> Iterator[str]:
     versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     yield f"skrisk {__version__}, Python {platform.python_version()}, {versions}."
-    yield f'Any method that is {OWN} is defined in its manual, under "Our own methods".'
     yield "This plan repeats the study, with skrisk run. Its keys are also the keywords in Python:"

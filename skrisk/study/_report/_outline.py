@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 from skrisk.study._plan import as_toml
 from skrisk.study._report._checklists import Checklist, checklists
 from skrisk.study._report._document import Block, Document, Paragraph, Section, Table, numbered
-from skrisk.study._report._methods import references
+from skrisk.study._report._methods import OWN, references
 from skrisk.study._report._words import Words, joined
 from skrisk.study._results import StudyResults
 
+_DEFINED = f'Each method that is {OWN} is defined in its manual, under "Our own methods".'
 #: Each takes the results of its own kind of study.
 Writer: TypeAlias = Callable[[Any, Words], Iterable[Block]]
 Sentences: TypeAlias = Callable[[Any, Words], Iterable[str]]
@@ -54,6 +55,8 @@ class Outline:
         blocks = [block for section in [*evidence, *supplement] for block in section.blocks]
         names = {block.key: block.name for block in blocks if not isinstance(block, Paragraph)}
         texts = {topic: " ".join(write(results, words)) for topic, write in self.methods.items()}
+        if OWN in " ".join(texts.values()):
+            texts["Software"] = f"{_DEFINED} {texts.get('Software', '')}"
         methods = [Paragraph(text, lead=f"{topic}.") for topic, text in texts.items() if text]
         topics = {topic.split()[0]: "Methods" for topic, text in texts.items() if text}
         lists = [*checklists(self.checklists, names | topics)]

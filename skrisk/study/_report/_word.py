@@ -163,22 +163,22 @@ def _frame_cell(cell: Any, is_heading: bool, is_last: bool) -> None:
 
 def _fitted(table: Table) -> tuple[float, Floats]:
     """The largest font at which no figure wraps, and the columns' widths, in points."""
-    least, most = np.transpose([_letters(table, at) for at in range(len(table.headings))])
-    room = 72 * WIDTH - 2 * _PADDING * len(least)
-    size = next((x for x in _TABLE_FONTS if least.sum() * _LETTER * x <= room), _TABLE_FONTS[-1])
-    spare = room / (_LETTER * size) - least.sum()
-    letters = least + (most - least) * np.clip(spare / max((most - least).sum(), 1), 0, 1)
+    widths = np.transpose([_letters(table, at) for at in range(len(table.headings))])
+    room, totals = 72 * WIDTH - 2 * _PADDING * widths.shape[1], widths.sum(axis=1)
+    size = next((x for x in _TABLE_FONTS if totals[1] * _LETTER * x <= room), _TABLE_FONTS[-1])
+    letters = np.array([np.interp(room / (_LETTER * size), totals, x) for x in widths.T])
     return size, room * letters / letters.sum() + 2 * _PADDING
 
 
-def _letters(table: Table, column: int) -> tuple[float, float]:
-    """The width that a column needs, and the width at which nothing in it would wrap."""
+def _letters(table: Table, column: int) -> tuple[float, float, float]:
+    """The widths at which a column breaks no word, wraps no figure, and wraps nothing."""
     heading, cells = table.headings[column], [row.cells[column] for row in table.rows]
     indent = 0 if column else 2 * max((row.depth for row in table.rows), default=0)
     widest = _widest(cells) + indent
-    # Bold letters are wider.
-    least = max(min(widest, 22), min(1.15 * _widest(heading.split()), 16), 3)
-    return least, max(least, widest, min(1.15 * text_width(heading), 18))
+    # Bold letters are wider, and so are those of the font that stands in for a missing one.
+    unbroken = min(max(1.15 * _widest(heading.split()), _widest(" ".join(cells).split())) + 1.5, 16)
+    least = max(min(widest, 22), unbroken)
+    return unbroken, least, max(least, widest, min(1.15 * text_width(heading), 18))
 
 
 def _widest(texts: Sequence[str]) -> int:
