@@ -104,7 +104,10 @@ def tabulate_exposure(
             model = subgroup.fit(subgroup.design([*names, name], curves[title]))
             notes.extend(model.notes, f"{title}: ")
             ratios = layout.ratios(analysis.measure, model.effects([name]))
-            trend_p = _trend_p(subgroup, [*names, name], curves[title], scores)
+            if len(ratios) == len(scores) == 2:
+                trend_p = ratios["p"].iloc[1]
+            else:
+                trend_p = _trend_p(subgroup, [*names, name], curves[title], scores)
             tables[title] = described.join(ratios).assign(trend_p=trend_p)
         return pd.concat(tables, names=["model"])
 

@@ -132,15 +132,25 @@ def _contrasted(tables: Tables, others: Sequence[str]) -> on_cohorts.Analysis:
     return tables.adjusting(name, others, factors=[] if is_continuous else [name])
 
 
-def split(tables: Tables, adjustments: Adjustments, log: Log) -> pd.DataFrame | None:
-    (name,), subgroups = tables.people.exposures, tables.people.roles.subgroups
-    if not subgroups:
-        return None
-    adjust = main_model(adjustments)
-    analysis = _contrasted(tables, [*adjust, *subgroups])
-    table, notes = on_cohorts.tabulate_subgroups(analysis, name, subgroups, adjust)
+def split(
+    tables: Tables, adjustments: Adjustments, log: Log
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The main estimate, and the table of subgroups that it opens."""
+    (name,), roles, adjust = tables.people.exposures, tables.people.roles, main_model(adjustments)
+    analysis = _contrasted(tables, [*adjust, *roles.subgroups])
+    table, notes = on_cohorts.tabulate_subgroups(analysis, name, roles.subgroups, adjust)
+    main = table.iloc[: max(len(table.attrs["arms"]) - 1, 1)]
+    if main["se"].isna().all():
+        sets = " and matched sets" * bool(roles.matched)
+        raise InputError(
+            f"There is no {roles.measure.words} for {name!r}: its values have no overlap once the "
+            f"confounders{sets} are allowed for. Remove from adjust whatever defines or follows "
+            "from it."
+        )
+    if not roles.subgroups:
+        return main, None
     log.keep("subgroup_table", notes)
-    return table
+    return main, table
 
 
 def weigh(
@@ -161,24 +171,15 @@ def weigh(
 
 
 def refit(
-    tables: Tables, adjustments: Adjustments, settings: Settings, log: Log
+    tables: Tables, adjustments: Adjustments, main: pd.DataFrame, settings: Settings, log: Log
 ) -> dict[str, pd.DataFrame]:
-    """The main model, and the same in the complete cases and without early follow-up."""
-    people, adjust = tables.people, main_model(adjustments)
+    """The main estimate, and the same in the complete cases and without early follow-up."""
+    people, adjust, found = tables.people, main_model(adjustments), {"main": main}
     (name,), analysis = people.exposures, _contrasted(tables, adjust)
 
     def fitted(analysis: on_cohorts.Analysis, notes: Notes) -> pd.DataFrame:
-        table = noting(notes, *on_cohorts.tabulate_subgroups(analysis, name, (), adjust))
-        return table.rename(columns={people.roles.measure.name: "estimate"})
+        return noting(notes, *on_cohorts.tabulate_subgroups(analysis, name, (), adjust))
 
-    found = {"main": (main := fitted(analysis, Notes()))}
-    if main["se"].isna().all():
-        sets = " and matched sets" * bool(people.roles.matched)
-        raise InputError(
-            f"There is no {people.roles.measure.words} for {name!r}: its values have no overlap "
-            f"once the confounders{sets} are allowed for. Remove from adjust whatever defines or "
-            "follows from it."
-        )
     # A continuous exposure keeps its unit, whichever rows are taken.
     cohort = replace(people.cohort, per={name: main.attrs.get("unit", 1.0)})
     if len(analysis.completed) > 1:
@@ -225,6 +226,7 @@ def compare_analyses(
     roles, main, parts = people.roles, refits["main"], {}
     for title, table in refits.items():
         terms = table.index.get_level_values(-1) if table.index.nlevels > 2 else [""]
+        table = table.rename(columns={roles.measure.name: "estimate"})
         own = table.filter(["n", "exposed_n", "unexposed_n", *_LIMITS]).set_axis(terms)
         parts[title] = own.assign(n=table.attrs["n"], measure=roles.measure.name)
     for title, table in weighted.items():

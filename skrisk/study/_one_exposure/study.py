@@ -119,9 +119,9 @@ class ExposureStudy(Study):
         Step("description baseline_by_outcome arms", steps.compare_groups),
         Step("over_time", follow_over_time),
         Step("survival", steps.analyse_survival),
-        Step("subgroups", steps.split),
-        Step("weighted", steps.weigh),
+        Step("main subgroups", steps.split),
         Step("refits", steps.refit),
+        Step("weighted", steps.weigh),
         Step("sensitivity", steps.compare_analyses),
     )
     _results = ExposureResults
