@@ -45,7 +45,8 @@ def intervals(
     table: pd.DataFrame, estimate: str = "estimate", digits: int = 2, prefix: str = ""
 ) -> pd.Series:
     rows = table[[estimate, f"{prefix}lower", f"{prefix}upper"]].to_numpy(float)
-    return pd.Series([format_interval(*row, digits=digits) for row in rows], table.index)
+    text = pd.Series([format_interval(*row, digits=digits) for row in rows], table.index)
+    return text.mask(table[estimate].isna() & table.get("withheld", False), ABSENT)
 
 
 def ratios(table: pd.DataFrame, measure: str, prefix: str = "") -> pd.Series:

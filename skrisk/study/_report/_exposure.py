@@ -162,9 +162,12 @@ def absolute_table(results: HasExposure, words: Words) -> Iterator[Table]:
     }
     cells = {}
     for name, (heading, factor, digits) in ((x, y) for x, y in shown.items() if x in table):
-        own = intervals(factor * table.filter(like=name), name, digits, f"{name}_")
+        scaled = (factor * table.filter(like=name)).assign(withheld=table.get("withheld", False))
+        own = intervals(scaled, name, digits, f"{name}_")
         nulls = table[name].map("{:g} (reference)".format)
-        cells[f"{heading}\n(95% CI)"] = own.mask(table["reference"] & ("_" in name), nulls)
+        cells[f"{heading}\n(95% CI)"] = own.mask(
+            table["reference"] & table[name].notna() & ("_" in name), nulls
+        )
     text = pd.DataFrame(cells).rename(partial(words.level, words.roles.exposure))
     caption = f"{_absolute_name(table, words).capitalize()}, by {words.exposure}"
     notes = *_absolute_notes(table, words), *words.notes(table)
@@ -240,7 +243,6 @@ def _rates(key: str, table: pd.DataFrame, words: Words) -> Table:
     if len(table) > 1:
         by = f" by {words.name(table.index.name)}"
         ratio = intervals(table, "rate_ratio", prefix="rate_ratio_")
-        ratio = ratio.mask(table["rate_ratio"].isna() & table.get("withheld", False), ABSENT)
         cells["Crude rate ratio\n(95% CI)"] = ratio.mask(table["reference"], "1 (reference)")
     unit = f"Person-time is in the unit of {words.name(table.attrs['time'])}."
     notes = unit, *words.notes(table)
