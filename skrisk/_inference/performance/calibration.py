@@ -105,7 +105,8 @@ def _quick_line(is_case: Bools, x: Floats, counts: Floats) -> Floats | None:
     observed = basis[:2] @ is_case
 
     def at(line: Floats) -> Point:
-        fitted = expit(line[0] + line[1] * x)
+        # NumPy's exponential is three times as fast as expit.
+        fitted = 1 / (1 + np.exp(np.minimum(-line[0] - line[1] * x, 700)))
         a, b, c = basis @ (fitted * (1 - fitted))
         gradient = observed - basis[:2] @ fitted if a * c - b * b > 1e-8 * a * c else line * np.nan
         # Without values, which would double the cost, steps are judged by their slopes.

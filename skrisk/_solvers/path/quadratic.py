@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skrisk._solvers.newton.ascent import cholesky, solve
+from skrisk._solvers.newton.ascent import cholesky, inverse_cholesky, solve
 from skrisk._solvers.path.basis import Basis
 from skrisk._solvers.path.hessian_model import HessianModel
 from skrisk._solvers.path.loss import Loss
@@ -13,13 +13,15 @@ from skrisk._solvers.path.penalty import Penalty
 from skrisk._solvers.path.problem import Problem
 from skrisk._solvers.path.refits import refit
 from skrisk._solvers.path.solutions import Solutions, StopRule
-from skrisk._solvers.warm_start import LAST_STEP_ERROR
+from skrisk._solvers.warm_start import LOW_PRECISION
 from skrisk._typing import Bools, Floats, Ints
 
 # The violations that are left, as shares of the penalty: in a sketch, and in a solution.
 _ROUGH, _FINE = 0.02, 5e-4
 # From a good start, steps with the Hessian of a nearby model gain a digit each.
 _MOST_STEPS = 6
+# So a step that moves the linear predictors by this much needs no pass to confirm it.
+_LAST_STEP = 10 * LOW_PRECISION
 
 
 class Quadratic(Problem):
@@ -90,7 +92,7 @@ class Quadratic(Problem):
             self._minimise(self._centre, alphas, _FINE),
             self._groups.limits(_FINE * alphas),
         )
-        tol = self.basis.variance * (LAST_STEP_ERROR * self._loss.scale) ** 2
+        tol = self.basis.variance * (_LAST_STEP * self._loss.scale) ** 2
         for _ in range(self.max_iter):
             losses, gradients = self._loss.evaluate(thetas)
             if not np.isfinite(losses).all():
@@ -112,9 +114,14 @@ class Quadratic(Problem):
             :, self._places
         ]
         owns, used = list(map(np.flatnonzero, is_free)), np.flatnonzero(is_free.any(axis=0))
+        # In the order of entry most sets are leading blocks, which share one factor.
+        used = used[np.argsort(-is_free[:, used].sum(axis=0), kind="stable")]
         hessian, thetas = self._hessian[np.ix_(used, used)].astype(float), np.zeros(is_free.shape)
-        for theta, own, among in zip(thetas, owns, is_free[:, used], strict=True):
-            theta[own] = -solve(cholesky(hessian[among][:, among]), self._pull[own])
+        half, among = inverse_cholesky(cholesky(hessian)), is_free[:, used]
+        thetas[:, used] = -(among * (half @ self._pull[used])) @ half
+        for at in np.flatnonzero((among[:, 1:] > among[:, :-1]).any(axis=1)):
+            own, thetas[at] = among[at], 0
+            thetas[at, used[own]] = -solve(cholesky(hessian[own][:, own]), self._pull[used[own]])
         return thetas, owns
 
     def least_losses(self, supports: Bools) -> Floats:

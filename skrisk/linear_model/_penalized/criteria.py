@@ -20,7 +20,7 @@ _REFITS_AT_ONCE = 8
 # The error of a refitted deviance, and that in low precision.
 _DEVIANCE_TOL, _LOW_DEVIANCE_TOL = 1e-4, 1e-2
 # With the Hessian of a nearby model, the last step takes up nine tenths of this.
-_NEAR_DEVIANCE_TOL = 0.1
+_NEAR_DEVIANCE_TOL = 0.25
 # Beyond this many coordinates a Hessian costs more than the path, so a model is scored as it is.
 MOST_REFITTED = 3_000
 # Near half the candidates the number of models stops rising, and further terms would come too

@@ -119,10 +119,11 @@ class _Search:
         sizes = [cohort.weights.sample_size for cohort in cohorts]
         pilots = self._pilots(resamples, sizes)
         losses, gradients = self.shared.at(resamples, self.theta)
-        lists = {
-            at: self._shortlist(pilot, losses[at], gradients[at], sizes[at])
-            for at, pilot in pilots.items()
-        }
+
+        def shortlist(at: int) -> _Shortlist:
+            return self._shortlist(pilots[at], losses[at], gradients[at], sizes[at])
+
+        lists = dict(zip(pilots, in_order(shortlist, list(pilots)), strict=True))
         rests = self._rests(lists)
 
         def solve(at: int) -> _Chosen | None:
