@@ -16,6 +16,8 @@ from skrisk._pipelines import Chain, column_origins, keeps_cells, steps
 from skrisk._terms import ModelTerms
 from skrisk._typing import Floats
 
+# Risks that are kept only this far from 0 and 1 are as good as untouched.
+_NEGLIGIBLE_MARGIN = 1e-9
 # Each output of these depends on one input column. Subclasses may not keep to that.
 _COLUMNWISE = (
     SimpleImputer,
@@ -82,9 +84,10 @@ def structure_of(estimator: Any, table: Table, horizon: float | None) -> Structu
     for depth, wrapper in chain.wrappers:
         if (correction := getattr(wrapper, "correction_", None)) is None:
             continue
-        # Unless it had to recalibrate, ResampledClassifier shifts the log odds by an amount that
-        # only matched columns change.
-        if correction.slope != 1 or correction.margin or (depth and correction.strata):
+        # ResampledClassifier scales the log odds, and shifts them by an amount that only matched
+        # columns change.
+        coef = None if coef is None else coef * correction.slope
+        if correction.margin > _NEGLIGIBLE_MARGIN or (depth and correction.strata):
             additive.clear()
         elif correction.strata:
             additive -= set(correction.strata.rules)

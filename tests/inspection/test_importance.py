@@ -449,3 +449,18 @@ def test_selector_takes_missing_values_if_its_estimator_does(as_frame):
     assert PDPSelector(imputing).fit_transform(holed, y).equals(holed)
     with pytest.raises(InputError, match=r"'bmi' \(3\)"):
         PDPSelector(Logistic()).fit(X, y).transform(holed)
+
+
+def test_a_recalibrated_undersample_has_the_curves_of_its_predictions():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 30))
+    y = X[:, 0] + rng.logistic(size=1500) > 3
+    model = ResampledClassifier(Logistic(), random_state=0).fit(X, y)
+    assert model.slope_ < 0.9
+    # One row would be far too few, if the curve had no closed form.
+    curve = pdp_importance(model, X, features=[0], max_rows=1).curves["x0"].iloc[::12]
+    expected = [
+        model.predict_proba(np.column_stack([np.full(1500, value), X[:, 1:]]))[:, 1].mean()
+        for value in curve["value"]
+    ]
+    np.testing.assert_allclose(curve["prediction"], expected, rtol=1e-8)

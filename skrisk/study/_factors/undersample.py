@@ -26,6 +26,8 @@ from skrisk.study._tables import Tables
 
 _LEAST_CASES = 10
 _SHORTLIST = 6
+# Where a curve has no closed form, it is averaged over this many rows.
+_PDP_ROWS = 1000
 
 
 def _is_undersampled(models: Models) -> bool:
@@ -112,7 +114,9 @@ def _weights(models: Models) -> Floats | None:
 
 def _importance(fitted: Any, models: Models, **options: Any) -> Importance:
     X = models.cohort.table.source
-    return pdp_importance(fitted["model"], X, sample_weight=_weights(models), **options)
+    return pdp_importance(
+        fitted["model"], X, sample_weight=_weights(models), max_rows=_PDP_ROWS, **options
+    )
 
 
 def _classify(models: Models, whole: Any, model: Any, notes: Notes) -> pd.DataFrame:
