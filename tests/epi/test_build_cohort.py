@@ -84,6 +84,9 @@ SPELLINGS = {
     "datetimes": lambda x: x + pd.Timedelta(hours=23),
     "time zone": lambda x: x.dt.tz_localize("Asia/Tokyo"),
     "date objects": lambda x: x.dt.date,
+    "some typed as text": lambda x: x.astype(object).where(
+        x.dt.year != 2014, x.dt.strftime("%d %b %Y")
+    ),
     "categories": lambda x: x.astype("category"),
     "numbers": lambda x: x.dt.strftime("%Y%m%d").astype(float),
     **{

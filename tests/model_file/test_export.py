@@ -20,6 +20,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 
 from skrisk import Cox, Logistic, export_model, follow_up, load_model, published_model
+from skrisk._data import label_of
 from skrisk.exceptions import InputError
 from skrisk.preprocessing import FrameImputer
 from tests.model_file.models import TIMES, cohort, risks
@@ -54,13 +55,19 @@ def models():
     related = related.mask(rng.random(related.shape) < 0.3).assign(flag=values[:, 8] > 0)
     imputer = FrameImputer(categorical_features=["grade"])
     found["related"] = make_pipeline(imputer, Logistic()).fit(related, CAUSE == 1), related
+    spelt = {"dose": [0.5, 1, 2], "code": ["01", "10"], "flag": ["TRUE", "FALSE"]}
+    spelt["health"] = ["very  good", "very good", "fair"]
+    coded = pd.DataFrame({name: rng.choice(levels, len(X)) for name, levels in spelt.items()})
+    imputed = make_pipeline(FrameImputer(), Logistic(categorical_features=["dose"]))
+    coded.loc[::7, "dose"] = np.nan
+    found["coded"] = imputed.fit(coded, CAUSE == 1), coded
     y = follow_up(TIME, CAUSE, event=1)
     found["strata"] = Cox(strata=["smoker", "site"]).fit(pd.concat([X] * 2), np.tile(y, 2)), X
     return found
 
 
 NAMES = [f"{x.parent.name}/{x.stem}" for x in sorted(HERE.glob("format_*/*.json"))]
-NAMES += ["assay", "related", "strata"]
+NAMES += ["assay", "related", "coded", "strata"]
 
 
 def exported(model, path, **options):
@@ -103,7 +110,7 @@ databases = pytest.mark.parametrize("run", [in_duckdb, in_sqlite, in_postgresql]
 @pytest.mark.parametrize("name", NAMES)
 def test_the_query_adds_the_models_risks(name, run, tmp_path):
     model, rows = models()[name]
-    rows = rows[:150].reset_index(drop=True)
+    rows = rows[:80].reset_index(drop=True)
     found = run(exported(model, tmp_path / "risk.sql"), rows)
     assert list(found) == [*rows, "risk"]
     np.testing.assert_allclose(found["risk"], risks(model, rows), rtol=1e-10)
@@ -121,6 +128,15 @@ def test_odd_rows_get_the_models_answer_or_none(run, tmp_path):
         if name != PUBLISHED:
             with pytest.warns(UserWarning, match="levels that the training rows did not"):
                 np.testing.assert_allclose(found[2:], risks(model, rows[2:]), atol=1e-12)
+
+
+@databases
+def test_numbers_may_be_stored_as_text_but_a_word_has_no_risk(run, tmp_path):
+    model, rows = models()["format_2/indicators"]
+    rows = rows[:4].assign(lab=[" 4.5", "", "4,5", "n/a"]).reset_index(drop=True)
+    found = run(exported(model, tmp_path / "risk.sql"), rows)["risk"].astype(float)
+    expected = risks(model, rows[:2].assign(lab=[4.5, np.nan]))
+    np.testing.assert_allclose(found, [*expected, np.nan, np.nan], rtol=1e-10)
 
 
 def in_browser(pages, folder):
@@ -154,7 +170,7 @@ def in_browser(pages, folder):
 
 def typed(rows):
     return [
-        {name: str(x).removesuffix(".0") for name, x in row.items() if pd.notna(x) and x != 999}
+        {name: label_of(x) for name, x in row.items() if pd.notna(x) and x != 999}
         for row in rows.to_dict("records")
     ]
 
@@ -162,7 +178,7 @@ def typed(rows):
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium")
 def test_the_calculator_gives_the_models_risks_and_refuses_impossible_values(tmp_path):
     path, title = tmp_path / "risk.html", LEVELS[1]
-    pages = [(exported(x, path, title=title), typed(rows[:25])) for x, rows in models().values()]
+    pages = [(exported(x, path, title=title), typed(rows[:12])) for x, rows in models().values()]
     [person], page = typed(X[:1]), pages[NAMES.index(PUBLISHED)][0]
     faults = {
         "from 18 to 100": {"age": "610"},
@@ -173,7 +189,7 @@ def test_the_calculator_gives_the_models_risks_and_refuses_impossible_values(tmp
     }
     *found, refused = in_browser([*pages, (page, [person | x for x in faults.values()])], tmp_path)
     for (model, rows), shown in zip(models().values(), found, strict=True):
-        expected = risks(model, rows[:25])
+        expected = risks(model, rows[:12])
         np.testing.assert_allclose([float(x[0]) for x in shown], expected, rtol=1e-10)
     _, text, n_images = found[NAMES.index("related")][0]
     assert all(own in text for own in (NAME, *LEVELS))

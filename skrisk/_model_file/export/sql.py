@@ -6,6 +6,7 @@ from textwrap import indent
 
 import numpy as np
 
+from skrisk._data import Factor, label_of
 from skrisk._data.text import is_number
 from skrisk._model_file.export.formula import (
     LARGEST_LOG,
@@ -23,6 +24,7 @@ from skrisk.exceptions import InputError
 # PostgreSQL's limit on the values in a row.
 _MOST_VALUES = 1664
 _FUNCTIONS = {"exp": "EXP", "ln": "LN", "^": "POWER"}
+_NO_NUMBER = "NA", "NaN", "nan"
 _LINE = 90
 
 
@@ -46,28 +48,33 @@ def query(formula: Formula, table: str, result: str) -> str:
     )
 
 
-def _stage(name: str, values: Sequence[str], source: str | None) -> str:
+def _select(values: Sequence[str], rest: str) -> str:
     if len(values) > _MOST_VALUES:
         raise InputError(
             f"This model needs over {_MOST_VALUES:,} values in a row, which is more than a "
             "database takes. Select fewer columns, or export it as a calculator."
         )
-    body = "SELECT\n" + indent(",\n".join(values) or "1", "  ") + f"\nFROM {source}" * bool(source)
+    return "SELECT\n" + indent(",\n".join(values) or "1", "  ") + f"\n{rest}".rstrip()
+
+
+def _stage(name: str, values: Sequence[str], rest: str) -> str:
     # Merged into one expression, each use of a step would repeat all of its work.
-    return f"{name} AS MATERIALIZED (\n{indent(body, '  ')}\n)"
+    return f"{name} AS MATERIALIZED (\n{indent(_select(values, rest), '  ')}\n)"
 
 
 def _first_stage(formula: Formula) -> Iterator[str]:
     inputs = [f"{_input(x)} AS {x.name}" for x in formula.inputs]
+    # SQLite would read a word as 0. A row that is left out here gets no result.
+    words = ",\n".join(_holds_words(x) for x in formula.inputs if x.levels is None)
+    rest = f"WHERE 1 NOT IN (\n{indent(words, '  ')}\n)" * bool(words)
+    yield _stage("inputs" if formula.regressions else "stage0", inputs, rest)
     if not formula.regressions:
-        yield _stage("stage0", inputs, None)
         return
-    yield _stage("inputs", inputs, None)
     yield from _regressions(formula.regressions)
     names = [name for regression in formula.regressions for name in regression.scores]
     scores = [f"MAX(CASE WHEN id = {at} THEN score END) AS {x}" for at, x in enumerate(names)]
-    yield _stage("scores", scores, "elimination WHERE turns = 0")
-    yield _stage("stage0", [*(x.name for x in formula.inputs), *names], "inputs, scores")
+    yield _stage("scores", scores, "FROM elimination WHERE turns = 0")
+    yield _stage("stage0", [*(x.name for x in formula.inputs), *names], "FROM inputs, scores")
 
 
 def _later_stages(formula: Formula, stages: Mapping[str, int]) -> Iterator[str]:
@@ -77,7 +84,7 @@ def _later_stages(formula: Formula, stages: Mapping[str, int]) -> Iterator[str]:
         later = [formula.result, *(x for name, x in formula.steps.items() if stages[name] > stage)]
         held = dict.fromkeys(x for own in later for x in names_in(own) if stages.get(x, 0) < stage)
         own = [f"{_sql(x)} AS {name}" for name, x in formula.steps.items() if stages[name] == stage]
-        yield _stage(f"stage{stage}", [*held, *own], f"stage{stage - 1}")
+        yield _stage(f"stage{stage}", [*held, *own], f"FROM stage{stage - 1}")
 
 
 def _regressions(regressions: Sequence[Regression]) -> Iterator[str]:
@@ -114,59 +121,60 @@ def _regressions(regressions: Sequence[Regression]) -> Iterator[str]:
         *(turned(f"s{i}", f"s{i + 1}", f"c0_{i + 1} * s0") for i in range(size)),
         *(turned(f"c{i}_{j}", f"c{i + 1}_{j + 1}", f"c0_{i + 1} * c0_{j + 1}") for i, j in pairs),
     ]
-    first = _joined(
-        "SELECT ", ["id, turns", *(f", {x}" for x in start)], " FROM inputs, regressions"
-    )
-    following = _joined(
-        "SELECT ", ["id, turns - 1", *(f", {x}" for x in turn)], " FROM elimination"
-    )
-    body = f"{first} WHERE {is_needed}\nUNION ALL\n{following} WHERE turns > 0"
+    body = _select(["id, turns", *start], f"FROM inputs, regressions WHERE {is_needed}")
+    body += "\nUNION ALL\n" + _select(["id, turns - 1", *turn], "FROM elimination WHERE turns > 0")
     columns = ", ".join(["id", "turns", *residuals, *numbers])
     yield f"elimination({columns}) AS (\n{indent(body, '  ')}\n)"
 
 
 def _values(name: str, columns: Sequence[str], rows: Iterable[Sequence[float]]) -> str:
     cells = (", ".join(str(x) if isinstance(x, int) else _sql(x) for x in row) for row in rows)
-    return (
-        f"{name}({', '.join(columns)}) AS (VALUES\n" + ",\n".join(f"  ({x})" for x in cells) + "\n)"
-    )
+    body = ",\n".join(f"  ({row})" for row in cells)
+    return f"{name}({', '.join(columns)}) AS (VALUES\n{body}\n)"
 
 
 def _input(own: Input) -> str:
     """Whatever the column's type: a number, or the place of a level, or NULL."""
-    column = "person." + sql_text(own.column, '"')
-    text, levels = f"TRIM(CAST({column} AS TEXT))", own.levels or ()
-    blanks = ["", "NaN", "nan", *(x for code in own.missing_codes for x in _spellings(code))]
-    blanks += ["NA"] * (own.levels is None)
-    blanks = [blank for blank in blanks if blank not in levels]
-    lines = [f"WHEN {column} IS NULL OR {text} IN ({_texts(blanks)}) THEN NULL"]
-    for at, level in enumerate(levels):
-        spellings = [x for x in _spellings(level) if x == level or x not in levels]
-        lines.append(f"WHEN {text} IN ({_texts(spellings)}) THEN {at}")
-    for signs, divisor in (("<≤", " / 2"), (">≥", "")) * own.has_detection_limits:
-        limit = f"CAST(LTRIM({text}, '{signs}= ') AS DOUBLE PRECISION){divisor}"
-        lines.append(f"WHEN SUBSTR({text}, 1, 1) IN ({_texts(signs)}) THEN {limit}")
-    other = f"CAST({column} AS DOUBLE PRECISION)" if own.levels is None else len(levels)
-    return "CASE\n" + indent("\n".join([*lines, f"ELSE {other}"]), "  ") + "\nEND"
+    column, levels = "person." + sql_text(own.column, '"'), own.levels or ()
+    text = f"CAST({column} AS TEXT)"
+    for run in ("\N{NO-BREAK SPACE}", "    ", "  ", "  ") if " " in "".join(levels) else ():
+        text = f"REPLACE({text}, '{run}', ' ')"
+    text = f"COALESCE(TRIM({text}), '')"
+    blanks = ["", *(("NaN", "nan") if levels else _NO_NUMBER), *_spellings(own.missing_codes)]
+    places = dict.fromkeys(blanks, "NULL") | {x: str(at) for x, at in _spellings(levels).items()}
+    other = str(len(levels)) if levels else f"CAST({column} AS DOUBLE PRECISION)"
+    places |= {} if levels else {"true": "1", "false": "0"}
+    if own.has_detection_limits:
+        limit = f"CAST(LTRIM({text}, '<≤>≥= ') AS DOUBLE PRECISION)"
+        other = f"{limit} / CASE WHEN SUBSTR({text}, 1, 1) IN ('<', '≤') THEN 2 ELSE 1 END"
+    for code in filter(is_number, () if levels else own.missing_codes):
+        other = f"NULLIF({other}, {_sql(float(code))})"
+    branches = [f"WHEN {sql_text(spelling)} THEN {at}" for spelling, at in places.items()]
+    return _joined(f"CASE {text} ", [*branches, f"ELSE {other}"], " END")
 
 
-def _spellings(level: str) -> list[str]:
-    """Those under which skrisk takes a cell for this level, as databases write their values."""
-    found, number = [level], number_of(level)
-    if number is None and level.upper() in ("FALSE", "TRUE"):
-        number = number_of(level.title())
-    if (
-        number is not None
-        and number.is_integer()
-        and (not is_number(level) or level == f"{number:.0f}")
-    ):
-        word = {0: "False", 1: "True"}.get(int(number), "")
-        found += [f"{number:.0f}", f"{number:.1f}", word, word.lower(), word.upper()]
-    return list(dict.fromkeys(filter(None, found)))
+def _holds_words(own: Input) -> str:
+    text = "TRIM(CAST(person." + sql_text(own.column, '"') + " AS TEXT))"
+    allowed = ", ".join(map(sql_text, ["true", "false", *_NO_NUMBER, *own.missing_codes]))
+    marks = "0123456789.+-eE" + "<≤>≥= " * own.has_detection_limits
+    is_word = f"LTRIM({text}, '{marks}') <> '' AND {text} NOT IN ({allowed})"
+    return f"CASE WHEN {is_word} THEN 1 ELSE 0 END"
 
 
-def _texts(texts: Sequence[str]) -> str:
-    return ", ".join(map(sql_text, texts))
+def _spellings(levels: Sequence[str]) -> dict[str, int]:
+    """The place of the level for which skrisk takes each text that a database may give for it."""
+    found = {level: at for at, level in enumerate(levels)}
+    for level in levels:
+        if (number := number_of(level.title())) is None:
+            continue
+        word = str(bool(number)) if number in (0, 1) else ""
+        for text in {label_of(number), repr(number), word, word.lower(), word.upper()} - {
+            "",
+            *found,
+        }:
+            if Factor("", np.zeros(1, int), (text,)).spelt_as(levels).levels == (level,):
+                found[text] = found[level]
+    return dict(sorted(found.items(), key=lambda item: item[::-1]))
 
 
 def _sql(expression: Expression) -> str:
