@@ -90,7 +90,7 @@ def table_extremes(table: Table, positions: Ints) -> Floats:
     return found
 
 
-def _numbers(table: Table, position: int) -> NDArray[np.number]:
+def _numbers(table: Table, position: int) -> Floats:
     stored = None if table.missing_codes.get(position) else table.stored_column(position)
     if stored is not None:
         return stored
@@ -133,7 +133,7 @@ def warn_of_outside(names: Sequence[str], ends: Floats, ranges: Floats) -> None:
         return
     is_far = (ends < 2 * low - high) | (ends > 2 * high - low)
     is_code = _are_codes(ends, low, high)
-    for at in np.flatnonzero((is_far | is_code).any(axis=1)):
+    for at in np.flatnonzero((is_far | is_code).any(axis=1)).tolist():
         # A code is nobody's measurement, so it may be quoted.
         codes = " and ".join(f"{code:.0f}" for code in np.unique(ends[at, is_code[at]]))
         warn(

@@ -179,7 +179,7 @@ def test_the_pipeline_holds_no_row():
         ({"horizon": 2}, "needs time="),
         ({"entry": "years"}, "need time="),
         ({"time": "years", "horizon": 99}, "horizon"),
-        ({"time": "years", "drop_flagged": True}, "cannot go with time="),
+        ({"time": "years", "drop_flagged": True}, "needs a robust logistic fit"),
         ({"labels": {"Age": "Age"}}, "Did you mean 'age'"),
         ({"labels": {"age": 3}}, "text for 'age'"),
         ({"splines": ["drug"]}, "'drug'"),

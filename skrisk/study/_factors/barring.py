@@ -38,7 +38,7 @@ def fit_supported(models: Models, tables: Tables, notes: Notes) -> tuple[Any, Mo
         def fit(own: Models) -> Any:
             return replace(refitter, estimator=own.training(own.lasso())).resample(times, rng)
 
-        by_row = np.bincount(rows, times)
+        by_row = np.bincount(rows, times).astype(float)
         drawn = few.then(lambda cohort: cohort.drawn(by_row[cohort.rows]))
         return _bar(models, replace(tables, imputed=drawn), model, fit)[0]
 
