@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import expit
 
 _ROWS = 5_000
+_MEANS = {"binomial": expit, "gaussian": np.positive, "poisson": np.exp}
 
 
 def _blocks(X: Any) -> Any:
@@ -51,6 +52,7 @@ def worst_violation(
     weights: Any = None,
     time: Any = None,
     ties: str = "efron",
+    family: str = "binomial",
 ) -> float:
     """The largest violation over a path, as a share of the penalty.
 
@@ -61,7 +63,7 @@ def worst_violation(
     mean, sd = moments(X, shares)
     eta = np.vstack([block @ coefs.T + intercepts for _, block in _blocks(X)])
     if time is None:
-        residuals = (expit(eta) - y[:, None]) * shares[:, None]
+        residuals = (_MEANS[family](eta) - y[:, None]) * shares[:, None]
     else:
         residuals = cox_residuals(eta, y, time, shares, ties)
     intercept_gradient = residuals.sum(axis=0)

@@ -20,9 +20,10 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+from benchmarks.contenders.ours import elastic_net
 from benchmarks.optimality import worst_violation
 from benchmarks.workloads import WORKLOADS, Data, Workload
-from skrisk import ElasticNetCox, ElasticNetLogistic, GroupLassoLogistic, follow_up
+from skrisk import ElasticNetCox, GroupLassoLogistic, follow_up
 
 HERE = Path(__file__).parent
 PEERS = Path(os.environ.get("SKRISK_PEERS", HERE / ".peers"))
@@ -59,7 +60,8 @@ def prepare(workload: Workload, seed: int, folder: Path) -> Data:
     """Make the data and the shared grid, and write them for Python and for R."""
     data = workload.make(seed)
     X, y, l1_ratio = data["X"], data["y"], workload.options.get("l1_ratio", 1.0)
-    model = ElasticNetLogistic(alphas=1, l1_ratio=l1_ratio, criterion="bic")
+    family = data.pop("family", "binomial")
+    model = elastic_net(family)(alphas=1, l1_ratio=l1_ratio, criterion="bic")
     if "groups" in data:
         model = GroupLassoLogistic(alphas=1, groups=data["groups"], dof="count", criterion="bic")
     outcome = y
@@ -69,8 +71,9 @@ def prepare(workload: Workload, seed: int, folder: Path) -> Data:
     data["alphas"] = model.fit(X, outcome).alpha_ * np.geomspace(1, workload.min_ratio, 100)
     data["folds"] = np.arange(len(y)) % 10
     options = {"l1_ratio": l1_ratio, "resamples": 200}
-    (folder / "options.json").write_text(json.dumps(options | {"task": workload.task}))
-    (folder / "task.txt").write_text(workload.task + "\n")
+    words = {"task": workload.task, "family": family}
+    (folder / "options.json").write_text(json.dumps(options | words))
+    (folder / "task.txt").write_text(f"{workload.task}\n{family}\n")
     arrays = dict(data)
     if sparse.issparse(X):
         sparse.save_npz(folder / "X.npz", arrays.pop("X"), compressed=False)
@@ -80,7 +83,7 @@ def prepare(workload: Workload, seed: int, folder: Path) -> Data:
         arrays |= {"data": X.data, "indices": X.indices, "indptr": X.indptr}
     for name, values in (arrays | options).items():
         np.ravel(values, order="F").astype(float, copy=False).tofile(folder / f"{name}.bin")
-    return data | options
+    return data | options | words
 
 
 def run_once(entry: Entry, folder: Path, data: Data, cap: float) -> None:
@@ -110,7 +113,7 @@ def run_once(entry: Entry, folder: Path, data: Data, cap: float) -> None:
         entry.violation = worst_violation(
             data["X"], data["y"], path[:, 0], path[:, 1], path[:, 2:],
             l1_ratio=data["l1_ratio"], groups=data.get("groups"), time=data.get("time"),
-            ties="breslow" if entry.name in BRESLOW else "efron",
+            ties="breslow" if entry.name in BRESLOW else "efron", family=data["family"],
         )  # fmt: skip
 
 

@@ -42,6 +42,16 @@ def followed(n: int, p: int, event_share: float, seed: int) -> Data:
     return {"X": X, "y": (onset <= last_seen).astype(float), "time": time}
 
 
+def amounts(family: str, n: int, p: int, seed: int) -> Data:
+    """The biobank's columns and effects, with normal errors or with about one event in two rows."""
+    X, _, coef = make_biobank(n, p, return_coef=True, random_state=seed)
+    rng, eta = np.random.default_rng(seed), X @ coef
+    if family == "gaussian":
+        return {"X": X, "y": rng.normal(eta, 2 * eta.std()), "family": family}
+    rates = np.exp(eta / 2)
+    return {"X": X, "y": rng.poisson(rates / rates.mean() / 2).astype(float), "family": family}
+
+
 def factors(seed: int, n: int = 20_000) -> Data:
     """200 uniform factors of 3 to 6 levels as indicators; the first ten matter."""
     rng = np.random.default_rng(seed)
@@ -113,6 +123,18 @@ WORKLOADS = {
         2,
         min_ratio=0.05,
     ),
+    **{
+        f"{name}-{size}": Workload(
+            f"{name} lasso path, {n:,} x {p:,}",
+            "path",
+            partial(amounts, family, n, p),
+            _fast,
+            2,
+            min_ratio=0.05 if p > n else 0.01,
+        )
+        for name, family in (("linear", "gaussian"), ("poisson", "poisson"))
+        for size, n, p in (("small", 25_000, 40), ("tall", 100_000, 931), ("wide", 500, 20_000))
+    },
     "coxph": Workload(
         "Cox model and its table, 500,000 x 50",
         "wald",

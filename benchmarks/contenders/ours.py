@@ -7,6 +7,12 @@ import skrisk
 from skrisk.validation import bootstrap_validate
 
 
+def elastic_net(family: str) -> type:
+    """From R's name of the family."""
+    name = {"binomial": "Logistic", "gaussian": "Linear", "poisson": "Poisson"}[family]
+    return getattr(skrisk, f"ElasticNet{name}")
+
+
 def contender(data: dict) -> tuple:
     X, y, task, alphas = data["X"], data["y"], data["task"], data["alphas"]
     if task == "sampler":
@@ -19,7 +25,7 @@ def contender(data: dict) -> tuple:
         return cox(data)
     if task == "wald":
         return lambda: skrisk.Logistic().fit(X, y).summary(), None
-    model = skrisk.ElasticNetLogistic(alphas=alphas, l1_ratio=data["l1_ratio"], criterion="bic")
+    model = elastic_net(data["family"])(alphas=alphas, l1_ratio=data["l1_ratio"], criterion="bic")
     if task == "bootstrap":
         options = {"n_resamples": data["resamples"], "n_jobs": data["threads"], "random_state": 0}
         return lambda: bootstrap_validate(model, X, y, **options), None

@@ -38,7 +38,7 @@ def adelie(data: dict) -> tuple:
 
     (Z, to_path), threads = standardised(data), data["threads"]
     matrix = (ad.matrix.sparse if sparse.issparse(Z) else ad.matrix.dense)(Z, n_threads=threads)
-    glm = ad.glm.binomial(data["y"])
+    glm = getattr(ad.glm, data["family"])(data["y"])
     options = {"alpha": data["l1_ratio"], "n_threads": threads, "progress_bar": False}
     options |= {"groups": group_starts(data), "early_exit": False}
     if "time" in data:

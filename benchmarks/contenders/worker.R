@@ -12,7 +12,8 @@ megabytes <- function(field) {
   line <- grep(field, readLines("/proc/self/status"), value = TRUE)
   as.numeric(gsub("[^0-9]", "", line)) / 1024
 }
-task <- readLines(file.path(folder, "task.txt"))
+words <- readLines(file.path(folder, "task.txt"))
+task <- words[1]
 y <- read("y")
 alphas <- read("alphas")
 l1_ratio <- read("l1_ratio")
@@ -26,7 +27,7 @@ if (file.exists(file.path(folder, "X.bin"))) {
 
 is_cox <- file.exists(file.path(folder, "time.bin"))
 if (is_cox) y <- survival::Surv(read("time"), y)
-family <- if (is_cox) "cox" else "binomial"
+family <- if (is_cox) "cox" else words[2]
 path <- function(X, y, ...) glmnet(X, y, family, alpha = l1_ratio, lambda = alphas, ...)
 refit <- function(seed) {
   set.seed(seed)
