@@ -9,9 +9,9 @@ from skrisk._solvers.warm_start import WarmStarts
 from skrisk._text import Notes
 from skrisk._typing import Floats
 
-#: From the cohort and rows of how often each of its rows is drawn: a model for each resample, which
-#: may only predict, or None for one that needs a fit of its own.
-FitTogether: TypeAlias = Callable[[Cohort, Floats], list[Any]]
+#: From rows of how often each of the cohort's rows is drawn: a model for each resample, which may
+#: only predict, or None for one that needs a fit of its own.
+FitTogether: TypeAlias = Callable[[Floats], list[Any]]
 
 
 @dataclass(frozen=True)

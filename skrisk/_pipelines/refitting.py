@@ -117,7 +117,7 @@ class Refitter:
     def shared_fits(self, block: Floats) -> list[Any]:
         """The models that shared passes find, and None for the other resamples."""
         if self.together and not any(map(self.cohort.outcome.lacking, block)):
-            return self.together(self.cohort, block)
+            return self.together(block)
         return [None] * len(block)
 
     def resample(self, times: Floats, rng: np.random.Generator, found: Any = None) -> Any:

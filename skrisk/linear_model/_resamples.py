@@ -8,40 +8,70 @@ from typing import Any, Self
 import numpy as np
 
 from skrisk._cohort import Cohort
-from skrisk._inference import Fit
+from skrisk._inference import Fit, fit_baseline
 from skrisk._solvers.path import Basis
 from skrisk._solvers.resamples import Resample, SharedFits, can_share, is_large
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Floats
+from skrisk.linear_model._base import LinearModel
 
 
 def has_fixed_terms(model: Any) -> bool:
-    """Whether every resample has the terms of the whole cohort: no knots go by its quantiles."""
-    splines = model.splines
-    return not model.design_.splines or (
-        isinstance(splines, Mapping) and all(np.ndim(knots) for knots in splines.values())
-    )
+    """Whether every resample has the cohort's terms and weights: none go by its own quantiles."""
+    splines, is_weighted = model.splines, getattr(model, "class_weight", None) is not None
+    is_listed = isinstance(splines, Mapping) and all(map(np.ndim, splines.values()))
+    return not is_weighted and (is_listed or not model.design_.splines)
 
 
-def drawn_copies(
-    model: Any, cohort: Cohort, block: Floats
-) -> tuple[list[Any], list[Cohort], list[list[Resample]] | None]:
-    """For each resample a copy of a fitted model, and its cohort; and by cause, the likelihoods.
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A block of resamples of a fitted ``model``: their cohorts, and their likelihoods by cause.
 
-    Those are None if a resample lacks a competing cause.
+    The cohorts have no features, since a copy for each would not fit in memory.
     """
-    cohort = replace(cohort, outcome=cohort.outcome.as_estimators_read())
-    copies = [copy(model) for _ in block]
 
-    def draw(at: int) -> tuple[Cohort, list[Resample]]:
-        drawn, rows = copies[at]._as_declared(cohort.drawn(block[at])), np.flatnonzero(block[at])
-        return drawn, [Resample(rows, family) for family in model._families(drawn)]
+    model: Any
+    cohorts: Sequence[Cohort]
+    causes: Sequence[Sequence[Resample]]
 
-    cohorts, causes = zip(*in_order(draw, range(len(block))), strict=True)
-    count = len(model.predictor_.coef)
-    if any(sum(x.family.n_cases > 0 for x in own) != count for own in causes):
-        return copies, list(cohorts), None
-    return copies, list(cohorts), list(map(list, zip(*causes, strict=True)))
+    @classmethod
+    def of(cls, model: Any, cohort: Cohort, block: Floats) -> Self | None:
+        """None if a resample lacks one of the causes."""
+        bare = cohort.with_columns([])
+
+        def draw(times: Floats) -> tuple[Cohort, list[Resample]]:
+            drawn, rows = bare.drawn(times), np.flatnonzero(times)
+            return drawn, [Resample(rows, x) for x in model._families(drawn) if x.n_cases]
+
+        cohorts, causes = zip(*in_order(draw, list(block)), strict=True)
+        if {*map(len, causes)} != {len(model.predictor_.coef)}:
+            return None
+        return cls(model, cohorts, list(zip(*causes, strict=True)))
+
+    def models(self, coefs: Mapping[int, Floats], shared: SharedFits) -> dict[int, Any]:
+        """By number, copies of the model with these coefficients: a row for each cause."""
+        design, basis, has_baseline = (
+            self.model.design_,
+            shared.basis,
+            self.model.predictor_.baseline,
+        )
+        if has_baseline and coefs:
+            stacked, loss = np.vstack(list(coefs.values())), shared.loss
+            standardised = np.insert((stacked * basis.sd)[:, loss.blocks.terms], 0, 0, axis=1)
+            etas = dict(zip(coefs, np.split(loss.by_terms(standardised), len(coefs)), strict=True))
+
+        def fitted(at: int) -> Any:
+            model, cohort, own = copy(self.model), self.cohorts[at], coefs[at]
+            predictor = LinearModel._predictor(model, cohort, own)
+            if has_baseline:
+                eta = etas[at][:, self.causes[0][at].rows] + (own @ basis.centre)[:, None]
+                families = [resamples[at].family for resamples in self.causes]
+                predictor = replace(predictor, baseline=fit_baseline(cohort, families, eta))
+            model._adopt(predictor)
+            model.feature_importances_ = design.effect_sizes(predictor.coef[0], basis.sd)
+            return model
+
+        return dict(zip(coefs, in_order(fitted, list(coefs)), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +110,7 @@ class SharedMaxima:
     """Fits a block of resamples of an unpenalised model; see ``FitTogether``."""
 
     model: Any
+    cohort: Cohort
     causes: list[_Cause]
 
     @classmethod
@@ -93,20 +124,13 @@ class SharedMaxima:
         bases = [Basis.build(source, x, labels, {}) for x in model._families(cohort)]
         if not all(map(can_share, bases)):
             return None
-        return cls(model, list(map(_Cause.of, fits, bases)))
+        return cls(model, cohort, list(map(_Cause.of, fits, bases)))
 
-    def __call__(self, cohort: Cohort, block: Floats) -> list[Any]:
-        copies, cohorts, resamples = drawn_copies(self.model, cohort, block)
-        if resamples is None:
+    def __call__(self, block: Floats) -> list[Any]:
+        if (draws := Draws.of(self.model, self.cohort, block)) is None:
             return [None] * len(block)
         always = self.model.firth != "auto" and bool(self.model.firth)
-        pairs = zip(self.causes, resamples, strict=True)
-        found = list(zip(*(x.fit(own, always_firth=always) for x, own in pairs), strict=True))
-
-        def store(at: int) -> Any:
-            if any(coef is None for coef in found[at]):
-                return None
-            copies[at]._store_fit(cohorts[at], found[at], self.causes[0].shared.basis.sd)
-            return copies[at]
-
-        return list(in_order(store, range(len(block))))
+        pairs = zip(self.causes, draws.causes, strict=True)
+        found = enumerate(zip(*(x.fit(own, always_firth=always) for x, own in pairs), strict=True))
+        coefs = {at: np.array(own) for at, own in found if all(x is not None for x in own)}
+        return list(map(draws.models(coefs, self.causes[0].shared).get, range(len(block))))

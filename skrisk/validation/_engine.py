@@ -31,7 +31,7 @@ MAX_FAILED_SHARE = 0.2
 FATAL_ERRORS = (MemoryError, SystemError)
 # Resamples that share passes come in blocks of at most so many, and of so many rows in all. The
 # blocks do not depend on the workers, so neither do the last digits.
-_BLOCK, _BLOCK_ROWS = 50, 1 << 24
+_BLOCK, _BLOCK_ROWS = 50, 12_500_000
 
 
 @dataclass(frozen=True, eq=False)

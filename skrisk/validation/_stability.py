@@ -172,16 +172,15 @@ def stability(
 def _measure(
     cohort: Cohort, use_pdp: bool, horizon: float | None, model: Any, times: Floats, rng: Rng
 ) -> tuple[Bools, Floats]:
-    cohort = cohort if times.all() else cohort.take(times > 0)
-    table = cohort.table
-    trace = Trace.on(model, table)
+    table, rows = cohort.table, np.flatnonzero(times)
+    trace = Trace.on(model, table, rows)
     selected = trace.selected
     if not use_pdp:
-        own = trace.own_importances(table)
+        own = trace.own_importances(table, rows)
         return selected, np.full(len(selected), np.nan) if own is None else own
     sizes = pd.Series(0.0, table.names)
     if features := sizes.index[selected].tolist():
-        rows = np.sort(rng.permutation(table.n_rows)[:_PDP_ROWS])
+        rows = np.sort(rng.permutation(rows)[:_PDP_ROWS])
         options: dict[str, Any] = {"horizon": horizon, "sample_weight": cohort.weights.values[rows]}
         result = pdp_importance(model, table.take_rows(rows), features=features, **options)
         sizes.update(result.importances)

@@ -35,6 +35,9 @@ class Trace(Chain):
     def on(cls, fitted: Any, table: Table, rows: Ints | None = None) -> "Trace":
         """Trace an estimator that was fitted on these ``rows`` of ``table``, or on all."""
         rows = np.arange(table.n_rows) if rows is None else rows
+        if not (chain := Chain.of(fitted)).transformers and not members(chain.model):
+            # Nothing will look at cells, and a frame of a wide table's takes long to make.
+            return cls._from_probe(fitted, np.empty((0, table.n_columns)))
         # Neighbouring rows often lack the same column, and an imputer would warn of that.
         probe = table.take_rows(rows[:: max(len(rows) // _PROBE_ROWS, 1)][:_PROBE_ROWS])
         return cls._from_probe(fitted, probe)
@@ -87,7 +90,7 @@ class Trace(Chain):
     def mixes_columns(self) -> bool:
         return bool((np.diff(self.origins.indptr) > 1).any())
 
-    def linear_importances(self, table: Table) -> Floats | None:
+    def linear_importances(self, table: Table, rows: Ints | None = None) -> Floats | None:
         """Per input column, the standard deviation of its part of a linear predictor."""
         is_ours = hasattr(self.model, "design_")
         if self.mixes_columns or not (is_ours or _has_slopes(self.model, self.origins.shape[0])):
@@ -95,14 +98,15 @@ class Trace(Chain):
         n_parts = np.bincount(self.origins.indices, minlength=table.n_columns)
         if is_ours and n_parts.max() <= 1:
             return np.asarray(self.model.feature_importances_ @ self.origins)
-        effects = _effects(self.model, self.transform(table.source)) @ self.origins
+        given = table.source if rows is None else table.take_rows(rows)
+        effects = _effects(self.model, self.transform(given)) @ self.origins
         if sparse.issparse(effects):
             return np.asarray(np.sqrt(mean_variance_axis(effects.tocsr(), 0)[1]))
         return np.asarray(effects.std(axis=0))
 
-    def own_importances(self, table: Table) -> Floats | None:
+    def own_importances(self, table: Table, rows: Ints | None = None) -> Floats | None:
         """The model's own measure by input column, or None if it has none that can be traced."""
-        if (linear := self.linear_importances(table)) is not None or self.mixes_columns:
+        if (linear := self.linear_importances(table, rows)) is not None or self.mixes_columns:
             return linear
         for name in ("feature_importances_", "scores_"):
             values = np.asarray(_attribute(self.model, name, []))

@@ -37,7 +37,7 @@ def refits(model, table, y, n_resamples=4):
     refitter = Refitter.of(model, cohort).whole(rng, None)[1]
     draws = [cohort.sampling.resample, lambda rng: half(cohort, rng)] * (n_resamples // 2)
     block = np.array([draw(rng) for draw in draws])
-    shared = pickle.loads(pickle.dumps(refitter)).together(refitter.cohort, block)
+    shared = pickle.loads(pickle.dumps(refitter)).together(block)
     return list(zip(shared, (refitter.resample(times, rng) for times in block), strict=True))
 
 

@@ -26,7 +26,7 @@ from skrisk.linear_model._penalized.criteria import Criterion
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
-from skrisk.linear_model._resamples import drawn_copies, has_fixed_terms
+from skrisk.linear_model._resamples import Draws, has_fixed_terms
 
 # An approximate path takes steps of this ratio, so many at once, and at most so many in all. Down
 # to so many times the penalty at which the whole cohort's model first appears, they are longer.
@@ -114,8 +114,8 @@ class _Search:
 
     def choose(
         self, cohorts: Sequence[Cohort], resamples: Sequence[Resample]
-    ) -> list[_Chosen | None]:
-        """Each resample's model; None for one that needs a separate refit."""
+    ) -> dict[int, _Chosen]:
+        """By number, the model of each resample that needs no separate refit."""
         sizes = [cohort.weights.sample_size for cohort in cohorts]
         pilots = self._pilots(resamples, sizes)
         losses, gradients = self.shared.at(resamples, self.theta)
@@ -137,7 +137,7 @@ class _Search:
             gradients = self.shared.widened(loss.at([resamples[at] for at in found], etas)[1])
             pairs = zip(found.items(), self.basis.norms(gradients[:, 1:]), strict=True)
             found = {at: x for (at, x), norms in pairs if np.all(norms <= _SLACK * x.limits)}
-        return [found.get(at) for at in range(len(resamples))]
+        return found
 
     def _pilots(self, resamples: Sequence[Resample], sizes: list[float]) -> dict[int, Pilot | None]:
         """By number, for the resamples whose pilots ``fit_pilot`` would find near the whole's."""
@@ -331,21 +331,19 @@ class SharedSelection:
                 return None
         return cls(model, {cause: _Search.of(model, *fit) for cause, fit in fits.items()})
 
-    def __call__(self, cohort: Cohort, block: Floats) -> list[Any]:
-        copies, cohorts, causes = drawn_copies(self.model, cohort, block)
-        if causes is None:
+    def __call__(self, block: Floats) -> list[Any]:
+        first = self.searches[0]
+        if (draws := Draws.of(self.model, first.training.cohort, block)) is None:
             return [None] * len(block)
-        found = {at: search.choose(cohorts, causes[at]) for at, search in self.searches.items()}
-
-        def store(at: int) -> Any:
-            model, chosen = copies[at], {cause: own[at] for cause, own in found.items() if own[at]}
-            if len(chosen) < len(found) or not (event := chosen[0]):
-                return None
-            coefs = np.zeros((len(causes), len(event.coef)))
-            coefs[list(chosen)] = [x.coef for x in chosen.values() if x]
-            model._adopt(model._predictor(cohorts[at], coefs))
-            model._store_support(self.searches[0].training, event.penalised[1:] != 0)
-            model.feature_importances_ = event.sizes
-            return model
-
-        return list(in_order(store, range(len(block))))
+        pairs = zip(self.searches.values(), draws.causes, strict=True)
+        events, *others = (search.choose(draws.cohorts, own) for search, own in pairs)
+        coefs = {
+            at: np.array([chosen[at].coef for chosen in (events, *others)])
+            for at in events
+            if all(at in chosen for chosen in others)
+        }
+        models = draws.models(coefs, first.shared)
+        for at, model in models.items():
+            model._store_support(first.training, events[at].penalised[1:] != 0)
+            model.feature_importances_ = events[at].sizes
+        return list(map(models.get, range(len(block))))
