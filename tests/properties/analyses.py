@@ -287,6 +287,12 @@ def _study(given, **options):
     ]
 
 
+def _exposure_study(given):
+    study = skrisk.ExposureStudy("y", "treated", given.confounders, subgroups=["diet"])
+    tests = study.fit(given.data).subgroups_["interaction_p"].iloc[-1]
+    return [tests, *np.abs(np.log(study.sensitivity_["estimate"]))]
+
+
 def _prediction(given):
     study = skrisk.PredictionStudy("y", given.names, n_resamples=2, random_state=0)
     external = study.fit(given.data, given.data).external_
@@ -362,6 +368,7 @@ ANALYSES = {
     "rate_table": _rates,
     "proportion_difference": _difference,
     "stratified_analysis": _stratified,
+    "ExposureStudy": _exposure_study,
     "PredictionStudy": _prediction,
     "RiskFactorStudy": _study,
     "RiskFactorStudy, Cox": partial(_study, **IN_TIME, horizon=HORIZON),

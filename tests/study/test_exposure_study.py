@@ -1,10 +1,12 @@
 """Real papers of each design, and what a study of one exposure refuses."""
 
 import re
+import shlex
 import tomllib
 from functools import cache
 from pathlib import Path
 
+import docx
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from scipy.special import expit
 from sklearn import clone
 
 from skrisk import ExposureStudy, RiskFactorStudy, epi
+from skrisk._command import main
 from skrisk.datasets import load_nhefs
 from skrisk.exceptions import InputError
 from tests.study.test_report import blocks, outline, parsed, section
@@ -59,15 +62,34 @@ def paper(name):
 @pytest.mark.parametrize("name", ["trial", "cohort", "matched", "survey", "competing"])
 def test_the_report_is_short_complete_and_cites_what_it_names(name):
     study = paper(name)
-    main = [x.name.split()[0] for x in blocks(study).values() if x.name.split()[1].isdigit()]
-    assert 2 <= main.count("Table") <= 5
-    assert 1 <= main.count("Figure") <= 4
+    kinds = [x.name.split()[0] for x in blocks(study).values() if x.name.split()[1].isdigit()]
+    assert 2 <= kinds.count("Table") <= 5
+    assert 1 <= kinds.count("Figure") <= 4
     assert not study.skipped_
-    _, texts, drawn = parsed(study.to_html())
-    assert not re.search(r"\bnan\b|lasso|undersampl|Ranking", " ".join(texts + drawn))
     for who, year in re.findall(r"\(([^()]+) (\d{4})\)", section(study, "Methods")):
         assert f"{who} ({year})." in section(study, "References")
-    assert name != "survey" or not re.search("[Rr]isk ratio", " ".join(drawn))
+
+
+@pytest.mark.parametrize(
+    ("file", "found"),
+    [
+        ("colon.csv", "hazard ratio was 0.69 (95% CI 0.55 to 0.87) for Lev+5FU against Obs"),
+        ("nhefs.csv", "weighting, the mean difference was 3.39"),
+        ("infert.csv", "odds ratio was 7.74"),
+        ("nhanes.csv", "11.2% (95% CI 10.1 to 12.4)"),
+    ],
+)
+def test_the_manuals_recipe_goes_from_a_file_to_word(file, found, tmp_path, monkeypatch):
+    pages = [DATA.parents[2] / "docs" / x for x in ("exposure-study.md", "nhefs.md")]
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages).replace("\\\n", "")
+    arguments = shlex.split(re.search(rf"skrisk (exposure {file} .*)", manual)[1])
+    monkeypatch.chdir(tmp_path)
+    (load_nhefs() if file == "nhefs.csv" else pd.read_csv(DATA / file)).to_csv(file, index=False)
+    main([*arguments, "--quiet"])
+    text = " ".join(paragraph.text for paragraph in docx.Document(arguments[-1]).paragraphs)
+    assert found in text
+    assert f'file = "{file}"' in text
+    assert not re.search(r"\bnan\b|lasso|undersampl|Ranking", text)
 
 
 def test_a_trial_is_reported_by_arm():
@@ -139,6 +161,7 @@ def test_a_survey_opens_with_its_weighted_prevalence():
         "The weighted prevalence (high_chol = 1) was 11.2% (95% CI 10.1 to 12.4)"
     )
     expected = epi.risk_ratio_table(read("nhanes"), "high_chol", ["sex", "age", "race"], **SURVEY)
+    assert "Prevalence ratio (log scale)" in parsed(paper("survey").to_html())[2]
     assert f"prevalence ratio was {expected.loc['sex[male]', 'risk_ratio']:.2f}" in text
 
 
