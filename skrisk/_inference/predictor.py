@@ -57,18 +57,30 @@ class Predictor:
     def contributions(self, table: Table) -> Floats:
         """Each column's part in that, less its training mean; shape (n_rows, n_columns).
 
-        The two columns of an interaction each get half of it.
+        Of an interaction each column gets its effect at the other's mean, and half of the rest.
         """
         design, coef = self.design, self.coef[0]
         means = np.zeros(len(coef)) if self.means is None else self.means
         if table.is_sparse:
             table = Table(table.source.toarray())
         values, parts = design.read(table), np.zeros((table.n_rows, len(design.main)), order="F")
-        owners = [*zip(range(len(design.main))), *design.pairs]
+
+        def centred(at: int, slopes: Floats) -> Floats:
+            return design.terms[at].effect(values, slopes) - float(
+                means[design.slices[at]] @ slopes
+            )
+
         for at in np.unique(design.term_of_coef[coef != 0]).tolist():
-            own = design.slices[at]
-            effect = design.terms[at].effect(values, coef[own]) - means[own] @ coef[own]
-            parts[:, owners[at]] += effect[:, None] / len(owners[at])
+            effect = centred(at, own := coef[design.slices[at]])
+            if at < len(design.main):
+                parts[:, at] += effect
+                continue
+            a, b = design.pairs[at - len(design.main)]
+            products = own.reshape(design.main[a].width, -1)
+            left = centred(a, products @ means[design.slices[b]])
+            right = centred(b, means[design.slices[a]] @ products)
+            parts[:, a] += (effect + left - right) / 2
+            parts[:, b] += (effect + right - left) / 2
         return parts
 
     def model(self, cause: int = 0) -> Floats:

@@ -168,6 +168,11 @@ class Recalibrated(BaseEstimator):
         """Return the log odds of ``classes_[1]``, shape (n_rows,)."""
         return self._log_odds(X)
 
+    @available_if(lambda self: _is_binary(self) and hasattr(self.estimator, "contributions"))  # type: ignore[untyped-decorator]
+    def contributions(self, X: TableLike) -> Any:
+        """Return the estimator's, times the slope."""
+        return self.slope * self.estimator.contributions(X)
+
     @available_if(_is_binary)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: TableLike) -> Floats:
         """Return the probability of each class in ``classes_``, shape (n_rows, 2)."""

@@ -150,7 +150,8 @@ def fit_ridge(matrix: CodedMatrix, family: Family, inflation: Floats) -> tuple[F
 class _Prior:
     def __init__(self, kinds: Ints, groups: Ints, inflation: Floats) -> None:
         self._kinds, self._groups, self._inflation = kinds, groups, inflation
-        self._variances, self._factors = np.full(len(kinds), _USUAL_VARIANCE), np.ones(len(kinds))
+        self._variances: Floats = np.full(len(kinds), _USUAL_VARIANCE)
+        self._factors: Floats = np.ones(len(kinds))
 
     @property
     def precision(self) -> Floats:

@@ -74,6 +74,16 @@ class FitTerms:
             intercepts += s @ products @ t
         return intercepts, coefs
 
+    def unshifted_means(self, means: Floats) -> Floats:
+        """Likewise the means of the terms."""
+        design, means = self.design, means.copy()
+        for block, (a, b) in enumerate(design.pairs, len(design.names)):
+            left, right = design.slices[a], design.slices[b]
+            s, t = self.shifts[left], self.shifts[right]
+            added = np.outer(s, means[right] - t) + np.outer(means[left], t)
+            means[design.slices[block]] += added.ravel()
+        return means
+
     def not_finite_error(self, term: int) -> InputError:
         """Explain why a term's variance is not finite."""
         try:

@@ -204,8 +204,8 @@ class LinearModel(CohortStep, BaseEstimator):
         -------
         DataFrame
             A column for each variable but the strata. A row adds up to its linear predictor, such
-            as the log odds of ``classes_[1]``, less the mean of that in the training rows. The two
-            variables of an interaction each get half of it.
+            as the log odds of ``classes_[1]``, less the mean of that in the training rows. Of an
+            interaction, each variable gets its effect at the other's mean and half of the rest.
         """
         table, design = self._read_features(X), self.design_
         rows = row_labels(table, np.arange(table.n_rows))

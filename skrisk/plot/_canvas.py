@@ -115,7 +115,8 @@ def swatch(**style: Any) -> Any:
     """A legend's handle that stands for no artist; without a marker it is blank."""
     from matplotlib.lines import Line2D
 
-    return Line2D([], [], **{"linestyle": "none"} | style)
+    style.setdefault("linestyle", "none")
+    return Line2D([], [], **style)
 
 
 def percent_ticks(axis: Axis) -> None:

@@ -43,7 +43,7 @@ class Correction:
         weights: Floats,
     ) -> Self:
         """The exact shift, from the cohort's ``rows`` in the sample, their class and weights."""
-        y, whole_weights = cohort.outcome.is_case, cohort.weights.values
+        y, whole_weights = cohort.outcome.y > 0, cohort.weights.values
         whole, kept = np.bincount(y, whole_weights, 2), np.bincount(is_second, weights, 2)
         offset = float(np.log(kept[0] / whole[0]) - np.log(kept[1] / whole[1]))
         if strata is None or rows is None:

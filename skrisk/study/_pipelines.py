@@ -45,7 +45,14 @@ class WithoutFlagged(CohortStep, BaseEstimator):
         return cohort.take(~fit_cohort(linear_model.RobustLogistic(), cohort, Notes()).flagged_)
 
 
-class FollowUpPipeline(Pipeline):
+class RiskPipeline(Pipeline):
+    """A study's model of raw rows, which passes on the contributions of its last step."""
+
+    def contributions(self, X: TableLike) -> pd.DataFrame:
+        return self[-1].contributions(self[:-1].transform(X))
+
+
+class FollowUpPipeline(RiskPipeline):
     """A pipeline that ends in a Cox model, and passes on its absolute risks."""
 
     def predict_risk(self, X: TableLike, times: VectorLike, **options: Any) -> Floats:
@@ -152,7 +159,7 @@ class Models:
     def for_raw_rows(self, model: Any) -> Any:
         steps = [("columns", NamedColumns(self.people.features)), ("impute", self.imputer)]
         steps += [("set_aside", WithoutFlagged())] if self.drop_flagged else []
-        pipeline = FollowUpPipeline if hasattr(model, "predict_risk") else Pipeline
+        pipeline = FollowUpPipeline if hasattr(model, "predict_risk") else RiskPipeline
         return pipeline([*steps, ("model", model)])
 
     def validate(self, result: Any, model: Any, cohort: Any = None, **options: Any) -> Any:

@@ -161,6 +161,7 @@ def test_too_wide_a_table_is_refused():
         skrisk.Logistic(splines=["bmi"], interactions=[("site", "noise")]),
         skrisk.RobustLogistic(),
         skrisk.GroupLassoLogistic(splines=["bmi"]),
+        skrisk.GroupLassoLogistic(interactions="all", alpha=0.001),
         skrisk.ElasticNetLogistic(alpha=0.01),
         skrisk.Cox(),
         skrisk.AdaptiveLassoCox(),
@@ -181,6 +182,13 @@ def test_contributions_add_up_to_the_centred_predictor(model):
     assert parts.index.equals(X.index)
     np.testing.assert_allclose(parts.sum(axis=1), eta - eta.mean(), atol=1e-6)
     np.testing.assert_allclose(parts.mean(), 0, atol=1e-6)
+
+
+def test_the_parts_of_an_interaction_do_not_depend_on_a_columns_zero():
+    X, y, *_ = simulate(500)
+    tables = X[["bmi", "noise"]], X[["bmi", "noise"]] + [2000, 50]
+    parts = [skrisk.Logistic(interactions="all").fit(x, y).contributions(x) for x in tables]
+    np.testing.assert_allclose(*parts, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::DeprecationWarning")
@@ -238,6 +246,6 @@ def test_the_validations_take_the_model(has_imputer):
 
 def test_a_points_score_has_a_band_for_missing_values(fitted):
     X, model, _ = fitted
-    score = skrisk.epi.points_table(model, X)
+    score = skrisk.epi.points_table(model, X, cuts={"marker": [0.1, 0.3, 1, 3, 10]})
     assert "missing" in score.points.loc["marker"].index
     assert np.corrcoef(score.score(X), model.decision_function(X))[0, 1] > 0.93

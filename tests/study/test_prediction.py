@@ -50,6 +50,7 @@ def test_its_figures_are_those_of_the_public_functions(study):
     alone = validation.external_validate(study.model_, external, external["y"], by="site")
     pd.testing.assert_frame_equal(study.external_.summary(), alone.summary())
     pd.testing.assert_frame_equal(study.external_.subgroups.loc[["site"]], alone.subgroups)
+    assert list(study.model_.contributions(data)) == list(X)
     aucs = study.comparison_.summary()["auc"]
     assert aucs.index.tolist() == ["model", "ten variables", "gradient boosting"]
     assert aucs.between(0.7, study.validation_.summary().loc["auc", "apparent"]).all()
@@ -126,7 +127,7 @@ def test_rotterdam_then_gbsg_gives_the_published_figures():
         external=prepared(second, second["rfstime"], second["grade"] == "III", sizes),
         model="full",
         time="years",
-        horizon=4.999,
+        horizon=5,
         censoring="marginal",
     )
     figures = study.external_.summary()["estimate"].round(2)

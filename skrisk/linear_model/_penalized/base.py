@@ -73,7 +73,8 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
                     searches[cause] = own, chosen, self._finish(own, chosen)[0]
             for cause, search in searches.items():
                 coefs[cause] = _in_input_units(*search)
-            self._store_fit(cohort, coefs, choice.whole.basis.sd, means=choice.whole.basis.centre)
+            means = training.terms.unshifted_means(choice.whole.basis.centre)
+            self._store_fit(cohort, coefs, choice.whole.basis.sd, means=means)
             self._store_extras(choice, theta)
         pilots = {cause: chosen.whole.pilot for cause, (_, chosen, _) in searches.items()}
         starts = {cause: pilot.warm_start for cause, pilot in pilots.items() if pilot}

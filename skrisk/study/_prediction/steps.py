@@ -28,10 +28,16 @@ from skrisk._pipelines import (
 )
 from skrisk._text import Notes
 from skrisk._typing import Floats, Ints, TableLike
-from skrisk.epi.on_cohorts import tabulate_baseline
 from skrisk.exceptions import InputError
-from skrisk.study._describe import account_for_rows, by_outcome, count_missing, describe, flags
-from skrisk.study._pipelines import FollowUpPipeline, Models, Pipeline
+from skrisk.study._describe import (
+    account_for_rows,
+    by_groups,
+    by_outcome,
+    count_missing,
+    describe,
+    flags,
+)
+from skrisk.study._pipelines import FollowUpPipeline, Models, Pipeline, RiskPipeline
 from skrisk.study._prediction.reading import Sample, read_external
 from skrisk.study._prediction.results import (
     BOOSTING,
@@ -145,7 +151,7 @@ def develop(sample: Sample, settings: Mapping[str, Any], log: Log) -> Internal:
     with notes.catching():
         fitted = fit_cohort(seeded(plan.estimator, settings["random_state"]), plan.cohort, notes)
     log.note("model", *(text for text, warning in notes.categories.items() if warning))
-    pipeline = FollowUpPipeline if sample.people.roles.time else Pipeline
+    pipeline = FollowUpPipeline if sample.people.roles.time else RiskPipeline
     found = Internal(pipeline([*plan.before, ("model", fitted)]))
     judging = {"horizon": horizon, "censoring": settings["censoring"]}
     with log.attempt("validation"):
@@ -284,4 +290,4 @@ def _side_by_side(*samples: Sample) -> pd.DataFrame:
         frames.append(cohort.table.source.assign(**events))
     both = pd.concat(frames, ignore_index=True)
     cohort = Cohort.from_roles(both, features=list(both)[:-1], groups={"by": "(cohort)"})
-    return tabulate_baseline(cohort)[0]
+    return by_groups(cohort, cohort.columns, cohort.grouping("by"))
