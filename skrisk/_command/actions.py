@@ -1,11 +1,9 @@
-"""What the command does: run a study, describe or score a table, or validate a saved model."""
+"""What the command does beside studies: describe or score a table, or validate a saved model."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -14,182 +12,37 @@ import pandas as pd
 
 import skrisk
 from skrisk import LoadedModel, load_model, plot, save_model
-from skrisk._checks import OpenQuestionsError, refuse
+from skrisk._checks import OpenQuestionsError
 from skrisk._cohort import Cohort
-from skrisk._command.files import read_table, without_ignored
+from skrisk._command.files import read_aloud, without_ignored
 from skrisk._command.first_plan import description, write_first_plan
-from skrisk._command.options import COMMANDS, STUDIES, Section, flag, given, options_of, settled
+from skrisk._command.options import STUDIES, Section, given, options_of, settled
 from skrisk._command.outputs import output_file, require_distinct, say, write_all
 from skrisk._command.plans import complete_plan
 from skrisk._command.remedies import explained
 from skrisk._command.request import FileTable, Request
 from skrisk._command.saved_model import copy_with, imputed_shares, request_for, without_codes
+from skrisk._command.studies import study
 from skrisk._outcomes import event_position
 from skrisk._text import format_interval, replacing
-from skrisk.datasets import load_nhanes
-from skrisk.epi import BuiltCohort, build_cohort, write_tables
+from skrisk.epi import write_tables
 from skrisk.exceptions import InputError
-from skrisk.study import export_folder, report_file
 from skrisk.validation import external_validate
 
-# Without these options, a study takes every column.
-_CANDIDATES = ("features", "exposures")
 _REPORTS = (".html", ".htm", ".docx")
-_EXPORTED = ("tables.xlsx", "table_", "figure_", "captions.txt")
-# The bundled cohort's study, with units in which its odds ratios can be read.
-_NHANES: dict[str, Any] = {"outcome": "cancer", "by": "race"}
-_NHANES_UNITS = {"age": 10, "bmi": 5, "fiber": 10, "sitting": 60, "cholesterol": 40, "selenium": 25}
-_NHANES_LABELS = {
-    "cancer": "cancer history",
-    "age": "age (years)",
-    "marital_status": "marital status",
-    "income": "income over the poverty line",
-    "bmi": "BMI (kg/m²)",
-    "alcohol": "alcohol (g/day)",
-    "fiber": "fiber (g/day)",
-    "sitting": "sitting (min/day)",
-    "sleep": "sleep (hours)",
-    "cholesterol": "cholesterol (mg/dL)",
-    **{metal: f"{metal} (µg/L)" for metal in ("selenium", "cadmium", "mercury")},
-    "lead": "lead (µg/dL)",
-}
-
-
-def study(options: Namespace) -> None:
-    reports = [report_file(path) for path in options.output]
-    model_file = output_file(given(options).get("save_model"), "--save-model", ".json")
-    folder = None if options.export is None else export_folder(options.export)
-    further = given(options, Section.FURTHER)
-    require_distinct([options.file, *further.values()], [*reports, model_file])
-    kind, settings = getattr(skrisk, str(COMMANDS[options.command].study)), _settings(options)
-    if options.file is None:
-        table, settings = _bundled(options, settings)
-    for name, parameter in signature(kind).parameters.items():
-        if parameter.default is parameter.empty and name not in settings:
-            raise InputError(f"Name the {name} with {flag(name)}.")
-    if options.file is not None:
-        source = Path(options.file).resolve()
-        if source.parent == folder and source.name.lower().startswith(_EXPORTED):
-            raise InputError(f"--export could overwrite '{options.file}'. Name another folder.")
-        if "model_file" in further:
-            if "model" in settings:
-                raise InputError("--model-file is the model, so leave --model out.")
-            settings["model"] = load_model(options.model_file)
-        table = _study_table(options, settings, options.file)
-    data = _cohort(table.data.reset_index(drop=True), options)
-    columns = data.data if isinstance(data, BuiltCohort) else data
-    labels = {name: text for name, text in table.labels.items() if name in columns}
-    if labels := labels | settings.get("labels", {}):
-        settings["labels"] = labels
-    if codes := settings.get("missing_codes"):
-        gone = set(table.data) - set(columns)
-        settings["missing_codes"] = {name: x for name, x in codes.items() if name not in gone}
-    cohorts = [data]
-    if "external" in further:
-        # Of the second table only the study's columns are taken, so none has to be ignored.
-        whole = Namespace(**vars(options) | {"ignore": None})
-        second = _study_table(whole, settings, options.external, table.data)
-        cohorts.append(_cohort(second.data.reset_index(drop=True), whole))
-    _tell(options, "Running the study. The first run takes longer, as it compiles the solvers.")
-    fitted = kind(**settings, verbose=not options.quiet).fit(*cohorts)
-    complete_plan(fitted.plan_, options)
-    say(fitted.to_text(), "")
-    write_all(
-        *(("Report", path, fitted.report) for path in reports),
-        ("Tables and figures", folder, fitted.export),
-        ("Model", model_file, partial(_save_pipeline, fitted)),
-    )
-
-
-def _save_pipeline(fitted: Any, path: Path) -> None:
-    if (model := fitted.model_ if hasattr(fitted, "model_") else fitted.pipeline_) is None:
-        raise InputError(f"There is no model to save. {fitted.skipped_['selection']}")
-    save_model(model, path)
-
-
-def _study_table(
-    options: Namespace, settings: dict[str, Any], file: str, like: pd.DataFrame | None = None
-) -> FileTable:
-    """A second file is read as the first was, and any file as a saved model needs it."""
-    request = replace(_study_request(options, settings), path=Path(file))
-    if like is not None:
-        used = like.columns if request.used is None else request.used
-        request = replace(request, used=set(used), continuous=set(like.select_dtypes("number")))
-    if not isinstance(model := settings.get("model"), LoadedModel):
-        return _read(request)
-    table = _read(request := request_for(model, request, list(_words(given(options)))))
-    return replace(table, data=without_codes(table.data, model, request))
-
-
-def _settings(options: Namespace) -> dict[str, Any]:
-    settings = given(options, Section.OUTCOME, Section.STUDY)
-    if (splines := settings.get("splines")) in (["auto"], ["none"]):
-        settings["splines"] = "auto" if splines == ["auto"] else None
-    elif isinstance(splines, dict):
-        are_counts = {name: len(x) == 1 and x[0].is_integer() for name, x in splines.items()}
-        settings["splines"] = {k: int(x[0]) if are_counts[k] else x for k, x in splines.items()}
-    return settings
-
-
-def _study_request(options: Namespace, settings: dict[str, Any]) -> Request:
-    """A study that names all of its variables is asked nothing about the file's other columns."""
-    request = _request(options, list(filter(None, [options.start or settings.get("outcome")])))
-    takes_all = [
-        name not in settings for name in _CANDIDATES if name in options_of(options.command)
-    ]
-    return (
-        request
-        if any(takes_all) or options.exclude
-        else replace(request, used=_words(given(options)))
-    )
-
-
-def _words(value: object) -> set[str]:
-    """Every text in an option's value, and so every column that it names."""
-    items = [*value, *value.values()] if isinstance(value, dict) else value
-    return {str(value)} if not isinstance(items, list) else set().union(*map(_words, items))
-
-
-def _cohort(data: pd.DataFrame, options: Namespace) -> pd.DataFrame | BuiltCohort:
-    """Columns are ignored only after the exclusions, which may need them."""
-    if not (keywords := given(options, Section.COHORT)):
-        return without_ignored(data, options)
-    kept = without_ignored(data, options).columns
-    built = build_cohort(data, **keywords, missing_codes=options.missing_codes)
-    ignored = data.columns.difference([*kept, *built.times])
-    return replace(built, data=built.data.drop(columns=ignored, errors="ignore"))
-
-
-def _bundled(options: Namespace, settings: dict[str, Any]) -> tuple[FileTable, dict[str, Any]]:
-    if flags := list(map(flag, given(options, Section.READING))):
-        raise InputError(f"{flags[0]} is about a file, and none is named. Put the file first.")
-    if "outcome" in settings:
-        defaults: dict[str, Any] = {}
-        say("NHANES 2017-2018 (cross-sectional, unweighted), as no file is named.", "")
-    else:
-        taken = [settings.get(role) for role in ("exposure", "cluster", "survey_strata")]
-        defaults = {name: value for name, value in _NHANES.items() if value not in taken}
-        say("Cancer history in NHANES 2017-2018 (cross-sectional, unweighted).", "")
-    changes = {"features", "categorical_features", *options_of(options.command, Section.OUTCOME)}
-    if changes.isdisjoint(settings):
-        defaults["per"] = _NHANES_UNITS | settings.pop("per", {})
-    defaults["labels"] = _NHANES_LABELS | settings.pop("labels", {})
-    return FileTable(load_nhanes()), defaults | settings
+# A model that gives no risks is judged by its family's measure.
+_MEASURES = {"linear": "mean_difference", "poisson": "rate_ratio"}
 
 
 def describe(options: Namespace) -> None:
     plan = output_file(options.plan, "--plan", ".toml")
     if plan is not None and plan.exists():
         raise InputError(f"'{options.plan}' exists, and a plan is never overwritten. Name another.")
-    read = _read(_request(options, list(filter(None, [options.outcome]))), is_strict=False)
-    lines, questions = description(without_ignored(read.data, options), read.labels, options)
+    read = read_aloud(Request.of(options, options.outcome), is_strict=False)
+    lines, questions = description(without_ignored(read.data, options.ignore), read.labels, options)
     questions = [*read.questions, *questions]
-    say(*lines, "")
-    say(
-        explained(OpenQuestionsError.of(*questions), "factors")
-        if questions
-        else "No open questions."
-    )
+    asked = questions and explained(OpenQuestionsError.of(*questions), "factors")
+    say(*lines, "", asked or "No open questions.")
     write_all(("Plan", plan, partial(write_first_plan, options=options, questions=questions)))
 
 
@@ -205,19 +58,31 @@ def score(options: Namespace) -> None:
             if needs_horizon
             else "This model has no follow-up, so --horizon does not apply. Leave it out."
         )
-    if options.event is not None and needs_horizon:
-        raise InputError("This model's event is fixed, so --event does not apply. Leave it out.")
-    request = request_for(model, _request(options, []))
-    data = without_codes(_read(request).data, model, request)
-    if "predicted_risk" in data:
-        raise InputError("The table already has a predicted_risk. Leave it out with --ignore.")
+    if options.event is not None and model.flat.classes is None:
+        raise InputError("This model has no classes, so --event does not apply. Leave it out.")
+    table, request = _read_for(model, options, None)
+    data, name = table.data, "prediction" if model.flat.regression else "predicted_risk"
+    if name in data:
+        raise InputError(f"The table already has a {name}. Leave it out with --ignore.")
     if needs_horizon:
-        risks = model.predict_risk(data, [options.horizon])[:, 0]
+        values = model.predict_risk(data, [options.horizon])[:, 0]
+    elif model.flat.regression:
+        values = model.predict(data)
     else:
-        risks = model.predict_proba(data)[:, event_position(model.classes_, options.event)]
-    copy = copy_with(pd.Series(risks, data.index, name="predicted_risk"), request, output)
-    say(*imputed_shares(data, model), f"The mean risk of {len(data):,} rows is {risks.mean():.1%}.")
-    write_all(("Risks", output, partial(write_tables, tables=copy)))
+        values = model.predict_proba(data)[:, event_position(model.classes_, options.event)]
+    copy = copy_with(pd.Series(values, data.index, name=name), request, output)
+    what, style = ("prediction", ".4g") if model.flat.regression else ("risk", ".1%")
+    say(*imputed_shares(data, model))
+    say(f"The mean {what} of {len(data):,} rows is {values.mean():{style}}.")
+    write_all((f"{what.title()}s", output, partial(write_tables, tables=copy)))
+
+
+def _read_for(
+    model: LoadedModel, options: Namespace, outcome: str | None
+) -> tuple[FileTable, Request]:
+    table = read_aloud(request := request_for(model, Request.of(options, outcome)))
+    data = without_codes(without_ignored(table.data, options.ignore), model, request)
+    return replace(table, data=data), request
 
 
 def validate(options: Namespace) -> None:
@@ -229,11 +94,13 @@ def validate(options: Namespace) -> None:
     model_file = output_file(options.save_model, "--save-model", ".json")
     require_distinct([options.model, options.file], [output, picture, model_file])
     model = load_model(options.model)
+    if model.flat.regression and (is_report or picture):
+        raise InputError("A report and --plot judge risks, which this model does not give.")
     roles = {name: x for name, x in given(options, Section.OUTCOME).items() if name != "horizon"}
-    used = [*roles.values(), *(options.subgroups or ())]
-    table = _read(request := request_for(model, _request(options, _outcome(options)), used))
-    data = without_codes(table.data, model, request)
-    cohort = Cohort.from_roles(data, **roles)
+    if options.outcome is None:
+        raise InputError("Name the outcome with --outcome.")
+    data = (table := _read_for(model, options, options.outcome)[0]).data
+    cohort = Cohort.from_roles(data, **roles, measure=_MEASURES.get(model.flat.family))
     y, event = cohort.outcome.labels, None
     if cohort.outcome.event_column is not None and hasattr(model, "predict_proba"):
         # The file need not code its outcome as the model's training rows did.
@@ -251,12 +118,13 @@ def validate(options: Namespace) -> None:
         groups=None if options.cluster is None else cohort.units,
     )
     figures = result.summary()
-    say(*cohort.counts.notes(), f"{cohort.n_rows:,} rows, {cohort.n_cases:,} cases.")
+    cases = "" if model.flat.regression else f", {cohort.n_cases:,} cases"
+    say(*cohort.counts.notes(), f"{cohort.n_rows:,} rows{cases}.")
     say(*imputed_shares(data.iloc[cohort.rows], model))
     for name, row in figures[["estimate", "lower", "upper"]].iterrows():
         say(f"{name:<22}{format_interval(*row, digits=3)}")
     write_all(
-        ("Report", output, partial(_report, model, replace(table, data=data), options))
+        ("Report", output, partial(_report, model, table, options))
         if is_report
         else ("Table", output, partial(write_tables, tables=figures)),
         ("Plot", picture, partial(_draw, result)),
@@ -293,34 +161,6 @@ def _draw(result: Any, path: Path) -> None:
     plot.external_validation(result, figure.add_subplot())
     with replacing(path) as draft:
         figure.savefig(draft, dpi=300)
-
-
-def _outcome(options: Namespace) -> list[str]:
-    if options.outcome is None:
-        raise InputError("Name the outcome's column with --outcome.")
-    return [options.outcome]
-
-
-def _request(options: Namespace, needs: list[str]) -> Request:
-    declared, factors = options_of(options.command), []
-    for name, value in given(options).items():
-        if declared[name].names_factors:
-            factors += value if isinstance(value, list) else [value]
-    return Request(Path(options.file), options, needs, dict.fromkeys(factors, ()))
-
-
-def _read(request: Request, *, is_strict: bool = True) -> FileTable:
-    table = read_table(request)
-    refuse(table.questions if is_strict else ())
-    n_rows, n_columns = table.data.shape
-    _tell(request.options, f"Read {n_rows:,} rows and {n_columns:,} columns from {request.path}.")
-    say(*table.notes)
-    return table
-
-
-def _tell(options: Namespace, progress: str) -> None:
-    if not options.quiet:
-        say(progress, to=sys.stderr)
 
 
 ACTIONS: dict[str, Callable[[Namespace], None]] = {

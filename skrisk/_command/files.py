@@ -4,7 +4,6 @@ Readers deliver the cells as they were saved. The input layer decides what each 
 """
 
 import re
-from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,10 +12,12 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
+from skrisk._checks import refuse
 from skrisk._command.delimited import read_delimited
 from skrisk._command.header import UNNAMED
 from skrisk._command.labelled import read_labelled
 from skrisk._command.options import Section, flag, given
+from skrisk._command.outputs import say, tell
 from skrisk._command.request import FileTable, Request
 from skrisk._command.spreadsheet import read_spreadsheet
 from skrisk._data import Table
@@ -41,8 +42,18 @@ def read_table(request: Request) -> FileTable:
     return replace(table, data=data)
 
 
-def without_ignored(data: pd.DataFrame, options: Namespace) -> pd.DataFrame:
-    return data.drop(columns=data.columns[Table(data).positions(options.ignore, "--ignore")])
+def read_aloud(request: Request, *, is_strict: bool = True) -> FileTable:
+    """Say what was read and, if ``is_strict``, refuse a file that leaves questions open."""
+    table = read_table(request)
+    refuse(table.questions if is_strict else ())
+    n_rows, n_columns = table.data.shape
+    tell(request.options, f"Read {n_rows:,} rows and {n_columns:,} columns from {request.path}.")
+    say(*table.notes)
+    return table
+
+
+def without_ignored(data: pd.DataFrame, ignored: list[str] | None) -> pd.DataFrame:
+    return data.drop(columns=data.columns[Table(data).positions(ignored, "--ignore")])
 
 
 def _read(request: Request) -> FileTable:

@@ -86,7 +86,7 @@ def _parser(name: str) -> ArgumentParser:
         for option in options_of(name, section).values():
             keywords = _keywords(option)
             if section is Section.INPUT:
-                optional = {} if option.is_required else {"nargs": "?"}
+                optional: dict[str, Any] = {} if option.is_required else {"nargs": "?"}
                 group.add_argument(option.name, **keywords | optional)
             else:
                 letters = [f"-{option.letter}"] if option.letter else []

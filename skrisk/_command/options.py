@@ -126,6 +126,12 @@ def _at_least(least: int) -> Value:
     return _whole(lambda number: number >= least, f"of {least} or more")
 
 
+def _positive(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise ValueError(text)
+    return float(text)
+
+
 def _choice(*choices: str, shown: str = "") -> Value:
     wanted = " or ".join(map(repr, choices))
     return Value(shown or "|".join(choices), lambda x: choices[choices.index(x)], wanted=wanted)
@@ -244,8 +250,9 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
         Option("horizon", Value("TIME", float, wanted="a number"),
                "the time by which risks are given", STUDIES + _WITH_MODEL),
         Option("measure", _choice(*_MEASURES, shown="MEASURE"),
-               f"{', '.join(_MEASURES)}; the last declares a continuous outcome", _EXPOSURE),
-        Option("person_time", _COLUMN, "how long each row was observed, for a count", _EXPOSURE),
+               f"{', '.join(_MEASURES)}; the last declares a continuous outcome", _WITH_RATIOS),
+        Option("person_time", _COLUMN, "how long each row was observed, for a count",
+               {*_WITH_RATIOS, *_VALIDATE}),
         Option("design", _choice("cohort", "trial", "cross-sectional", "case-control"),
                "the study's design (default: cohort)", _EXPOSURE),
         Option("matched", _COLUMN, "the matched sets of a case-control study", _EXPOSURE,
@@ -280,8 +287,8 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                "how risks or means are standardised (default: regression)", _EXPOSURE),
         Option("target", _choice("everyone", "exposed", "overlap"),
                "to whom they are standardised (default: everyone)", _EXPOSURE),
-        Option("sensitivity_lag", _NUMBER, "the follow-up that the lagged analysis leaves out",
-               _EXPOSURE),
+        Option("sensitivity_lag", Value("TIME", _positive, wanted="a positive number"),
+               "the follow-up that the lagged analysis leaves out", _EXPOSURE),
         Option("by", _COLUMN, "the subgroups", _FACTORS),
         Option("missing", _choice("impute", "drop"),
                "impute missing values, or analyse the complete cases (default: impute)", STUDIES),

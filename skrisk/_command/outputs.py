@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TextIO
@@ -18,6 +19,11 @@ def say(*lines: str, to: TextIO | None = None) -> None:
     except BrokenPipeError:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def tell(options: Namespace, progress: str) -> None:
+    if not options.quiet:
+        say(progress, to=sys.stderr)
 
 
 def output_file(path: str | None, flag: str, *endings: str) -> Path | None:

@@ -4,10 +4,12 @@ from argparse import Namespace
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
 from skrisk._checks import Answer, Question
+from skrisk._command.options import given, options_of
 from skrisk._data import label_of
 
 
@@ -37,6 +39,18 @@ class Request:
     used: Collection[str] | None = None
     verbatim: bool = False
 
+    @classmethod
+    def of(cls, options: Namespace, needed: str | None) -> Self:
+        declared = options_of(options.command)
+        factors = [value for name, value in given(options).items() if declared[name].names_factors]
+        needs = [] if needed is None else [needed]
+        return cls(Path(options.file), options, needs, dict.fromkeys(_words(factors), ()))
+
+    @property
+    def words(self) -> set[str]:
+        """Every text in the options, and so every column that they name."""
+        return _words(list(given(self.options).values()))
+
     def uses(self, name: str) -> bool:
         is_ignored = name in (self.options.ignore or ())
         return not is_ignored and (self.used is None or name in self.used)
@@ -58,6 +72,11 @@ class Request:
             Answer("they are real", "missing_codes", {name: []}),
         )
         return Question(name, "codes", seen, answers)
+
+
+def _words(value: object) -> set[str]:
+    items = [*value, *value.values()] if isinstance(value, dict) else value
+    return set().union(*map(_words, items)) if isinstance(items, list) else {str(value)}
 
 
 @dataclass

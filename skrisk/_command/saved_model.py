@@ -23,8 +23,8 @@ from skrisk.exceptions import InputError
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
 
 
-def request_for(model: LoadedModel, request: Request, roles: Sequence[str] = ()) -> Request:
-    """Add the model's columns to a request. ``roles`` are the other columns that are used."""
+def request_for(model: LoadedModel, request: Request) -> Request:
+    """Add the model's columns to a request."""
     inputs, codes = model_inputs(model.flat), dict(request.options.missing_codes or {})
     for own in inputs:
         if own.missing_codes and codes.get(own.column) != []:
@@ -36,18 +36,18 @@ def request_for(model: LoadedModel, request: Request, roles: Sequence[str] = ())
         needs=request.needs or model.flat.columns,
         factors={**request.factors, **factors},
         continuous=set(model.flat.columns) - factors.keys(),
-        used={*model.flat.columns, *roles},
+        used={*model.flat.columns, *request.words},
     )
 
 
 def without_codes(data: pd.DataFrame, model: LoadedModel, request: Request) -> pd.DataFrame:
     """Make the declared codes missing, and refuse any others, which would pass for values."""
-    data = without_ignored(data, request.options)
     if absent := [name for name in model.flat.columns if name not in data]:
         raise InputError(
             f"'{request.path}' has no column {listing(absent, 10)}, which the model needs. Its "
             f"columns are {listing(data.columns, 10)}."
         )
+    data = data.copy(deep=False)
     declared = Table(data).by_position(request.options.missing_codes, "missing_codes")
     for at, codes in declared.items():
         cells, labels = data.iloc[:, at], set(map(label_of, codes))
@@ -102,7 +102,7 @@ def imputed_shares(data: pd.DataFrame, model: LoadedModel) -> Iterator[str]:
 def copy_with(risks: pd.Series, request: Request, output: Path) -> pd.DataFrame:
     """The file's cells as they were saved, beside the risks of the rows of ``read_table``."""
     table = read_table(replace(request, verbatim=True))
-    cells = without_ignored(table.data, request.options)
+    cells = without_ignored(table.data, request.options.ignore)
     for name, column in cells.items():
         if column.dtype == np.float32:
             cells[name] = column.astype(str).astype(float)

@@ -11,7 +11,7 @@ import pytest
 import skrisk
 from benchmarks.simulations import cohorts
 from skrisk import Cox, Logistic, RiskFactorStudy, datasets, follow_up, validation
-from skrisk._command import actions, main
+from skrisk._command import main, studies
 from skrisk._command.options import COMMANDS, STUDIES, Section, options_of
 from skrisk.exceptions import InputError
 from skrisk.study._report import _html
@@ -61,7 +61,7 @@ def test_a_file_gives_the_studys_findings_report_and_model(folder, refusal, caps
 
 def test_without_a_file_it_studies_the_bundled_cohort(folder, monkeypatch):
     small = datasets.load_nhanes().dropna()[:900]
-    monkeypatch.setattr(actions, "load_nhanes", lambda: small)
+    monkeypatch.setattr(studies, "load_nhanes", lambda: small)
     monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
     main(["-q", "--n-resamples", "2", "--features", "age", "race", "--output", "体重.html"])
     terminal.seek(0)

@@ -12,7 +12,7 @@ import pyreadstat
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from skrisk import AdditiveLogistic, Logistic, save_model
+from skrisk import AdditiveLogistic, Linear, Logistic, Poisson, save_model
 from skrisk._command import main
 from skrisk.preprocessing import FrameImputer
 from tests.command.cohort import COHORT, HEALTH, N
@@ -180,3 +180,19 @@ def test_develop_saves_a_model_on_which_validate_writes_a_report(folder, capsys,
     main(["run", "plan.toml"])
     assert (folder / "fixed.html").read_text(encoding="utf-8") == page
     assert "--output report.html" in refusal("validate model.json b.csv --subgroups smoker")
+
+
+@pytest.mark.parametrize("kind", [Linear, Poisson])
+def test_a_regressor_is_scored_and_validated(kind, refusal):
+    data, time = COHORT.assign(years=1 + X["smoker"]), {"person_time": 1 + X["smoker"]}
+    model = kind().fit(X[["age"]], X["health"], **time if kind is Poisson else {})
+    save_model(model, "model.json")
+    data.to_csv("a.csv", index=False)
+    main(["score", "model.json", "a.csv"])
+    np.testing.assert_allclose(pd.read_csv("risks.csv")["prediction"], model.predict(X[["age"]]))
+    command = "validate model.json a.csv --outcome health" + " --person-time years" * (
+        kind is Poisson
+    )
+    main(f"{command} -o v.csv".split())
+    assert pd.read_csv("v.csv", index_col=0).loc["slope", "estimate"] == pytest.approx(1)
+    assert "risk" in refusal(f"{command} -o v.html")
