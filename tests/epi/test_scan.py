@@ -109,6 +109,22 @@ def test_long_tables_splines_and_workers_change_no_estimate():
     pd.testing.assert_frame_equal(found, alone, check_exact=True)
 
 
+@pytest.mark.parametrize("options", [{}, {"time": "years", "entry": "entered", "strata": "region"}])
+def test_the_compiled_passes_of_a_long_table_give_the_tables_estimates(options):
+    data, options = cohort(20_001), options | {"splines": None, "missing": "drop"}
+    data["ill"] = data["ill"].mask(data.index % 9 == 0)
+    found = epi.scan(data, "ill", EXPOSURES, ADJUST, **options).loc["ill"]
+    measure = found.attrs["measure"]
+    for name in ("near_age", "flag", "diet"):
+        rows = found[found["exposure"] == name]
+        table = getattr(epi, f"{measure}_table")(
+            data, outcome="ill", features=[*ADJUST, name], **options
+        )
+        columns = [measure, "se"]
+        np.testing.assert_allclose(rows[columns], table.loc[rows.index, columns], 1e-6)
+    np.testing.assert_allclose(rows["p"], table.loc[rows.index, "variable_p"], 1e-6)
+
+
 def test_a_confounder_is_a_spline_by_default():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"age": rng.normal(size=3000)})

@@ -1,6 +1,7 @@
 """Cox's partial likelihood, with weights, strata, delayed entry, and Efron's or Breslow's ties."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import iadd
@@ -202,9 +203,18 @@ class CoxFamily(Family):
 
     @cached_property
     def sets(self) -> RiskSets:
-        repeats = self.weights if self.are_counts else np.ones(len(self.y))
-        tied = repeats if self.ties == "efron" else None
-        return RiskSets(self.time, self.y * self.weights, tied, self.entry, self.strata)
+        return RiskSets(self.time, self.y * self.weights, self._tied, self.entry, self.strata)
+
+    @property
+    def _tied(self) -> Floats | None:
+        repeats = self.weights if self.are_counts else np.broadcast_to(1.0, len(self.y))
+        return repeats if self.ties == "efron" else None
+
+    def sets_under(self, weights: Floats) -> RiskSets:
+        """``sets`` with the same cells, where some rows have lost their weight."""
+        sets = copy(self.sets)
+        sets.count(self.y * weights, self._tied)
+        return sets
 
     @cached_property
     def _rows(self) -> tuple[Floats, Bools | bool]:

@@ -60,13 +60,19 @@ class RiskSets:
             before = np.searchsorted(keys, entry_key, side="right")
         self.exit_cell = np.where(last > before, 2 * last + (cases > 0), 0).astype(np.uint32)
         self.entry_cell = (2 * before * ((last > before) & (before > first))).astype(np.uint32)
-        self.n_cases = np.bincount(last[events] - 1, cases[events], len(keys))
-        counts = np.ones(len(keys), np.int64)
+        self._event_slots = last[events] - 1
+        self.count(cases, people)
+
+    def count(self, cases: Floats, people: Floats | None) -> None:
+        """Set the steps, from these weights of its events. A slot may have lost them all."""
+        events, slots, n_slots = self.events, self._event_slots, len(self.time)
+        self.n_cases = np.bincount(slots, cases[events], n_slots)
+        counts = np.ones(n_slots, np.int64)
         if people is not None:
-            tied = np.bincount(last[events] - 1, people[events], len(keys))
+            tied = np.bincount(slots, people[events] * (cases[events] > 0), n_slots)
             counts = np.maximum(1, np.rint(tied).astype(np.int64))
         self.step_edges = np.append(0, np.cumsum(counts))
-        self.slot = np.repeat(np.arange(len(keys)), counts)
+        self.slot = np.repeat(np.arange(n_slots), counts)
         self.weight = (self.n_cases / counts)[self.slot]
         gone = np.arange(len(self.slot)) - self.step_edges[self.slot]
         self.remaining = 1 - gone / counts[self.slot]

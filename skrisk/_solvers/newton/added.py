@@ -7,189 +7,294 @@ and what is left across the two corrects that regression for the next pass.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from skrisk._solvers.families import Evaluation, Family
+from skrisk._solvers.families import CoxFamily, Family, LogisticFamily
+from skrisk._solvers.families.risk_sets import RiskSets
+from skrisk._solvers.kernels import aligned_zeros
+from skrisk._solvers.kernels.added import RUN, add_tiles
 from skrisk._solvers.newton.ascent import Point, ascend_together, cholesky, inverse, solve
+from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._solvers.newton.likelihood import curved
-from skrisk._solvers.newton.maximum import Maximum
-from skrisk._typing import Bools, Floats
+from skrisk._typing import Bools, Floats, Ints
 
-# One model's part of a block stays in the cache, yet outlasts the interpreter's work on it.
-_BLOCK_ROWS = 1 << 15
 # The error of the linear predictors at which the information is taken.
 _ERROR = 1e-6
-# The decrement at which a model without added columns, whose likelihood alone counts, is done.
-_DECREMENT = 1e-6
-# A model that is still open after so many passes gets its own information on the shared terms.
-_SHARED_PASSES, _MOST_STEPS = 5, 10
+# The decrement at which a model without added columns, whose likelihood alone counts, is done,
+# unless its step still moves a linear predictor so far, as under separation.
+_DECREMENT, _MOVE = 1e-6, 0.1
+# A model that is still open gets its own information on the shared terms in these passes.
+_OWN_PASSES, _MOST_STEPS = (7, 10), 13
 # The largest share of a column's information that the last pass may correct, and the least that
 # the shared terms must leave it.
 _MOST_CORRECTED, _LEAST_LEFT = 1e-5, 1e-7
+# Aliased shared terms have no gradient, so this ridge holds them still.
+_RIDGE = 1e-11
+_SAMPLE_ROWS, _TILES_AT_ONCE = 512, 32
 
 
 @dataclass(frozen=True, eq=False)
 class Added:
-    """The added columns' coefficients and their covariance, and the log-likelihood."""
+    """The added columns' coefficients and covariance, and the likelihood ratio's chi-square."""
 
     coef: Floats
     covariance: Floats
-    loglik: float
+    chisq: float
+
+
+@dataclass(frozen=True, eq=False)
+class SharedTerms:
+    """The terms that all models have, whatever their outcome."""
+
+    terms: CentredTerms
+
+    @cached_property
+    def reach(self) -> Floats:
+        return np.asarray(np.abs(self.terms.extremes(np.ones(self.terms.n_rows))).max(axis=0))
+
+    @cached_property
+    def tiles(self) -> Floats:
+        terms, step = self.terms, _TILES_AT_ONCE * RUN
+        tiles = aligned_zeros(-(-terms.n_rows // RUN) * terms.size, RUN, float)
+        tiles = tiles.reshape(-1, terms.size, RUN)
+        for start in range(0, terms.n_rows, step):
+            block = _padded(terms.take(slice(start, start + step)).T).reshape(terms.size, -1, RUN)
+            tiles[start // RUN :][:_TILES_AT_ONCE] = block.swapaxes(0, 1)
+        return tiles
+
+
+class AddedColumns:
+    """Blocks (width, n_rows), one for each model, centred and scaled for any number of outcomes.
+
+    A model leaves out its ``absent`` rows, which are NaN in its block.
+    """
+
+    def __init__(self, blocks: Sequence[Floats], absent: Sequence[Ints], n_rows: int) -> None:
+        edges = np.cumsum([0, *map(len, blocks)]).tolist()
+        self.lines, self.absent = [range(*ends) for ends in pairwise(edges)], absent
+        self.values = aligned_zeros(edges[-1], n_rows + -n_rows % RUN, float)
+        self.scale, squares = np.ones(edges[-1]), np.empty(n_rows)
+        columns = ((x, rows) for block, rows in zip(blocks, absent, strict=True) for x in block)
+        for at, (column, rows) in enumerate(columns):
+            sample, own = column[:: n_rows // _SAMPLE_ROWS + 1], self.values[at, :n_rows]
+            centre = sample.mean(dtype=float) if not len(rows) else _typical(sample, column)
+            with np.errstate(all="ignore"):
+                np.square(np.subtract(column, centre, out=own, dtype=float), out=squares)
+                squares[rows] = 0
+                # Its size in the rows that hold its variance.
+                size = np.sqrt(squares @ squares / squares.sum())
+            self.scale[at] = size if 0 < size < np.inf else 1
+            own *= 1 / self.scale[at]
+
+
+def _typical(sample: Floats, column: Floats) -> float:
+    known = sample[~np.isnan(sample)]
+    return float(known.mean(dtype=float) if len(known) else np.fmin.reduce(column))
+
+
+def _padded(lines: Sequence[Floats | Ints] | Floats, dtype: type = float) -> Floats:
+    n_rows = len(lines[0])
+    whole = aligned_zeros(len(lines), n_rows + -n_rows % RUN, dtype)
+    for line, values in zip(whole, lines, strict=True):
+        line[:n_rows] = values
+    return whole
 
 
 class Additions:
-    """Fits that begin at the maximum ``base``, which must be a finite one."""
+    """One outcome's models, which begin at its maximum on the shared terms."""
 
-    def __init__(self, base: Maximum) -> None:
-        self._base, terms, family = base, base.likelihood.terms, base.likelihood.family
-        step = _BLOCK_ROWS if family.has_intercept else terms.n_rows
-        self._slices = [slice(start, start + step) for start in range(0, terms.n_rows, step)]
-        self._blocks = [terms.take(rows) for rows in self._slices]
-        self._families = self._in_blocks(family)
-        self._total = base.likelihood.at(base.point.coef).curvature.sum()
-
-    def _in_blocks(self, family: Family) -> list[Family]:
-        return [family[rows] for rows in self._slices] if self._slices[1:] else [family]
-
-    def fit(self, additions: Sequence[tuple[Floats, Bools | None]]) -> list[list[Added] | None]:
-        """Add each of the columns (width, n_rows), on the rows where they are known.
-
-        A result has the model without them and that with them, or is None if it needs more care:
-        under separation, for example. The columns are overwritten.
-        """
-        base, groups = self._base, []
-        for columns, known in additions:
-            family, families = base.likelihood.family, self._families
-            if known is not None:
-                families = self._in_blocks(family.reweighted(family.weights * known))
-            lower = base.point.cholesky * (1 if known is None else known.mean() ** 0.5)
-            widths = [columns] if known is None else [columns[:0], columns]
-            groups.append([_Model(x, known, families, lower) for x in widths])
-        models = [model for group in groups for model in group]
-
-        def evaluate(numbers: Sequence[int], coefs: list[Floats]) -> list[Point]:
-            return self._pass([models[at] for at in numbers], coefs)
-
-        starts = [np.append(base.point.coef, np.zeros(model.width)) for model in models]
-        ends = ascend_together(
-            evaluate,
-            evaluate(range(len(models)), starts),
-            tol=self._tolerance,
-            max_iter=_MOST_STEPS,
-            limit=self._safe_share,
-            last_step=True,
+    def __init__(self, shared: SharedTerms, family: Family) -> None:
+        self._shared, self._terms, self._family = shared, shared.terms, family
+        self._is_compiled = (
+            type(family) in (LogisticFamily, CoxFamily) and not shared.terms.is_small
         )
-        found = {model: model.result(*end) for model, end in zip(models, ends, strict=True)}
-        null = Added(np.zeros(0), np.zeros((0, 0)), base.point.value)
-        pairs = ([null, *(found[model] for model in group)][-2:] for group in groups)
-        return [[x for x in pair if x] if all(pair) else None for pair in pairs]
+        self._rows, self._cells = _padded([family.weights, family.y]), None
+        if isinstance(family, CoxFamily):
+            exits, entries = family.sets.exit_cell, family.sets.entry_cell
+            self._cells = _padded([exits, entries] if entries.any() else [exits], np.uint32)
+        sizes = self._terms.moments[1]
+        self._ridge = np.diag(_RIDGE * family.n_cases * np.where(sizes, sizes, 1))
+        start = np.append(family.null_intercept, np.zeros(len(sizes) - 1))
+        model = _Model(range(0), -1, np.zeros(0, int), self._ridge, range(_MOST_STEPS * 2))
+        base, converged = self._ascend([model], start, np.zeros((0, 0)))[0]
+        #: None unless the maximum is plainly a finite one.
+        self.base = base if converged else None
+
+    def fit(self, columns: AddedColumns, chosen: Sequence[int]) -> list[Added | None]:
+        """Add each chosen block. None is for one that needs more care, as under separation."""
+        assert self.base is not None
+        base, nulls, full = self.base, {}, []
+        for at in chosen:
+            lines, absent = columns.lines[at], columns.absent[at]
+            mask, lower = -1, base.cholesky
+            if len(absent):
+                mask, lower = lines[0], lower * (1 - len(absent) / self._terms.n_rows) ** 0.5
+                nulls[at] = _Model(range(0), mask, absent, lower, _OWN_PASSES)
+            full.append(_Model(lines, mask, absent, lower, _OWN_PASSES))
+        ends = self._ascend([*full, *nulls.values()], base.coef, columns.values)
+        without, found = dict(zip(nulls, ends[len(full) :], strict=True)), list[Added | None]()
+        own = slice(len(base.coef), None)
+        for at, model, (point, converged) in zip(chosen, full, ends, strict=False):
+            (null, has_null), scale = without.get(at, (base, True)), columns.scale[model.lines]
+            if not (converged and has_null and model.is_sound):
+                found.append(None)
+                continue
+            covariance = inverse(point.cholesky[own, own]) / scale / scale[:, None]
+            found.append(Added(point.coef[own] / scale, covariance, 2 * (point.value - null.value)))
+        return found
+
+    def _ascend(
+        self, models: Sequence["_Model"], start: Floats, columns: Floats
+    ) -> list[tuple[Point, bool]]:
+        def evaluate(numbers: Sequence[int], coefs: list[Floats]) -> list[Point]:
+            return self._pass([models[at] for at in numbers], coefs, columns)
+
+        starts = [np.concatenate([start, np.zeros(len(model.lines))]) for model in models]
+        with np.errstate(all="ignore"):
+            return ascend_together(
+                evaluate,
+                evaluate(range(len(models)), starts),
+                tol=self._tolerance,
+                max_iter=_MOST_STEPS,
+                limit=self._safe_share,
+                last_step=True,
+            )
 
     def _tolerance(self, point: Point, step: Floats) -> float:
-        own = point.cholesky.diagonal()[len(self._base.point.coef) :] ** 2
-        return float(_ERROR**2 * own.min(initial=self._total)) if len(own) else _DECREMENT
+        if len(own := point.cholesky.diagonal()[self._terms.size :].tolist()):
+            return float((_ERROR * min(own)) ** 2)
+        return _DECREMENT * bool(np.abs(step) @ self._shared.reach < _MOVE)
 
     def _safe_share(self, coef: Floats, step: Floats) -> float:
         """Newton's step overshoots a rare exposure's ratio, which it takes for its logarithm."""
-        length = np.abs(step[len(self._base.point.coef) :]).max(initial=1)
-        return float((1 + np.log(length)) / length)
+        length = max([1, *map(abs, step[self._terms.size :].tolist())])
+        return 1.0 if length == 1 else float((1 + np.log(length)) / length)
 
-    def _pass(self, models: Sequence["_Model"], coefs: Sequence[Floats]) -> list[Point]:
-        """A model has a row for its linear predictor, and one for each added column."""
-        size = len(self._base.point.coef)
-        stacked = np.vstack([x for m, c in zip(models, coefs, strict=True) for x in m.rows(c)])
-        ends = np.cumsum([1 + model.width for model in models])[:-1]
-        across, space = (
-            np.zeros((len(stacked), size)),
-            np.empty(len(stacked) * len(self._blocks[0])),
+    def _pass(
+        self, models: Sequence["_Model"], coefs: Sequence[Floats], columns: Floats
+    ) -> list[Point]:
+        """The lines and their sums are those of ``add_tiles``."""
+        lines = [model.begin(coef) for model, coef in zip(models, coefs, strict=True)]
+        has_kernel = [
+            self._is_compiled and not (model.is_exact and self._cells is not None)
+            for model in models
+        ]
+        chosen = [(m, x) for m, x, has in zip(models, lines, has_kernel, strict=True) if has]
+        compiled, points = iter(self._by_kernel(chosen, columns) if chosen else ()), []
+        for model, coef, own, has in zip(models, coefs, lines, has_kernel, strict=True):
+            sums, square = next(compiled) if has else self._by_numpy(model, own, columns)
+            points.append(model.point(coef, sums, square + self._ridge if model.is_exact else None))
+        return points
+
+    def _by_numpy(self, model: "_Model", lines: Floats, columns: Floats) -> tuple[Floats, Floats]:
+        terms, family = self._terms, self._family
+        if len(model.absent):
+            model.family = family = model.family or family.reweighted(self._weights(model))
+        x = columns[model.lines, : terms.n_rows].reshape(-1, terms.n_rows)
+        x[:, model.absent], values = 0, terms.times(lines[:, :-1].T)
+        at = family.at(eta := values[:, 0] + lines[1:, -1] @ x)
+        pushed, left = at.residuals[:, None], x.T - values[:, 1:]
+        if not np.isfinite(at.loglik):
+            return np.full((1, 1), np.nan), self._ridge
+        if len(x):
+            rule, *per_row = curved(family, eta, at, lambda: [(slice(None), left)])
+            pushed = np.hstack([pushed, rule(left, *per_row)])
+        sums = np.hstack(
+            [terms.sums(pushed).T, np.full((len(lines), 1), at.loglik), pushed.T @ left]
         )
-        for number, (rows, block) in enumerate(zip(self._slices, self._blocks, strict=True)):
-            values = space[: len(stacked) * len(block)].reshape(len(stacked), -1)
-            np.matmul(stacked, block.T, out=values)
-            for model, coef, own in zip(models, coefs, np.split(values, ends), strict=True):
-                model.visit(number, rows, block, coef[size:], own)
-            across += values @ block
-        return [m.point(*x) for m, *x in zip(models, coefs, np.split(across, ends), strict=True)]
+        return sums, at.information(terms.blocks) if model.is_exact else self._ridge
+
+    def _weights(self, model: "_Model") -> Floats:
+        weights = np.array(self._family.weights)
+        weights[model.absent] = 0
+        return weights
+
+    def _by_kernel(
+        self, chosen: Sequence[tuple["_Model", Floats]], columns: Floats
+    ) -> list[tuple[Floats, Floats]]:
+        models, heights = [model for model, _ in chosen], [len(lines) for _, lines in chosen]
+        size, edges, family = self._terms.size, np.cumsum([0, *heights]), self._family
+        sources = np.array([at for model in models for at in (model.mask, *model.lines)])
+        coefs = np.concatenate([lines for _, lines in chosen])
+        is_exact: Bools = np.array([model.is_exact for model in models])
+        space = aligned_zeros(2 * max(heights) + 2, RUN, float)
+        sums, squares = (
+            np.zeros((len(coefs), size + max(heights))),
+            np.zeros((len(models), size, size)),
+        )
+        table, slices = np.zeros((len(coefs), family.n_cells)), [slice(*x) for x in pairwise(edges)]
+        data = self._shared.tiles, columns, self._rows, self._cells, table
+        rest = edges, sources, coefs, is_exact, space, sums, squares
+        if isinstance(family, CoxFamily):
+            add_tiles(*data, True, *rest)
+            for model, own in zip(models, slices, strict=True):
+                if len(model.absent) and model.sets is None:
+                    model.sets = family.sets_under(self._weights(model))
+                sums[own.start, size] -= _to_hazards(model.sets or family.sets, table[own])
+        add_tiles(*data, False, *rest)
+        # Only the lower half of a square is filled, and only that is factored.
+        return [(sums[own], square) for own, square in zip(slices, squares, strict=True)]
+
+
+def _to_hazards(sets: RiskSets, table: Floats) -> float:
+    """Turn a model's tallies into cumulative hazards, alone and times the columns' means.
+
+    Returns the risk sets' part of minus the log-likelihood.
+    """
+    steps = sets.at_steps(sets.close(table.T))
+    totals = np.where(sets.weight > 0, steps[:, 0], 1)
+    steps *= (sets.weight / totals**2)[:, None]
+    table[:] = sets.cumulated([(slice(None), steps)], len(table)).T
+    return float(np.log(totals) @ sets.weight)
 
 
 class _Model:
-    """One model's sums in a pass, and what it has learnt of its information."""
+    """What one model has learnt of its information.
+
+    ``lines`` are its columns, and ``mask`` one that is NaN in its ``absent`` rows, or -1.
+    """
 
     def __init__(
-        self, columns: Floats, known: Bools | None, families: list[Family], lower: Floats
+        self, lines: range, mask: int, absent: Ints, lower: Floats, exact_passes: Sequence[int]
     ) -> None:
-        self.width, self._columns, self._families = len(columns), columns, families
-        self._scale = np.array([_standardize(column, known) for column in columns])
-        self._lower, self._slopes = lower, np.zeros((self.width, len(lower)))
-        self._n_passes, self._is_sound = 0, True
+        self.lines, self.mask, self.absent = lines, mask, absent
+        self._lower, self._exact_passes, self._n_passes = lower, exact_passes, 0
+        self._coefs = np.zeros((1 + len(lines), len(lower) + 1))
+        self.is_exact = self.is_sound = False
+        self.family: Family | None = None
+        self.sets: RiskSets | None = None
 
-    def rows(self, coef: Floats) -> tuple[Floats, Floats]:
-        """Begin a pass; return the coefficients of the shared terms that it needs."""
-        self._n_passes += 1
-        self._loglik, self._score = 0.0, np.zeros(self.width)
-        self._square, self._shared = np.zeros((self.width,) * 2), np.zeros_like(self._lower)
-        return coef[: len(self._lower)], self._slopes
+    def begin(self, coef: Floats) -> Floats:
+        """Begin a pass; return its lines' coefficients."""
+        self._n_passes, size = self._n_passes + 1, len(self._lower)
+        self.is_exact = self._n_passes in self._exact_passes
+        self._coefs[0, :size], self._coefs[1:, size] = coef[:size], coef[size:]
+        return self._coefs
 
-    def visit(self, number: int, rows: slice, block: Floats, coef: Floats, own: Floats) -> None:
-        """Turn the block's products with ``rows`` into those that are summed across it."""
-        family, columns, eta = self._families[number], self._columns[:, rows], own[0]
-        if coef.any():
-            eta += columns[0] * coef[0] if self.width == 1 else coef @ columns
-        at: Evaluation = family.at(eta)
-        self._loglik += at.loglik
-        if not np.isfinite(at.loglik):
-            return
-        if self._n_passes > _SHARED_PASSES:
-            self._shared += at.information(lambda: [(slice(None), block)])
-        if self.width:
-            left = np.subtract(columns, own[1:], out=own[1:]).T
-            rule, *per_row = curved(family, eta, at, lambda: [(slice(None), left)])
-            pushed = rule(left, *per_row)
-            self._square += left.T @ pushed
-            self._score += columns @ at.residuals
-            own[1:] = pushed.T
-        own[0] = at.residuals
-
-    def point(self, coef: Floats, across: Floats) -> Point:
-        size, has_intercept = len(self._lower), self._families[0].has_intercept
-        if not np.isfinite(self._loglik):
-            return Point(coef, -np.inf, np.zeros_like(coef), np.eye(len(coef)))
-        if self._shared.any():
-            if not has_intercept:
-                self._shared[0], self._shared[:, 0] = np.eye(size)[[0, 0]]
-            self._lower = cholesky(self._shared)
-        across[:, 0] *= has_intercept
-        lower = np.zeros((len(coef),) * 2)
-        lower[:size, :size] = self._lower
-        if self.width:
-            change = solve(self._lower, across[1:].T).T
-            self._slopes += change
-            left = self._square - (corrected := change @ across[1:].T)
-            lower[size:, :size], lower[size:, size:] = self._slopes @ self._lower, cholesky(left)
-            own = np.where(left.diagonal() > 0, lower.diagonal()[size:] ** 2, 0)
-            self._is_sound = bool(
-                np.all(corrected.diagonal() < _MOST_CORRECTED * own)
-                and np.all(own > _LEAST_LEFT * np.square(lower[size:]).sum(axis=1))
-            )
-        return Point(coef, self._loglik, np.append(across[0], self._score), lower)
-
-    def result(self, point: Point, converged: bool) -> Added | None:
-        if not (converged and self._is_sound):
-            return None
-        own, scale = slice(len(self._lower), None), self._scale
-        covariance = inverse(point.cholesky[own, own]) if self.width else np.zeros((0, 0))
-        return Added(point.coef[own] / scale, covariance / np.outer(scale, scale), point.value)
-
-
-def _standardize(column: Floats, known: Bools | None) -> float:
-    """Centre it, and scale it to its size in the rows that hold its variance; return that size."""
-    if known is None:
-        column -= column.mean()
-    else:
-        column[~known] = 0
-        column -= known * (column.sum() / np.count_nonzero(known))
-    squares = np.square(column)
-    with np.errstate(all="ignore"):
-        scale = float(np.nan_to_num(np.sqrt(squares @ squares / squares.sum()), posinf=0)) or 1.0
-    column *= 1 / scale
-    return scale
+    def point(self, coef: Floats, sums: Floats, information: Floats | None) -> Point:
+        size, slopes = len(self._lower), self._coefs[1:, :-1]
+        if not np.isfinite(sums.sum()):
+            return Point(coef, -np.inf, np.full_like(coef, np.nan), np.eye(len(coef)))
+        if information is not None:
+            self._lower = cholesky(information)
+        loglik, gradient = sums[0, size], sums[0, :size]
+        if not self.lines:
+            return Point(coef, loglik, gradient, self._lower)
+        across, own = sums[1:, :size], sums[:, size + 1 : len(coef) + 1]
+        gradient = np.concatenate([gradient, own[0] + slopes @ gradient])
+        change = solve(self._lower, across.T).T
+        slopes += change
+        left = own[1:] - (corrected := change @ across.T)
+        lower = np.zeros((len(coef),) * 2, order="F")
+        lower[:size, :size], lower[size:, size:] = self._lower, cholesky(left)
+        lower[size:, :size] = slopes @ self._lower
+        wholes = np.einsum("ij,ij->i", lower[size:], lower[size:])
+        diagonals = (x.diagonal().tolist() for x in (lower[size:, size:], left, corrected))
+        self.is_sound = all(
+            plain > 0 and root**2 > max(part / _MOST_CORRECTED, _LEAST_LEFT * whole)
+            for root, plain, part, whole in zip(*diagonals, wholes.tolist(), strict=True)
+        )
+        return Point(coef, loglik, gradient, lower)

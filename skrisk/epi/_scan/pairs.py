@@ -1,27 +1,32 @@
-"""One outcome against a block of exposures, each in a model of its own."""
+"""Some outcomes against a block of exposures, each in a model of its own."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from itertools import compress
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from skrisk._cohort import Cohort
 from skrisk._data import Column, Factor
-from skrisk._inference import ChiSquare, Estimates, Fit
-from skrisk._solvers.newton.added import Added, Additions
+from skrisk._inference import ChiSquare, Estimates, Fit, Z
+from skrisk._solvers.families import Family
+from skrisk._solvers.newton.added import AddedColumns, Additions, SharedTerms
+from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._solvers.threads import serial_blas
 from skrisk._terms import MainTerm, ModelTerms
-from skrisk._typing import Bools, Floats
+from skrisk._typing import Bools, Floats, Ints
 from skrisk.epi._output.disclosure import FEWEST_DESCRIBED
 from skrisk.epi._regression.analysis import lacking_class
 from skrisk.exceptions import InputError
 
+Exposure: TypeAlias = tuple[Column, MainTerm]
+
 #: A pair needs so many cases, and as many of whatever else its outcome needs.
 FEWEST_CASES = 5
-# The cells of the exposures that share their passes over the rows, and the most of those exposures.
-_BATCH_CELLS, _BATCH = 1 << 22, 16
+# The cells of the exposures that share passes over the rows, and their least and most columns.
+_BATCH_CELLS, _BATCH_COLUMNS = 1 << 22, (12, 16)
 _ALIASED = "The exposure is determined by the adjustment variables."
 _FEW = f"It would describe fewer than {FEWEST_DESCRIBED} participants."
 
@@ -39,93 +44,164 @@ class Pair:
 
 
 @dataclass(frozen=True, eq=False)
-class OutcomeScan:
-    """``cohort`` has the outcome's rows and the adjustment variables, whose terms are ``terms``."""
+class Adjustment:
+    """The rows that have every adjustment variable, those variables, and their ``terms``."""
 
     cohort: Cohort
     terms: ModelTerms
-    firth: bool | Literal["auto"]
-    ties: str
-
-    def pairs(self, exposures: Sequence[tuple[Column, MainTerm]], n_rows: int) -> list[Pair]:
-        """The exposures come with all ``n_rows`` of the input."""
-        size, found = int(np.clip(_BATCH_CELLS // max(self.cohort.n_rows, 1), 4, _BATCH)), []
-        with serial_blas():
-            for start in range(0, len(exposures), size):
-                batch = exposures[start : start + size]
-                if self.cohort.n_rows < n_rows:
-                    batch = [(column.take(self.cohort.rows), term) for column, term in batch]
-                found += self._batch(batch)
-        return found
-
-    def _batch(self, exposures: Sequence[tuple[Column, MainTerm]]) -> Iterator[Pair]:
-        known = [~x if (x := column.missing).any() else None for column, _ in exposures]
-        pairs = [self._counted(x, rows) for (x, _), rows in zip(exposures, known, strict=True)]
-        todo = [at for at, pair in enumerate(pairs) if not pair.reason]
-        quick = {}
-        if todo and self._additions:
-            columns = [(_expanded(*exposures[at]), known[at]) for at in todo]
-            quick = dict(zip(todo, self._additions.fit(columns), strict=True))
-        for at, pair in enumerate(pairs):
-            if models := quick.get(at):
-                yield _from_models(pair, *models)
-            else:
-                yield pair if pair.reason else self._fitted(pair, *exposures[at], known[at])
 
     @cached_property
-    def _amounts(self) -> Floats:
-        """What each row adds to the participants, the cases and each kind of needed row."""
-        outcome = self.cohort.outcome
-        amounts = np.ones(len(outcome.y)), outcome.events, *outcome.needed_rows().values()
-        return np.array(amounts) * self.cohort.weights.people
+    def shared(self) -> SharedTerms:
+        source = self.terms.source(self.cohort.table)
+        return SharedTerms(CentredTerms(source, np.ones(self.cohort.n_rows)))
+
+
+class _Batch:
+    """Exposures on the rows of an adjustment, whose models share passes over those rows."""
+
+    def __init__(self, exposures: Sequence[Exposure], rows: Ints) -> None:
+        self.terms, self._n_rows = [term for _, term in exposures], len(rows)
+        self.columns = [x if len(x.missing) == len(rows) else x.take(rows) for x, _ in exposures]
+        self.absent = [np.flatnonzero(column.missing) for column in self.columns]
+        self._added: AddedColumns | None = None
+
+    @property
+    def added(self) -> AddedColumns:
+        if self._added is None:
+            blocks = list(map(_expanded, self.columns, self.terms))
+            self._added = AddedColumns(blocks, self.absent, self._n_rows)
+        return self._added
+
+
+def scan_block(
+    outcomes: Sequence["OutcomeScan"], exposures: Sequence[Exposure]
+) -> list[list[Pair]]:
+    """Each outcome's pairs. The outcomes share their adjustment; exposures have all input rows."""
+    rows, found = outcomes[0].adjustment.cohort.rows, [list[Pair]() for _ in outcomes]
+    most = np.clip(_BATCH_CELLS // max(len(rows), 1), *_BATCH_COLUMNS)
+    numbers = (np.cumsum([term.width for _, term in exposures]) - 1) // most
+    with serial_blas():
+        for number in np.unique(numbers):
+            batch = _Batch(list(compress(exposures, numbers == number)), rows)
+            for pairs, outcome in zip(found, outcomes, strict=True):
+                pairs += outcome.pairs(batch)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeScan:
+    """``cohort`` is one outcome alone, on those of the adjustment's rows that have it."""
+
+    cohort: Cohort
+    adjustment: Adjustment
+    firth: bool | Literal["auto"]
+    ties: str
+    _additions: list[Additions | None] = field(default_factory=list)
+
+    def pairs(self, batch: _Batch) -> Iterator[Pair]:
+        pairs = list(map(self._counted, batch.columns, batch.absent))
+        todo = [at for at, x in enumerate(pairs) if not x.reason and batch.terms[at].width]
+        quick = {}
+        if todo and not self._additions:
+            # Before Python 3.12, a cached property would make all outcomes' threads wait for this.
+            self._additions.append(self._prepared())
+        if todo and (additions := self._additions[0]):
+            quick = dict(zip(todo, additions.fit(batch.added, todo), strict=True))
+        for at, pair in enumerate(pairs):
+            if added := quick.get(at):
+                slopes, test = Estimates(added.coef, added.covariance), added.chisq
+                estimates = np.array(
+                    [added.coef, se := slopes.se, added.coef - Z * se, added.coef + Z * se]
+                )
+                yield Pair(pair.n, pair.cases, estimates, ChiSquare(test, len(se)).p)
+            else:
+                yield (
+                    pair if pair.reason else self._fitted(pair, batch.columns[at], batch.terms[at])
+                )
+
+    @cached_property
+    def _places(self) -> Ints | None:
+        """Its rows among the adjustment's, unless it has them all."""
+        rows = self.adjustment.cohort.rows
+        return None if len(rows) == self.cohort.n_rows else np.searchsorted(rows, self.cohort.rows)
+
+    @cached_property
+    def _amounts(self) -> list[Any]:
+        """What each row adds to the cases, and to each kind of row that the outcome needs."""
+        return [self.cohort.outcome.events, *self.cohort.outcome.needed_rows().values()]
 
     @cached_property
     def _totals(self) -> Floats:
-        return np.asarray(self._amounts.sum(axis=1))
+        return self._count(slice(None))
 
-    def _counted(self, column: Column, known: Bools | None) -> Pair:
-        """The pair's counts, with the reason if they or the exposure allow no model."""
-        n, cases, *needed = self._totals if known is None else self._amounts @ known
+    def _count(self, rows: Ints | slice) -> Floats:
+        people = self.cohort.weights.people[rows]
+        return np.array([people.sum(), *(people @ x[rows] for x in self._amounts)])
+
+    def _counted(self, column: Column, absent: Ints) -> Pair:
+        """The pair's counts, with the reason if they or the exposure's role allow no model."""
+        if self._places is not None and len(absent):
+            absent = np.flatnonzero(column.missing[self._places])
+        n, cases, *needed = (self._totals - (self._count(absent) if len(absent) else 0)).tolist()
         reason = ""
         if column.name == self.cohort.outcome.name:
             reason = "The exposure is the outcome."
-        elif column.name in self.terms.names:
+        elif column.name in self.adjustment.terms.names:
             reason = _ALIASED
         elif min(needed) < FEWEST_CASES:
             kind = list(self.cohort.outcome.needed_rows())[np.argmin(needed)]
             reason = f"There are fewer than {FEWEST_CASES} {kind}."
-        elif _is_constant(column):
-            reason = "The exposure is constant."
-        elif isinstance(column, Factor) and not (column.codes == 0).any():
-            reason = "No row has the reference level. Choose another with reference=."
         return Pair(round(n), round(cases), reason=reason)
 
+    def _family(self, cohort: Cohort) -> Family:
+        return cohort.family(self.ties, are_counts=cohort.weights.are_frequencies)
+
+    def _prepared(self) -> Additions | None:
+        """Shared passes give no sandwich and no penalty."""
+        cohort, rows = self.cohort, self.adjustment.cohort.rows
+        if cohort.sampling.is_robust or self.firth is True or lacking_class(cohort):
+            return None
+        if self._places is not None:
+            # A neighbour stands in, without weight, for each row that the outcome lacks.
+            cohort = cohort.take(np.searchsorted(cohort.rows, rows).clip(max=cohort.n_rows - 1))
+        family = self._family(cohort)
+        if self._places is not None:
+            family = family.reweighted(family.weights * (cohort.rows == rows))
+        if family.has_dispersion:
+            return None
+        additions = Additions(self.adjustment.shared, family)
+        return additions if additions.base else None
+
+    def _adjusted(self, *exposure: Column) -> Cohort:
+        columns, places = [*self.adjustment.cohort.columns, *exposure], self._places
+        return self.cohort.with_columns(x if places is None else x.take(places) for x in columns)
+
     def _fit(self, terms: ModelTerms, cohort: Cohort, start: Floats | None = None) -> Fit:
-        family = cohort.family(self.ties, are_counts=cohort.weights.are_frequencies)
+        family = self._whole_family if cohort.n_rows == self.cohort.n_rows else self._family(cohort)
         return Fit.of(terms, cohort, family=family, firth=self.firth, start=start)
 
     @cached_property
-    def _base(self) -> Fit:
-        return self._fit(self.terms, self.cohort)
+    def _whole_family(self) -> Family:
+        return self._family(self.cohort)
 
     @cached_property
-    def _additions(self) -> Additions | None:
-        """Shared passes give no sandwich and no penalty."""
-        if self.cohort.sampling.is_robust or lacking_class(self.cohort):
-            return None
-        is_plain = self._base.converged and self._base.has_likelihood_ratios
-        return Additions(self._base) if is_plain and not self._base.firth else None
+    def _base(self) -> Fit:
+        return self._fit(self.adjustment.terms, self._adjusted())
 
-    def _fitted(self, pair: Pair, column: Column, term: MainTerm, known: Bools | None) -> Pair:
+    def _fitted(self, pair: Pair, column: Column, term: MainTerm) -> Pair:
         """The pair's model, fitted alone."""
-        cohort = self.cohort if known is None else self.cohort.take(known)
+        cohort = self._adjusted(column)
+        if is_partial := (missing := cohort.columns[-1].missing).any():
+            cohort = cohort.take(~missing)
+        if reason := _no_contrast(column := cohort.columns[-1]):
+            return replace(pair, reason=reason)
         if lacking := lacking_class(cohort):
             return replace(pair, reason=f"There are no {lacking}.")
-        column = column if known is None else column.take(known)
-        terms, base = ModelTerms((*self.terms.main, term)), self._base
-        start = None if base.separated else np.append(base.coef, np.zeros(term.width))
+        terms = ModelTerms((*self.adjustment.terms.main, term))
         try:
-            fit = self._fit(terms, cohort.with_columns([*cohort.columns, column]), start)
+            base = self._base
+            start = None if base.separated else np.append(base.coef, np.zeros(term.width))
+            fit = self._fit(terms, cohort, start)
         except InputError as error:
             return replace(pair, reason=str(error))
         own = terms.slices[-1]
@@ -140,8 +216,8 @@ class OutcomeScan:
             return replace(pair, reason="One cluster decides the estimate.")
         columns = _expanded(column, term)
         if fit.is_robust:
-            null = base if known is None else self._fit(self.terms, cohort)
-            test = null.score_test(columns.T)
+            null = self._fit(self.adjustment.terms, cohort, base.coef) if is_partial else base
+            test = null.score_test(columns.T.astype(float))
         else:
             test = fit.ratio_tests([own])[0]
         ends = slopes.intervals()
@@ -156,16 +232,12 @@ class OutcomeScan:
         return replace(pair, estimates=estimates, p=p, reason=_FEW if is_few.any() else "")
 
 
-def _from_models(pair: Pair, null: Added, full: Added) -> Pair:
-    slopes = Estimates(full.coef, full.covariance)
-    test = ChiSquare(2 * (full.loglik - null.loglik), len(full.coef))
-    estimates = np.array([slopes.coef, slopes.se, *slopes.intervals()[:2]])
-    return replace(pair, estimates=estimates, p=test.p)
-
-
 def _expanded(column: Column, term: MainTerm) -> Floats:
-    """The term's columns in a new array, shape (width, n_rows)."""
-    return np.array(term.expand({term.name: term.encode(column)}).T, order="C")
+    """The term's columns, shape (width, n_rows), with NaN where it is missing."""
+    if not isinstance(column, Factor):
+        return column.values[None]
+    columns = column.codes == np.arange(1, term.width + 1)[:, None]
+    return np.where(column.missing, np.float32("nan"), columns) if column.missing.any() else columns
 
 
 def _has_few(columns: Floats, people: Floats) -> Bools:
@@ -175,7 +247,10 @@ def _has_few(columns: Floats, people: Floats) -> Bools:
     return np.asarray(np.minimum(is_set @ people, rest @ people) < FEWEST_DESCRIBED)
 
 
-def _is_constant(column: Column) -> bool:
-    if isinstance(column, Factor):
-        return bool(np.count_nonzero(column.counts()) < 2)
-    return bool(np.fmin.reduce(column.values) == np.fmax.reduce(column.values))
+def _no_contrast(column: Column) -> str:
+    values = column.codes if isinstance(column, Factor) else column.values
+    if values.min() == values.max():
+        return "The exposure is constant."
+    if isinstance(column, Factor) and values.min():
+        return "No row has the reference level. Choose another with reference=."
+    return ""

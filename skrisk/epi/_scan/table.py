@@ -1,8 +1,9 @@
 """The table of every exposure against every outcome."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -39,15 +40,15 @@ from skrisk.epi._regression.analysis import (
 )
 from skrisk.epi._regression.layout import round_units
 from skrisk.epi._regression.matching import with_matched_sets
-from skrisk.epi._scan.pairs import OutcomeScan, Pair
+from skrisk.epi._scan.pairs import Adjustment, Exposure, OutcomeScan, Pair, scan_block
 from skrisk.exceptions import InputError
 
 #: One column for all outcomes, or one for each: in their order, or by their names.
 Times: TypeAlias = ColumnKey | Sequence[ColumnKey] | Mapping[Any, ColumnKey] | None
 
 MAX_PAIRS = 1_000_000
-# A task fits its outcome's model without any exposure, and then adds so many.
-_BLOCK = 48
+# A task has so many exposures, and as many outcomes as are worth holding in memory together.
+_BLOCK, _OUTCOME_CELLS, _MOST_OUTCOMES = 32, 2_500_000, 16
 _SECONDS_BEFORE_PROGRESS = 3
 _ROLES = "entry", "weights", "counts", "cluster", "survey_strata", "strata", "matched", "by"
 _NO_LEVEL = "The level has no rows, or is determined by the adjustment variables."
@@ -196,44 +197,48 @@ class Scan:
         plain = ModelTerms.learn(self.adjusted.first, keep_empty_levels=True)
         return ModelTerms(tuple(splines.get(term.name, term) for term in plain.main))
 
-    def cohort(self, outcome: str) -> Cohort:
-        """One outcome, on the rows that have it and the adjustment variables."""
-        options, adjusted = self.options, self.adjusted.first
+    def cohort(self, outcome: str, adjusted: Cohort) -> Cohort:
+        """One outcome, on those of the adjusted rows that have it."""
+        options = self.options
         roles = {x: options[x] for x in (*_ROLES[:-1], "event", "censored", "measure", "variance")}
         cohort = Cohort.from_roles(
             self.table.source,
             outcome=outcome,
             missing_codes=options["missing_codes"],
-            groups={"by": options["by"]},
             categorical_features=options["categorical_features"],
             **self.outcomes[outcome] | roles,
         )
-        if min(cohort.n_rows, adjusted.n_rows) < self.table.n_rows:
-            cohort = cohort.take(np.isin(cohort.rows, adjusted.rows))
-            adjusted = adjusted.take(np.isin(adjusted.rows, cohort.rows))
-        cohort = replace(cohort.with_columns(adjusted.columns), groups=adjusted.groups)
+        if adjusted.n_rows < self.table.n_rows:
+            cohort = cohort.take(np.isin(cohort.rows, adjusted.rows, kind="table"))
         cohort = with_matched_sets(Completed(cohort)).first
         return with_subdistribution(cohort) if is_subdistribution(options["hazard"]) else cohort
 
     def tabulate(self, n_jobs: int | None, verbose: bool | None) -> Noted[pd.DataFrame]:
         groups, notes = self.adjusted.first.grouping("by"), self.adjusted.notes()
         terms, units = dict[str, MainTerm](), dict[str, float]()
-        keys, found = list[tuple[str, str, list[str]]](), {}
+        keys, found = list[list[tuple[str, str, str]]](), {}
+
+        def read(names: list[str]) -> list[Exposure]:
+            columns = [self.table.column(at) for at in self.table.positions(names, "exposures")]
+            if new := [x for x in columns if x.name not in terms]:
+                terms.update({x.name: _term(x) for x in new})
+                units.update(self._units(new))
+            return [(x, terms[x.name]) for x in columns]
 
         def tasks() -> Iterator[Any]:
-            for names in np.array_split(self.exposures, -(-len(self.exposures) // _BLOCK)):
-                columns = [self.table.column(at) for at in self.table.positions(names, "exposures")]
-                block = [(x, _term(x)) for x in columns]
-                terms.update({term.name: term for _, term in block})
-                units.update(self._units(columns))
-                for outcome in self.outcomes:
-                    cohort = self.cohort(outcome)
-                    codes = cohort.grouping("by").codes
-                    for code, level in enumerate(groups.levels):
-                        within = cohort.take(codes == code) if groups.levels[1:] else cohort
-                        own = OutcomeScan(within, self.terms, *self._model_options)
-                        keys.append((level, outcome, [x.name for x in columns]))
-                        yield delayed(own.pairs)(block, self.table.n_rows)
+            whole, (firth, ties) = self.adjusted.first, (self.options[x] for x in ("firth", "ties"))
+            most = int(np.clip(_OUTCOME_CELLS // self.table.n_rows, 1, _MOST_OUTCOMES))
+            for code, level in enumerate(groups.levels):
+                within = whole.take(groups.codes == code) if groups.levels[1:] else whole
+                adjustment = Adjustment(within, self.terms)
+                for outcomes in _in_blocks(list(self.outcomes), most):
+                    own = [
+                        OutcomeScan(self.cohort(x, within), adjustment, firth, ties)
+                        for x in outcomes
+                    ]
+                    for names in _in_blocks(self.exposures, _BLOCK):
+                        keys.append([(level, x, name) for x in outcomes for name in names])
+                        yield delayed(scan_block)(own, read(names))
 
         backend, total = get_active_backend(prefer="threads")[0], len(self.exposures)
         is_short = backend.uses_threads and self.table.n_rows < LONG_ROWS // 4
@@ -253,19 +258,13 @@ class Scan:
         )
         with serial_blas(), progress:
             for number, pairs in enumerate(parallel(tasks())):
-                level, outcome, names = keys[number]
-                found |= {(level, outcome, x): pair for x, pair in zip(names, pairs, strict=True)}
-                progress.update(len(pairs))
+                found.update(zip(keys[number], chain(*pairs), strict=True))
+                progress.update(len(keys[number]))
         order = [(a, b, c) for a in groups.levels for b in self.outcomes for c in self.exposures]
         table = self._laid_out({key: found[key] for key in order}, terms, units, notes)
-        is_split = self.options["by"] is not None
-        return table.rename_axis([groups.name, "outcome", "term"]) if is_split else table.loc[
-            "all"
-        ], notes
-
-    @property
-    def _model_options(self) -> tuple[Any, str]:
-        return self.options["firth"], self.options["ties"]
+        if self.options["by"] is None:
+            return table.droplevel(0), notes
+        return table.rename_axis([groups.name, "outcome", "term"]), notes
 
     def _units(self, columns: Sequence[Column]) -> dict[str, float]:
         per, adjusted, names = self.options["per"], self.adjusted.first, {x.name for x in columns}
@@ -329,6 +328,10 @@ class Scan:
             "notes": list(notes),
         }
         return table
+
+
+def _in_blocks(names: list[str], most: int) -> list[list[str]]:
+    return [names[start : start + most] for start in range(0, len(names), most)]
 
 
 def _q_values(p: pd.Series) -> pd.Series:
