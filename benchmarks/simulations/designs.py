@@ -30,7 +30,8 @@ def population(rng: np.random.Generator, n_clusters: int) -> tuple[np.ndarray, .
 
 
 def results(X: np.ndarray, y: np.ndarray, **design: np.ndarray) -> dict[str, pd.Series]:
-    logistic, cox = Logistic().fit(X, y["event"], **design), Cox().fit(X, y, **design)
+    logistic = Logistic(variance="plain").fit(X, y["event"], **design)
+    cox = Cox(variance="plain").fit(X, y, **design)
     found = {
         "Logistic, risk": logistic.predict_interval(PROFILE).iloc[0],
         "Cox, risk": cox.predict_interval(PROFILE, HORIZON).iloc[0],

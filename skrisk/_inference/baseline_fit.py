@@ -64,7 +64,7 @@ def fit_baseline(
     return Baseline(centres, hazards, _is_personal(cohort, codes, sizes))
 
 
-def _is_personal(cohort: Cohort, codes: Ints, sizes: Floats) -> bool:
+def _is_personal(cohort: Cohort, codes: Ints, sizes: Floats | Ints) -> bool:
     """Whether some stratum has very few people, or the strata could each be a person's visits."""
     if len(known := sizes[sizes > 0]) < 2:
         return False

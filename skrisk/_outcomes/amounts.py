@@ -188,7 +188,7 @@ class Count(Outcome):
 
     def expected(self, predicted: Floats) -> Floats:
         least = _LEAST_RATE * float(self.y.sum() / self.exposure.sum())
-        return self.exposure * predicted.clip(min=least)
+        return np.asarray(self.exposure * predicted.clip(min=least))
 
     def link(self, predicted: Floats) -> Floats:
         return np.log(self.expected(predicted) / self.exposure)

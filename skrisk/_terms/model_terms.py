@@ -328,7 +328,7 @@ class ModelTerms:
                 left, coef[self.starts[list(numbers)]] = left - set(numbers), 0
             values = self.read(table, left, as_stored=True)
             total += self.total_effect(values, coef, table.n_rows)
-            for at in checked:
+            for at in map(int, checked):
                 if self.names[at] in values:
                     ends[at] = extremes(values[self.names[at]])
         if not table.checked:
