@@ -5,7 +5,7 @@ import os
 import joblib
 from distributed import Client, LocalCluster, WorkerPlugin
 
-from skrisk import ExposureStudy, RiskFactorStudy
+from skrisk import ExposureStudy, PredictionStudy, RiskFactorStudy
 from tests.study import stored
 
 
@@ -29,6 +29,7 @@ def test_the_results_are_those_of_one_process(tmp_path):
     studies = [
         ExposureStudy("y", "smoker", ["age"], subgroups=["sex"]),
         RiskFactorStudy("y", exposure="smoker", n_resamples=2, random_state=0),
+        PredictionStudy("y", n_resamples=2, random_state=0),
     ]
     expected = [study.fit(data).to_text() for study in studies]
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}

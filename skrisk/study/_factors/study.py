@@ -177,7 +177,7 @@ class RiskFactorStudy(Study):
         self.by = by
         self.drop_flagged = drop_flagged
         self.n_resamples = n_resamples
-        vars(self).update(options)
+        self.__dict__.update(options)
 
     def predict(self, data: TableLike) -> NDArray[Any]:
         """Return the reduced model's ``predict``: for a count or a measurement, rates or means."""

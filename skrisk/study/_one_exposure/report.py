@@ -1,15 +1,17 @@
 """The report on one exposure: what a paper of its design prints."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
 
 from skrisk import plot
-from skrisk._text import format_p, format_value
+from skrisk._text import format_value
+from skrisk.epi import format_table
 from skrisk.study._one_exposure import wording
 from skrisk.study._one_exposure.results import ExposureResults
-from skrisk.study._report import Outline, _cells, _exposure, _methods, _participants
+from skrisk.study._report import Outline, _exposure, _methods, _participants
 from skrisk.study._report._cells import flat, intervals, written
 from skrisk.study._report._checklists import CONSORT, STROBE
 from skrisk.study._report._document import Block, Figure, Row, Table
@@ -140,35 +142,19 @@ def forest(results: ExposureResults, words: Words) -> Iterator[Figure]:
 
 
 def subgroup_table(results: ExposureResults, words: Words) -> Iterator[Table]:
-    if results.subgroups is None:
+    if (table := results.subgroups) is None:
         return
-    table = _worded(results.subgroups, words)
-    counts = table["n"].map("{:,.0f}".format)
-    cells = {"n": counts}
-    if "cases" in table:
-        cells = {
-            f"{words.case.title()}s/\n{words.row}s": written(table["cases"], ",.0f") + "/" + counts
-        }
-    ratio = _cells.ratios(table.assign(reference=False), words.measure)
-    cells[f"{words.ratio.capitalize()}\n(95% CI)"] = ratio
-    shared = {"p for\ninteraction": table["interaction_p"].map(format_p)}
-    notes = [*_cells.marks_key(ratio.to_frame()), *words.notes(table)]
-    if table["reri"].notna().any():
-        reri = intervals(table, "reri", prefix="reri_")
-        shared["RERI\n(95% CI)"] = reri.where(table["reri"].notna(), "")
-        notes.insert(0, "RERI: relative excess risk due to interaction; 0 means additive effects.")
-    rows, above = [], None
-    for at, (group, level, *term) in enumerate(table.index):
-        is_all = (group, level) == ("All", "All")
-        if not (is_all or group == above):
-            tests = [x.iloc[at] for x in shared.values()]
-            rows.append(Row([words.name(group), *[""] * len(cells), *tests]))
-        name, above = ", ".join([level, *map(table.attrs["levels"].get, term)]), group
-        own = [x.iloc[at] for x in cells.values()]
-        rows.append(Row([name, *own, *[""] * len(shared)], int(not is_all)))
+    text, rows = format_table(_worded(table, words), labels=words.labels), []
+    for at, ((group, *names), *cells) in enumerate(text.itertuples()):
+        if at and group != text.index[at - 1][0]:
+            rows.append(Row([group, *[""] * len(cells)]))
+        rows.append(Row([", ".join(names), *cells], int(table.index[at][:2] != ("All", "All"))))
+    notes = ["RERI: relative excess risk due to interaction."] * bool(table["reri"].notna().any())
+    headings = [re.sub(r",? (?=\(95%|cases/N|N$|interaction)", "\n", words.text(x)) for x in text]
     caption = f"{words.ratio.capitalize()}s for {wording.contrast(table, words)}, by subgroup"
-    headings = ["Subgroup", *cells, *shared]
-    yield Table("subgroups", caption, headings, rows, notes, results.subgroups)
+    yield Table(
+        "subgroups", caption, ["Subgroup", *headings], rows, notes + words.notes(table), table
+    )
 
 
 def sensitivity(results: ExposureResults, words: Words) -> Iterator[Table]:
@@ -214,14 +200,7 @@ def survival(results: ExposureResults, words: Words) -> Iterator[Table]:
         caption = f"Subdistribution hazard ratios (Fine and Gray) by {words.exposure}"
         yield _exposure.by_model("subdistribution", caption, table, words)
     if (table := found.restricted_mean) is not None:
-        digits = 2 if table["mean"].max() < 100 else 0
-        difference = intervals(table, "difference", digits, "difference_")
-        cells = {
-            "Mean (95% CI)": intervals(table, "mean", digits),
-            "Difference (95% CI)": difference.mask(table["reference"], "0 (reference)"),
-            "p": table["p"].map(format_p),
-        }
-        text = words.with_levels(pd.DataFrame(cells))
+        text = format_table(words.with_levels(table), digits=2 * int(table["mean"].max() < 100))
         caption = (
             f"{words.crude.capitalize()} restricted mean time free of the event, up to "
             f"{words.time(table.attrs['horizon'])}"

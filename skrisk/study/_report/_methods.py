@@ -128,6 +128,8 @@ def exposure(found: ExposureEffects, words: Words, *, has_curves: bool = False) 
         what = f"{words.risk.capitalize()}s{words.by_horizon}" if "risk" in table else "Means"
         whom, how = _TARGETS[table.attrs["target"]], _METHODS[table.attrs["method"]]
         yield f"{what} were standardised to {whom} by {how}."
+    if table is not None and words.roles.time and "n" in table and table.attrs["method"] != "ipw":
+        yield f"For risks{words.by_horizon}, each level of exposure had its own baseline hazard."
 
 
 def validation(results: HasValidation, words: Words) -> Iterator[str]:

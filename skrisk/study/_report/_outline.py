@@ -1,12 +1,21 @@
 """Any report's order: findings, then the evidence and the methods, and supplements last."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from skrisk.study._plan import as_toml
 from skrisk.study._report._checklists import Checklist, checklists
-from skrisk.study._report._document import Block, Document, Paragraph, Section, Table, numbered
+from skrisk.study._report._document import (
+    Block,
+    Document,
+    Figure,
+    Paragraph,
+    Section,
+    Table,
+    numbered,
+)
 from skrisk.study._report._methods import OWN, references
 from skrisk.study._report._words import Words, joined
 from skrisk.study._results import StudyResults
@@ -96,11 +105,23 @@ class Outline:
         plan, sections = {**self.evidence, **self.supplement}, []
         placed = " ".join(analyses for _, analyses in plan.values()).split()
         for at, (title, (writers, analyses)) in enumerate(plan.items(), 1):
-            blocks = [block for write in writers for block in write(results, words)]
+            blocks = [_reworded(x, words) for write in writers for x in write(results, words)]
             unplaced = [x for x in words.analyses if x not in placed and at == len(plan)]
             remarks = words.remarks([*analyses.split(), *unplaced], _footnotes(blocks))
             sections.append(Section(title, [*blocks, *remarks]))
         return sections
+
+
+def _reworded(block: Block, words: Words) -> Block:
+    def draw(panel: Any, ax: Any) -> None:
+        figure = ax.figure
+        panel(ax=ax)
+        for text in figure.findobj(lambda x: hasattr(x, "set_text")):
+            text.set_text(words.text(text.get_text()))
+
+    if not isinstance(block, Figure):
+        return block
+    return replace(block, panels=[partial(draw, panel) for panel in block.panels])
 
 
 def _footnotes(blocks: Sequence[Block]) -> str:

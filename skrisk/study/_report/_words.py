@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -142,16 +142,13 @@ class Words:
         return table
 
     def drawing(self, plot: Callable[..., Any], result: object, **options: Any) -> Panel:
-        """A panel with this study's labels, and its word for a risk."""
+        return partial(plot, result, labels=self.labels, **options)
 
-        def draw(ax: Any) -> None:
-            plot(result, ax=ax, labels=self.labels, **options)
-            risk = self.risk.capitalize()
-            for text in ax.findobj(lambda x: hasattr(x, "set_text")) if risk != "Risk" else ():
-                worded = re.sub(r"^Risk(?= ratio|, %)", risk, text.get_text())
-                text.set_text(worded.replace("Standardised risk", f"Standardised {self.risk}"))
-
-        return draw
+    def text(self, text: str) -> str:
+        """One of the library's headings, with this study's word for a risk and its unit of time."""
+        text = re.sub(r"^Risk(?= ratio|, %)", self.risk.capitalize(), text)
+        text = text.replace("Standardised risk", f"Standardised {self.risk}")
+        return re.sub(r"(?<= by )time ([\d.e+]+)$", lambda x: self.time(float(x[1])), text)
 
     def note(self, text: str) -> str:
         """Put words in place of the columns and terms that one of the library's notes quotes."""
