@@ -19,8 +19,8 @@ from skrisk.exceptions import BlankColumnWarning, OutOfRangeWarning
 _NINES = 10.0 ** np.arange(1, 11) - 1
 # NumPy reduces down the columns of a narrow array slowly, so rows are joined to this length.
 _LONG_ROW = 1024
-# So many cells stay in the cache; but where they lie by column, a block has at least so many rows.
-_CACHED_CELLS, _LONG_COLUMN = 1 << 16, 1 << 13
+# So many cells stay in the cache. A block has at least so many rows, or more if it lies by column.
+_CACHED_CELLS, _SHORT_BLOCK, _LONG_COLUMN = 1 << 16, 64, 1 << 13
 # A wholly blank column is no accident once its chance is below this.
 _BY_CHANCE = 0.002
 
@@ -48,7 +48,11 @@ def times_with_extremes(matrix: NDArray[np.number], coef: Floats) -> tuple[Float
     """``matrix @ coef`` and ``matrix_extremes``, reading each block from memory only once."""
     (n_rows, width), is_by_row = matrix.shape, matrix.flags.c_contiguous
     joined = max(_LONG_ROW // max(width, 1), 1) if is_by_row else 1
-    step = max(_CACHED_CELLS // max(width, 1), 1 if is_by_row else _LONG_COLUMN) // joined * joined
+    step = (
+        max(_CACHED_CELLS // max(width, 1), _SHORT_BLOCK if is_by_row else _LONG_COLUMN)
+        // joined
+        * joined
+    )
     whole, total, lows, highs = n_rows - n_rows % step, np.empty(n_rows), [], []
     with np.errstate(all="ignore"):
         for start in range(0, n_rows, step):

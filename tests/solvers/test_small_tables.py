@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.workloads import followed
 from skrisk import ElasticNetCox, GroupLassoCox, GroupLassoLogistic, follow_up
-from skrisk._solvers.families import ConditionalFamily
+from skrisk._solvers.families import ConditionalFamily, CoxFamily
 from skrisk._solvers.kernels.jit import compiled_when_busy
 from skrisk.sampling._candidates import Membership, Plan
 
@@ -50,6 +50,19 @@ def test_repeating_a_small_table_into_a_long_one_leaves_the_path(model):
     model.set_params(alphas=np.geomspace(0.1, 0.002, 15), criterion="bic", tol=1e-8)
     small = model.fit(data["X"], y).coef_path_
     np.testing.assert_allclose(model.fit(data["X"][rows], y[rows]).coef_path_, small, atol=1e-7)
+
+
+def test_long_strata_with_delayed_entry_are_summed_as_short_ones():
+    rng = np.random.default_rng(0)
+    time, y, eta = rng.integers(1, 30, 20_000) / 1, rng.integers(2, size=20_000), rng.random(20_000)
+    own = {
+        "time": time,
+        "entry": time - rng.integers(1, 9, 20_000),
+        "strata": np.arange(20_000) // 50,
+    }
+    family = CoxFamily(1.0 * y, np.ones(20_000), **own)
+    short = family[:500].at(eta[:500]).residuals
+    np.testing.assert_allclose(family.at(eta).residuals[:500], short, atol=1e-12)
 
 
 def test_many_subsets_begin_with_the_few_and_are_judged_alike():

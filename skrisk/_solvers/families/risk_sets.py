@@ -86,6 +86,9 @@ class RiskSets:
 
     def close(self, table: Floats) -> Floats:
         """Turn each slot's first cell, in place, into the sum over the others at risk there."""
+        if not is_small(len(self.exit_cell), table.shape[1]):
+            _sum_backwards(table, self.stratum)
+            return table
         for others, events in self._runs:
             later = table[others]
             later[..., :-1, :] += table[events][..., 1:, :]
@@ -117,6 +120,9 @@ class RiskSets:
 
     def run_on(self, table: Floats) -> Floats:
         """Add to each slot's cells, in place, the first cells of its stratum's earlier slots."""
+        if not is_small(len(self.exit_cell), table.shape[1]):
+            _sum_forwards(table, self.stratum)
+            return table
         for others, events in self._runs:
             table[others] = sums = np.cumsum(table[others], axis=-2)
             own = table[events]
@@ -185,3 +191,18 @@ def _add_rows(table: Floats, exits: Ints, entries: Ints, block: Floats, factors:
             if enters:
                 for j in range(low, high):
                     table[enters, j] -= factor * block[row, j]
+
+
+@compiled
+def _sum_backwards(table: Floats, strata: Ints) -> None:
+    for slot in range(len(strata) - 1, 0, -1):
+        for j in range(table.shape[1] * (strata[slot] == strata[slot - 1])):
+            table[2 * slot, j] += table[2 * slot + 2, j] + table[2 * slot + 3, j]
+
+
+@compiled
+def _sum_forwards(table: Floats, strata: Ints) -> None:
+    for slot in range(1, len(strata)):
+        for j in range(table.shape[1] * (strata[slot] == strata[slot - 1])):
+            table[2 * slot + 2, j] += table[2 * slot, j]
+            table[2 * slot + 3, j] += table[2 * slot, j]
