@@ -7,7 +7,7 @@ from skrisk._data import Factor
 from skrisk._inference.estimates import ChiSquare, quadratic_test
 from skrisk._inference.life_table import LifeTable, before, share
 from skrisk._sampling import Sampling
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled_when_busy
 from skrisk._typing import Bools, Floats, Ints
 
 #: Under a design, the test needs an influence value for every row and group.
@@ -105,7 +105,7 @@ def _hypergeometric(life: LifeTable, groups: Factor) -> Floats:
     return np.asarray(np.diag(products.sum(axis=1)) - products)
 
 
-@compiled
+@compiled_when_busy(lambda codes, changes, remaining, n_groups: len(codes) * (2 * n_groups + 2))
 def _products(codes: Ints, changes: Floats, remaining: Floats, n_groups: int) -> Floats:
     """The sum over steps of ``spread * outer(at_risk, at_risk)``, from the changes in at_risk."""
     at_risk, half = np.zeros(n_groups), np.zeros((n_groups, n_groups))

@@ -8,7 +8,7 @@ import numpy as np
 
 from skrisk._checks import Skipped
 from skrisk._data import Column, Factor, Numeric
-from skrisk._solvers.kernels.jit import compiled
+from skrisk._solvers.kernels.jit import compiled_when_busy
 from skrisk._typing import Floats, Ints
 
 #: A continuous variable's name and None, or a factor's name and one of its levels.
@@ -142,7 +142,7 @@ def values_of(column: Column, level: str | None, rows: Ints | slice) -> Floats:
     return table[column.codes[rows]]
 
 
-@compiled
+@compiled_when_busy(lambda values, _: values.size + 4 * len(values) * np.isnan(values).sum())
 def _fill_conditionally(values: Any, precision: Any) -> None:
     """In each column of ``values``, set NaN to the mean of a standard normal given the others."""
     size = len(values)
