@@ -19,8 +19,9 @@ from skrisk._typing import Floats, Ints
 
 #: The kinds of coefficient.
 LINE, WAVE, MISSING = _KINDS = range(3)
-# A kind's variance is shrunk to this by one degree of freedom, and a group's factor to 1 by four.
-_USUAL_VARIANCE, _KIND_DF, _GROUP_DF = 0.02, 1.0, 4.0
+# A kind's variance is shrunk by one degree of freedom towards this, shared among its groups, so
+# that more columns of noise are not expected to explain more. A factor is shrunk to 1 by four.
+_USUAL_TOTAL, _KIND_DF, _GROUP_DF = 0.2, 1.0, 4.0
 # This much of a penalty defines the intercept of a family that has none.
 _INTERCEPT_PRECISION = 1e-6
 _MOST_ROUNDS, _UPDATES_A_ROUND, _STEPS_A_ROUND = 20, 3, 2
@@ -150,7 +151,9 @@ def fit_ridge(matrix: CodedMatrix, family: Family, inflation: Floats) -> tuple[F
 class _Prior:
     def __init__(self, kinds: Ints, groups: Ints, inflation: Floats) -> None:
         self._kinds, self._groups, self._inflation = kinds, groups, inflation
-        self._variances: Floats = np.full(len(kinds), _USUAL_VARIANCE)
+        n_groups = np.bincount(kinds, 1 / np.bincount(groups)[groups])
+        self._usual: Floats = _USUAL_TOTAL / np.maximum(n_groups, 1)
+        self._variances: Floats = self._usual[kinds]
         self._factors: Floats = np.ones(len(kinds))
 
     @property
@@ -163,10 +166,10 @@ class _Prior:
         squares, half = solve(factor, right)[1:] ** 2, inverse_cholesky(factor)
         df = (1 - precision * np.einsum("ij,ij->j", half, half))[1:]
 
-        def pooled(by: Ints, amounts: Floats, usual: float, weight: float) -> Floats:
+        def pooled(by: Ints, amounts: Floats, usual: Floats | float, weight: float) -> Floats:
             totals = np.bincount(by, amounts) + weight * usual
             return (totals / (np.bincount(by, df) + weight))[by]
 
-        self._variances = pooled(self._kinds, squares / self._factors, _USUAL_VARIANCE, _KIND_DF)
+        self._variances = pooled(self._kinds, squares / self._factors, self._usual, _KIND_DF)
         self._factors = pooled(self._groups, squares / self._variances, 1, _GROUP_DF)
         return float(df.sum())

@@ -59,6 +59,8 @@ def test_many_weak_effects_reach_ridge_and_noise_is_shrunk():
     assert roc_auc_score(y[3000:], score) > 0.635
     noise = AdditiveLogistic().fit(X[:3000], rng.permutation(y)[:3000])
     assert noise.decision_function(X[3000:]).std() < 0.25
+    wide = AdditiveLogistic().fit(rng.normal(size=(200, 100)), rng.random(200) < 0.3)
+    assert wide.df_ < 15
 
 
 def test_a_long_table_gives_the_model_of_its_counts():
