@@ -46,9 +46,10 @@ def _read(value: Value, typed: Any) -> object:
     matches = [re.fullmatch(f"(?s)({pairs.key})=(.*)", word) for word in typed]
     if not value.is_dict and not (value.named and any(matches)):
         return value.of(typed)
-    if not all(matches):
+    # Where a name is optional, a value without one is its own.
+    if not all(matches) and not (value.named and pairs.shape == "pairs"):
         raise ValueError(f"give {pairs.shown}, not {typed[matches.index(None)]!r}")
-    split = {match[1]: match[2] for match in matches if match}
+    split = dict(x.groups() if x else (word, word) for x, word in zip(matches, typed, strict=True))
     if pairs.shape == "lists":
         return pairs.of({name: list(filter(None, x.split(","))) for name, x in split.items()})
     return pairs.of(split)

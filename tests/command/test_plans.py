@@ -112,7 +112,14 @@ def test_flags_after_a_plan_add_to_it(started):
 @pytest.mark.parametrize("condition", ["smoker=1", "smoker == 1", "smoker>=1", "Smokes=smoker=1"])
 def test_an_exclusion_needs_no_words_of_its_own(condition, started):
     _, cohort = started(
-        *shlex.split(FLAGS)[:2], "--outcome", "sex", "--exposure", "age", "--exclude", condition
+        *shlex.split(FLAGS)[:2],
+        "--outcome",
+        "sex",
+        "--exposure",
+        "age",
+        "--exclude",
+        condition,
+        "sex is missing",
     )
     assert set(cohort.data["smoker"]) == {0}
 
