@@ -69,6 +69,7 @@ def test_each_person_has_the_status_and_time_worked_out_by_hand():
 
 def test_a_lag_moves_everybodys_start():
     cohort = build(lag=1)
+    assert "from 1 year after 'enrolled' to the event or, if earlier, 'died' or" in cohort.notes[0]
     assert "leaves early" not in cohort.data.index
     np.testing.assert_allclose(cohort.data["cancer_years"], [3, 7, 3, NAN, 3, 3])
     np.testing.assert_array_equal(cohort.data["stroke"], [0, 2, NAN, 1, 2, 0])
@@ -217,4 +218,4 @@ def test_a_code_for_a_missing_value_excludes_nobody():
         epi.build_cohort(data, exclude=["age < 40"])
     cohort = epi.build_cohort(data, exclude=["age < 40"], missing_codes={"age": [-9]})
     assert len(cohort.data) == 43
-    assert "3 row(s) in which 'age' is missing" in cohort.notes[0]
+    assert "3 row(s) were kept under 'age < 40', as their 'age' is missing" in cohort.notes[0]

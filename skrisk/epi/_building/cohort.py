@@ -154,16 +154,15 @@ def build_cohort(
     dates = read_dates(table, sorted(dated), date_order)
 
     flow, notes = _Flow(np.ones(table.n_rows, bool), [("supplied", table.n_rows, 0, "")]), Notes()
-    for step, condition in conditions.items():
-        holds, is_unknown = condition.test(table, dates.get(condition.position))
-        if count := np.count_nonzero(is_unknown & flow.is_left):
-            name = table.names[condition.position]
-            notes.add(
-                f"{step!r} excluded none of the {count:,} row(s) in which {name!r} is missing."
-            )
+    tested = {step: x.test(table, dates.get(x.position)) for step, x in conditions.items()}
+    for step, (holds, _) in tested.items():
         flow.exclude(step, holds, always=True)
     by_name = {table.names[at]: days for at, days in dates.items()}
     added = _follow(plan, by_name, flow, notes) if start is not None else {}
+    for step, (_, is_unknown) in tested.items():
+        if count := np.count_nonzero(is_unknown & flow.is_left):
+            name = table.names[conditions[step].position]
+            notes.add(f"{count:,} row(s) were kept under {step!r}, as their {name!r} is missing.")
     if taken := [name for name in added if name in table.names and name not in by_name]:
         raise InputError(
             f"events= would add the column {listing(taken)}, which the table has already. Give "
@@ -231,6 +230,11 @@ def _follow(
     flow.exclude("Entered on or after the close", entered >= close)
     flow.exclude("No follow-up", last <= entered)
     flow.exclude(f"Followed for {years} or less", last <= origin)
+    ends = [repr(plan[role]) for role in ("competing", "end") if role in plan]
+    notes.add(
+        f"Follow-up ran from {f'{years} after ' * (lag > 0)}{plan['start']!r} to the event or, if "
+        f"earlier, {' or '.join(filter(None, [*ends, plan.get('close')]))}."
+    )
     if "end" in plan and (count := np.count_nonzero(np.isnan(contact) & flow.is_left)):
         notes.add(
             f"{count:,} row(s) have no {plan['end']!r}, and were followed as long as possible."

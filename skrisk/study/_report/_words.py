@@ -109,7 +109,8 @@ class Words:
             self.by_horizon = f" by {self.time(roles.horizon)}"
 
     def time(self, value: float) -> str:
-        return f"{'time ' * (not self.time_unit)}{value:,.6g}{self.time_unit}"
+        unit = re.sub(r"(?<=\w{3})s$", "", self.time_unit) if value == 1 else self.time_unit
+        return f"{'time ' * (not unit)}{value:,.6g}{unit}"
 
     def name(self, column: object) -> str:
         return self.labels.get(str(column), str(column))
