@@ -168,7 +168,7 @@ class _Prior:
 
         def pooled(by: Ints, amounts: Floats, usual: Floats | float, weight: float) -> Floats:
             totals = np.bincount(by, amounts) + weight * usual
-            return (totals / (np.bincount(by, df) + weight))[by]
+            return np.asarray(totals / (np.bincount(by, df) + weight))[by]
 
         self._variances = pooled(self._kinds, squares / self._factors, self._usual, _KIND_DF)
         self._factors = pooled(self._groups, squares / self._variances, 1, _GROUP_DF)

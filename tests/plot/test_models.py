@@ -62,8 +62,9 @@ def test_decision_curve_draws_the_three_strategies(comparison):
         assert_allclose(drawn(ax, name).get_xydata(), table["net_benefit"].reset_index())
         assert_allclose(drawn(ax, "Treat all").get_ydata(), table["treat_all"])
         assert_allclose(drawn(ax, "Treat none").get_ydata(), 0)
+    other = metrics.net_benefit(comparison.outcome[::3], comparison.predictions[FULL][::3])
     with pytest.raises(InputError, match="different cohorts"):
-        plot.decision_curve({"a": table, "b": table / 2})
+        plot.decision_curve({"a": table, "b": other})
 
 
 @pytest.mark.parametrize("draw", [plot.calibration, plot.decision_curve])

@@ -140,7 +140,7 @@ def test_its_state_is_plain_data_that_needs_few_columns():
     X = chain(n_columns=12)[0]
     X["band"] = pd.cut(X["x11"], [-9, 0, 1, 9], labels=["low", "middle", "high"])
     X["x0"] = X["x0"].fillna(999).where(X["band"] != "low")
-    imputer = FrameImputer(missing_codes={"x0": [999]}).fit(X)
+    imputer = FrameImputer(missing_codes={"x0": [999]}, blanks={"x0": "not applicable"}).fit(X)
     assert imputer.notes_
     for wanted in (["x0"], ["band", "x5"], list(X)):
         loaded = FrameImputer.from_data(json.loads(json.dumps(imputer.to_data(wanted))))
