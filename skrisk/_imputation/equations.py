@@ -49,8 +49,10 @@ class Equations:
                 answered[gate].append(len(variables))
                 blank = Numeric("blank", columns[at].missing.astype(np.float32))
                 variables.append(CodedColumn.of(len(variables), blank))
-        for at, gate in _unmeasured(columns, context.design):
-            barred[at].append(gate)
+        # A model of levels would draw those sites' effect from its prior, which is wide.
+        of_levels = [x for at, x in enumerate(columns) if variables[at].levels is not None]
+        for name, gate in _unmeasured(of_levels, [*columns, *context.design]):
+            barred[position[name]].append(gate)
         self.plan = PredictorPlan(
             variables,
             predictors=list(range(n_predictors)),
@@ -139,12 +141,11 @@ class Equations:
         return columns
 
 
-def _unmeasured(columns: Sequence[Column], design: Sequence[Column]) -> list[tuple[int, int]]:
-    """Each column that some sites lack, with that of the sites: nothing tells of their effect."""
-    gates = [*columns, *design]
+def _unmeasured(columns: Sequence[Column], gates: Sequence[Column]) -> list[tuple[str, int]]:
+    """Each column that some sites lack, with the position of the sites among ``gates``."""
     names = [column.name for column in gates]
     return [
-        (names.index(found.column), names.index(found.gate))
+        (found.column, names.index(found.gate))
         for meaning in (UNMEASURED, None)
         for found in find_patterns([x for x in columns if x.blanks == meaning], gates)
     ]
