@@ -45,7 +45,7 @@ from .linear_model import (
 )
 from .preprocessing import FeatureScreen
 from .sampling import RepresentativeUnderSampler, ResampledClassifier
-from .study import ExposureStudy, PredictionStudy, RiskFactorStudy
+from .study import ExposureStudy, PredictionStudy, RiskFactorStudy, ScanStudy
 
 __all__ = [
     "AdaptiveLassoCox",
@@ -76,6 +76,7 @@ __all__ = [
     "ResampledClassifier",
     "RiskFactorStudy",
     "RobustLogistic",
+    "ScanStudy",
     "__version__",
     "datasets",
     "epi",

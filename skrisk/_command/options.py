@@ -166,6 +166,12 @@ COMMANDS = {
         "skrisk develop cohort.csv --outcome cancer --external other.csv --save-model model.json",
         "PredictionStudy",
     ),
+    "scan": Command(
+        "skrisk scan FILE --outcomes COLUMN [COLUMN ...] [options]",
+        "Test many exposures against many outcomes, at a false discovery rate of 5%.",
+        "skrisk scan biobank.parquet --outcomes lung bowel --adjust age sex --export results",
+        "ScanStudy",
+    ),
     "describe": Command(
         "skrisk describe FILE [--plan PLAN] [options]",
         "Show how each column is read and what is doubtful, and write a first plan.",
@@ -192,12 +198,14 @@ COMMANDS = {
 STUDIES = tuple(name for name, command in COMMANDS.items() if command.study)
 _FACTORS, _EXPOSURE, _DESCRIBE = ("factors",), ("exposure",), ("describe",)
 _DEVELOP, _SCORE, _VALIDATE = ("develop",), ("score",), ("validate",)
+_SCAN, _OF_ONE_OUTCOME = ("scan",), tuple(name for name in STUDIES if name != "scan")
 _WITH_MODEL, _WITH_OUTCOME = _SCORE + _VALIDATE, STUDIES + _VALIDATE
 _WITH_RATIOS = set(STUDIES) - set(_DEVELOP)
 _PLANNED, _ALL = STUDIES + _DESCRIBE, STUDIES + _DESCRIBE + _WITH_MODEL
 
 _FILE, _FILES = Value("FILE"), Value("FILE", shape="list")
 _COLUMN, _COLUMNS = Value("COLUMN"), Value("COLUMN", shape="list")
+_BY_OUTCOME = Value("COLUMN", shape="list", named=Value("OUTCOME=COLUMN", shape="pairs"))
 _LEVEL, _SWITCH = Value("VALUE"), Value("", shape="switch")
 _NUMBER = Value("NUMBER", float, wanted="a number")
 _KNOTS = Value("COLUMN=KNOTS", float, "lists", "numbers")
@@ -239,28 +247,35 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
     ),
     Section.OUTCOME: (
         Option("outcome", _COLUMN, "the disease, or the status at the end of follow-up",
-               _WITH_OUTCOME + _DESCRIBE),
+               _OF_ONE_OUTCOME + _VALIDATE + _DESCRIBE),
+        Option("outcomes", _COLUMNS, "the diseases, or each one's status at the end of follow-up",
+               _SCAN),
         Option("event", _LEVEL, "the outcome's value in a case (default: 1, True or yes)",
                STUDIES + _WITH_MODEL),
         Option("time", _COLUMN, "the follow-up time, for an analysis of time to the event",
-               _WITH_OUTCOME + _DESCRIBE),
+               _OF_ONE_OUTCOME + _VALIDATE + _DESCRIBE),
+        Option("time", _BY_OUTCOME, "the follow-up time: one column, or one per outcome", _SCAN),
+        Option("hazard", _choice("cause_specific", "subdistribution"),
+               "the hazard under competing events (default: cause_specific)", _SCAN),
         Option("entry", _COLUMN, "the time of delayed entry (left truncation)", _WITH_OUTCOME),
         Option("censored", _LEVEL, "the outcome's value for no event (default: 0, False or no)",
                _WITH_OUTCOME),
         Option("horizon", Value("TIME", float, wanted="a number"),
-               "the time by which risks are given", STUDIES + _WITH_MODEL),
+               "the time by which risks are given", _OF_ONE_OUTCOME + _WITH_MODEL),
         Option("measure", _choice(*_MEASURES, shown="MEASURE"),
                f"{', '.join(_MEASURES)}; the last declares a continuous outcome", _WITH_RATIOS),
         Option("person_time", _COLUMN, "how long each row was observed, for a count",
-               {*_WITH_RATIOS, *_VALIDATE}),
+               _FACTORS + _EXPOSURE + _VALIDATE),
+        Option("person_time", _BY_OUTCOME, "likewise how long each row was observed, for counts",
+               _SCAN),
         Option("design", _choice("cohort", "trial", "cross-sectional", "case-control"),
                "the study's design (default: cohort)", _EXPOSURE),
-        Option("matched", _COLUMN, "the matched sets of a case-control study", _EXPOSURE,
+        Option("matched", _COLUMN, "the matched sets of a case-control study", _EXPOSURE + _SCAN,
                names_factors=True),
         Option("prevalence", _NUMBER, "the share of cases in a case-control study's population",
                _EXPOSURE),
         Option("strata", _COLUMNS, "columns whose levels each have their own baseline hazard",
-               _EXPOSURE, names_factors=True),
+               _EXPOSURE + _SCAN, names_factors=True),
         Option("weights", _COLUMN, "sampling weights", _WITH_OUTCOME),
         Option("counts", _COLUMN, "frequency weights: how many people each row stands for",
                STUDIES),
@@ -278,6 +293,11 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
         Option("exposure", _COLUMN, "the exposure, or the arm of a trial", _EXPOSURE),
         Option("adjust", Value("COLUMN", shape="list", named=Value("MODEL=COLUMNS", shape="lists")),
                "the confounders, or named models as in 'Model 1=age' 'Model 2=age,sex'", _EXPOSURE),
+        Option("exposures", _COLUMNS, "the exposures (default: every column without another role)",
+               _SCAN),
+        Option("adjust", _COLUMNS, "the confounders of every model", _SCAN),
+        Option("categories", Value("NAME=COLUMNS", shape="lists"),
+               "groups of exposures for the Manhattan plot, as in Diet=fiber,alcohol", _SCAN),
         Option("subgroups", _COLUMNS, "variables that each define subgroups",
                _EXPOSURE + _DEVELOP + _VALIDATE),
         Option("characteristics", _COLUMNS, "further variables for Table 1", _EXPOSURE),
@@ -289,9 +309,10 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                "to whom they are standardised (default: everyone)", _EXPOSURE),
         Option("sensitivity_lag", Value("TIME", _positive, wanted="a positive number"),
                "the follow-up that the lagged analysis leaves out", _EXPOSURE),
-        Option("by", _COLUMN, "the subgroups", _FACTORS),
+        Option("by", _COLUMN, "the subgroups", _FACTORS + _SCAN),
         Option("missing", _choice("impute", "drop"),
-               "impute missing values, or analyse the complete cases (default: impute)", STUDIES),
+               "impute missing values, or analyse the complete cases (default: impute)",
+               _OF_ONE_OUTCOME),
         Option("missing_codes", Value("COLUMN=CODES", _number_or_text, "lists"),
                "values that mean missing, as in age=998,999; age= says that all are real", _ALL),
         Option("blanks", Value("COLUMN=MEANING", shape="pairs"),
@@ -319,7 +340,7 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                _FACTORS + _DEVELOP),
         Option("n_jobs", _whole(bool, "other than 0"), "parallel jobs; -1 uses every core",
                STUDIES),
-        Option("random_state", _at_least(0), "the seed", STUDIES, default=0),
+        Option("random_state", _at_least(0), "the seed", _OF_ONE_OUTCOME, default=0),
     ),
     Section.COHORT: (
         Option("exclude", Value("CONDITION", shape="list", named=_CRITERIA),

@@ -121,7 +121,8 @@ def _settings(options: Namespace) -> dict[str, Any]:
 
 def _request(options: Namespace, settings: dict[str, Any]) -> Request:
     """A study that names all of its variables is asked nothing about the file's other columns."""
-    request = Request.of(options, options.start or settings.get("outcome"))
+    outcome = settings.get("outcome") or settings["outcomes"][0]
+    request = Request.of(options, options.start or outcome)
     is_open = _CANDIDATES.intersection(options_of(options.command)) - settings.keys()
     return request if is_open or options.exclude else replace(request, used=request.words)
 

@@ -28,6 +28,7 @@ from skrisk._options.tables import (
     RiskOptions,
     SamplingOptions,
     ScanOptions,
+    ScanStudyOptions,
     TableOptions,
     VarianceOptions,
 )

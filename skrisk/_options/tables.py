@@ -264,11 +264,21 @@ class ExposureOptions(RiskOptions, MeasureOptions, HazardOptions, total=False):
     """What the analyses of one exposure take, whatever their outcome."""
 
 
-class ScanOptions(
-    RegressionOptions, MatchedOptions, CoxOptions, _Measure, HazardOptions, total=False
+class ScanStudyOptions(
+    StrataOptions, MatchedOptions, VarianceOptions, _Measure, HazardOptions, total=False
 ):
-    missing: Annotated[
-        str, Option('{"drop"}', "A scan is a complete-case analysis of each pair.", "drop")
+    by: Annotated[
+        Columns | None,
+        Option("str, int or list", "Scan separately within each level, or combination of levels."),
+    ]
+    splines: Annotated[
+        Splines,
+        Option(
+            '"auto", None, list or dict',
+            "The continuous variables in ``adjust`` to fit as restricted cubic splines, whose "
+            "knots are placed once: all, none, or those named, as in the ratio tables.",
+            "auto",
+        ),
     ]
     per: Annotated[
         References | Literal[1] | None,
@@ -277,4 +287,18 @@ class ScanOptions(
             "The unit of continuous exposures, as in the ratio tables. With ``splines=None`` it is "
             "1 by default.",
         ),
+    ]
+
+
+class ScanOptions(ScanStudyOptions, CoxOptions, total=False):
+    firth: Annotated[
+        bool | Literal["auto"],
+        Option(
+            '"auto" or bool',
+            'Whether to use Firth\'s penalised likelihood. "auto" does so under separation.',
+            "auto",
+        ),
+    ]
+    missing: Annotated[
+        str, Option('{"drop"}', "A scan is a complete-case analysis of each pair.", "drop")
     ]

@@ -8,6 +8,7 @@ from skrisk._text.numbers import (
     format_mean,
     format_number,
     format_p,
+    format_small_p,
     format_value,
     p_phrase,
     with_unit,

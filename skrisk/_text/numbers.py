@@ -83,6 +83,11 @@ def format_p(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def format_small_p(p: float) -> str:
+    """For a scan, in which it matters how far a p-value is below 0.001."""
+    return "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 0.001 else format_p(p)
+
+
 def p_phrase(p: float) -> str:
     """A p-value within a sentence: "p = 0.012" or "p < 0.001"."""
     text = format_p(p) or "not estimable"

@@ -12,18 +12,26 @@ from skrisk.epi._exposure.standardized import require_overlap, standardize_means
 from skrisk.epi._exposure.subgroups import tabulate_subgroups
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.ratios import tabulate_ratios
+from skrisk.epi._scan.results import FALSE_DISCOVERY_RATE, categories_of, pairs_of, read_categories
+from skrisk.epi._scan.table import Scan, Times
 from skrisk.epi._stratified.analysis import stratify
 from skrisk.epi._survival.curves import estimate_incidence, estimate_survival
 from skrisk.epi._survival.restricted_mean import estimate_restricted_mean
 
 __all__ = [
+    "FALSE_DISCOVERY_RATE",
     "Analysis",
+    "Scan",
+    "Times",
+    "categories_of",
     "compare_proportions",
     "estimate_incidence",
     "estimate_restricted_mean",
     "estimate_survival",
     "fit_dose_response",
     "nonproportionality_p",
+    "pairs_of",
+    "read_categories",
     "read_models",
     "require_overlap",
     "standardize_means",

@@ -16,6 +16,7 @@ from skrisk.plot._performance import (
     precision_recall,
     roc,
 )
+from skrisk.plot._scan import heat_map, manhattan, p_value_quantiles, volcano
 from skrisk.plot._survival import cumulative_incidence, kaplan_meier
 from skrisk.plot._variables import balance, overlap, stability
 
@@ -33,12 +34,15 @@ __all__ = [
     "factor_ranking",
     "flow",
     "forest",
+    "heat_map",
     "importance",
     "imputation_chains",
     "influence",
     "kaplan_meier",
+    "manhattan",
     "model_comparison",
     "overlap",
+    "p_value_quantiles",
     "partial_dependence",
     "precision_recall",
     "rates",
@@ -48,4 +52,5 @@ __all__ = [
     "shapes",
     "stability",
     "standardized_risks",
+    "volcano",
 ]

@@ -144,14 +144,15 @@ class Study(BaseEstimator):
         """The steps can ask for any further ``inputs`` too."""
         self._validate_params()
         settings = self.get_params(deep=False)
-        seed = self._default_seed if settings["random_state"] is None else settings["random_state"]
+        if (seed := settings.get("random_state")) is None:
+            seed = self._default_seed
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         settings["random_state"] = int(seed)
         built = data if isinstance(data, BuiltCohort) else None
         if built and _takes_follow_up(settings):
             settings["time"] = built.times.get(settings.get("outcome", ""))
-        inputs |= self._read(data, settings) | {"settings": settings}
+        inputs |= {"settings": settings} | self._read(data, settings)
         found = run(self._steps, inputs, settings["n_jobs"], verbose=bool(settings["verbose"]))
         results = self._results(**{x.name: found[x.name] for x in fields(self._results)})
         self.__dict__.update(results.attributes())

@@ -75,7 +75,7 @@ def read_participants(data: TableLike | BuiltCohort, options: Mapping[str, Any])
         strata=cohort.strata.name if cohort.strata and not names["matched"] else None,
         horizon=_horizon(outcome, options),
         competing=tuple(outcome.competing()),
-        labels=_labels(table, options["labels"]),
+        labels=read_labels(table, options["labels"]),
         **names,  # type: ignore[arg-type]
     )
     splines = _splines(table, options["splines"], cohort)
@@ -156,7 +156,7 @@ def _horizon(outcome: Outcome, options: Mapping[str, Any]) -> float | None:
     return float(f"{step * (np.ceil(middle / step) - 1):.12g}")
 
 
-def _labels(table: Table, labels: Any) -> dict[str, str]:
+def read_labels(table: Table, labels: Any) -> dict[str, str]:
     """By column, and by "column=value"."""
     if not isinstance(labels, Mapping | None):
         raise InputError(f"labels must be a dict of text by column name, not {labels!r}.")

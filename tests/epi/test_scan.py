@@ -235,3 +235,11 @@ def test_too_many_pairs_are_refused_at_once():
     data = pd.DataFrame(np.zeros((20, 2100))).add_prefix("x")
     with pytest.raises(InputError, match="limit is 1,000,000"):
         epi.scan(data, list(data)[:1050], list(data)[1050:])
+
+
+def test_a_formatted_scan_keeps_small_p_values():
+    found = epi.scan(cohort().assign(one=1), "ill", ["flag", "diet", "one"], ADJUST)
+    text = epi.format_table(found, labels={"diet": "Diet"}).loc["ill"]
+    assert text.columns.tolist() == ["Cases/N", "Odds ratio (95% CI)", "p", "q", "Reason"]
+    assert text.loc["flag", "p"] == f"{found['p'].iloc[0]:.1e}"
+    assert text.index[1].startswith("Diet: ")

@@ -32,7 +32,9 @@ def arguments(cohort, X_y, model, lasso, comparison, stability, request):
     sampler.fit_resample(*X_y)
     importance = pdp_importance(model, X_y[0], by="group")
     curve = epi.dose_response(cohort, "ill", LONG)
+    scan = epi.scan(cohort, "ill", list(X_y[0]))
     return dict.fromkeys(plot.__all__, (comparison,)) | {
+        **dict.fromkeys(["volcano", "manhattan", "heat_map", "p_value_quantiles"], (scan,)),
         "cumulative_incidence": (epi.cumulative_incidence(cohort, "years", "ill", "group"),),
         "contributions": (model.contributions(X_y[0]).iloc[0],),
         "dose_response": (curve,),

@@ -245,6 +245,12 @@ def _subgroups(given):
     return np.sort(found[["p", "interaction_p"]][1:], axis=0)
 
 
+def _scan(given, **options):
+    exposures = given.among(["marker", "score", "rare", "diet", "treated", "incomplete"])
+    found = epi.scan(given.data, "y", exposures, given.among(["age", "year"]), **options)
+    return found.groupby("exposure")[["p", "q"]].first().sort_values("p").to_numpy()
+
+
 def _fine_gray(given):
     frame = given.frame.assign(y=given.y * (1 + (given.frame["fold"] == 0)))
     table = epi.hazard_ratio_table(
@@ -361,6 +367,9 @@ ANALYSES = {
     ),
     "standardized_means": _means,
     "subgroup_table": _subgroups,
+    "scan": _scan,
+    "scan, Cox": partial(_scan, **IN_TIME),
+    "scan, robust": partial(_scan, measure="risk_ratio"),
     "hazard_ratio_table, Fine-Gray": _fine_gray,
     "restricted_mean": _restricted_mean,
     "kaplan_meier": partial(_curves, epi.kaplan_meier),

@@ -30,9 +30,9 @@ _VECTORS = RUN // 8
 
 @compiled
 def add_tiles(
-    tiles: Floats, columns: Floats, rows: Floats, cells: Ints | None, table: Floats, tallies: bool,
+    tiles: Floats, columns: Floats, rows: Floats, cells: Ints | None, table: Floats,
     edges: Ints, sources: Ints, coefs: Floats, is_exact: Bools,
-    space: Floats, sums: Floats, squares: Floats,
+    space: Floats, sums: Floats, squares: Floats, tallies: bool,
 ) -> None:  # fmt: skip
     """Add up each line's products with the terms, the log-likelihood and its model's columns.
 

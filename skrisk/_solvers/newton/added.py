@@ -7,8 +7,9 @@ and what is left across the two corrects that regression for the next pass.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
@@ -226,15 +227,17 @@ class Additions:
             np.zeros((len(models), size, size)),
         )
         table, slices = np.zeros((len(coefs), family.n_cells)), [slice(*x) for x in pairwise(edges)]
-        data = self._shared.tiles, columns, self._rows, self._cells, table
-        rest = edges, sources, coefs, is_exact, space, sums, squares
+        data: Any = self._shared.tiles, columns, self._rows, self._cells, table
+        add = partial(
+            cast(Any, add_tiles), *data, edges, sources, coefs, is_exact, space, sums, squares
+        )
         if isinstance(family, CoxFamily):
-            add_tiles(*data, True, *rest)
+            add(True)
             for model, own in zip(models, slices, strict=True):
                 if len(model.absent) and model.sets is None:
                     model.sets = family.sets_under(self._weights(model))
                 sums[own.start, size] -= _to_hazards(model.sets or family.sets, table[own])
-        add_tiles(*data, False, *rest)
+        add(False)
         # Only the lower half of a square is filled, and only that is factored.
         return [(sums[own], square) for own, square in zip(slices, squares, strict=True)]
 

@@ -11,7 +11,14 @@ import pandas as pd
 
 from skrisk._outcomes import MEASURES
 from skrisk._terms import written
-from skrisk._text import format_interval, format_mean, format_number, format_p, with_unit
+from skrisk._text import (
+    format_interval,
+    format_mean,
+    format_number,
+    format_p,
+    format_small_p,
+    with_unit,
+)
 from skrisk.epi._exposure.dose_response import DoseResponse
 from skrisk.epi._output.disclosure import WITHHELD, disclosable
 from skrisk.epi._output.labels import labelled, read_labels, term_labels
@@ -173,6 +180,8 @@ def _prepared(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, tuple[float,
         table = table.assign(reference=is_reference).rename(columns={"ratio": attrs["measure"]})
     if "reference" in table:
         hidden += [name for name in table if str(name).rpartition("_")[2] == "se"]
+    if "q" in table and "reason" in table:
+        hidden += ["se", "exposure", *["reason"] * (not any(table["reason"]))]
     if "fmi" in table and not table["fmi"].gt(0).any():
         hidden.append("fmi")
     if "bends" in table and not table["bends"].any():
@@ -267,7 +276,7 @@ def _amount(value: float, digits: int) -> str:
 def _estimate_cells(
     row: dict[Any, Any], owners: dict[str, str], digits: int, scales: dict[str, tuple[float, str]]
 ) -> dict[str, str]:
-    is_counted = "n" in row and ("cases" in row or "crude_p" in row or "mean" in row)
+    is_counted = "n" in row and ("cases" in row or "crude_p" in row or "mean" in row or "q" in row)
     cells = _sizes(row, "rate_ratio" if "crude_rate_ratio" in row else None) if is_counted else {}
     used = {prefix + side for prefix in owners.values() for side in _SIDES}
     used |= {"cases", "n"} if cells else set()
@@ -285,6 +294,8 @@ def _estimate_cells(
             own = max(digits - 1, 0) if factor == 100 and name != "rate" else digits
             heading = _heading(f"{label}{words}{unit} (95% {kind})")
             cells[heading] = _estimate(row, name, owners[name], own, factor)
+        elif name in ("p", "q") and "q" in row:
+            cells[name] = format_small_p(value)
         elif stem in _P_VALUES:
             cells[_heading(label + _P_VALUES[stem])] = format_p(value)
         elif name == "fmi":

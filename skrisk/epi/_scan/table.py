@@ -25,7 +25,6 @@ from skrisk._cohort import Cohort, ColumnRoles, Columns
 from skrisk._data import Column, Factor, Table
 from skrisk._imputation import Completed, complete_cases
 from skrisk._options import ReadingOptions, ScanOptions, documented, only
-from skrisk._outcomes import declared_kind
 from skrisk._solvers.threads import LONG_ROWS, serial_blas
 from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm, require_distinct_terms
 from skrisk._text import Noted, Notes, issued, listing
@@ -89,11 +88,6 @@ def scan(
     time, person_time : str, int, list or dict, optional
         The follow-up time for hazard ratios, or the person-time for rate ratios: one column, or one
         for each outcome.
-    splines : "auto", None, list or dict, default="auto"
-        The continuous variables in ``adjust`` to fit as restricted cubic splines, whose knots are
-        placed once: all, none, or those named, as in the ratio tables.
-    firth : "auto" or bool, default="auto"
-        Whether to use Firth's penalised likelihood. "auto" does so under separation.
     n_jobs : int or None, default=-1
         The threads that take outcomes and blocks of exposures, or the workers of joblib's backend.
     verbose : bool, optional
@@ -206,7 +200,7 @@ class Scan:
             outcome=outcome,
             missing_codes=options["missing_codes"],
             categorical_features=options["categorical_features"],
-            **self.outcomes[outcome] | roles,
+            **roles | dict(self.outcomes[outcome]),
         )
         if adjusted.n_rows < self.table.n_rows:
             cohort = cohort.take(np.isin(cohort.rows, adjusted.rows, kind="table"))
@@ -216,7 +210,7 @@ class Scan:
     def tabulate(self, n_jobs: int | None, verbose: bool | None) -> Noted[pd.DataFrame]:
         groups, notes = self.adjusted.first.grouping("by"), self.adjusted.notes()
         terms, units = dict[str, MainTerm](), dict[str, float]()
-        keys, found = list[list[tuple[str, str, str]]](), {}
+        keys, found = list[list[tuple[str, str, str]]](), dict[tuple[str, str, str], Pair]()
 
         def read(names: list[str]) -> list[Exposure]:
             columns = [self.table.column(at) for at in self.table.positions(names, "exposures")]
@@ -305,9 +299,8 @@ class Scan:
             for pair, width in zip(pairs.values(), widths, strict=True)
         )
         coef, se, lower, upper = np.hstack(list(blocks)) * table["per"].fillna(1).to_numpy()
-        first = next(iter(self.outcomes))
-        kind = declared_kind({"measure": self.options["measure"], **self.outcomes[first]})
-        measure = next(x for x in kind.measures if self.options["measure"] in (None, x.name))
+        example = self.cohort(next(iter(self.outcomes)), self.adjusted.first)
+        measure = example.outcome.measure
         with np.errstate(over="ignore"):
             value, lower, upper = measure.from_coef(np.array([coef, lower, upper]))
         table = table.assign(**{measure.name: value}, se=se, lower=lower, upper=upper)
@@ -320,13 +313,20 @@ class Scan:
         counts = ["n", "cases"] if measure.is_ratio else ["n"]
         estimates = ["per", measure.name, "se", "lower", "upper", "p", "q"]
         table = table[[*counts, *estimates, "firth", "exposure", "reason"]]
+        times = (x for own in self.outcomes.values() for x in own.values())
         table.attrs = {
             "measure": measure.name,
-            "hazard": self.options["hazard"],
-            "references": {x: t.levels[0] for x, t in terms.items() if t.level_rows},
+            "adjust": self.terms.names,
+            "times": list(dict.fromkeys(filter(None, times))),
+            "is_robust": example.sampling.is_robust,
+            "variables": {row: name for name, own in rows.items() for row in own},
+            "levels": {
+                x: y for term in terms.values() for x, y in list(term.level_rows.items())[1:]
+            },
+            "references": {x: t.levels[0] for x, t in terms.items() if isinstance(t, FactorTerm)},
             "curves": {x: term.breakpoints for x, term in self.terms.splines.items()},
             "notes": list(notes),
-        }
+        } | ({"hazard": "subdistribution"} if is_subdistribution(self.options["hazard"]) else {})
         return table
 
 
@@ -350,8 +350,9 @@ def _by_outcome(table: Table, names: list[str], times: Any, role: str) -> dict[s
         if lacking := [name for name in names if name not in given]:
             raise InputError(f"{role} has no column for {listing(lacking)}. Give each outcome one.")
         times = [given[name] for name in names]
-    elif not isinstance(times, list | tuple):
-        times = [times] * len(names)
+    times = list(times) if pd.api.types.is_list_like(times) else [times]
+    if len(times) == 1:
+        times *= len(names)
     if len(times) != len(names):
         raise InputError(
             f"{role} names {len(times):,} columns for {len(names):,} outcomes. Give one column, or "

@@ -9,11 +9,15 @@ from skrisk.epi import write_tables
 from skrisk.study._report._document import Document, Figure, Table, printable
 from skrisk.study._report._figures import FORMATS, images
 
+# A longer table of numbers would take minutes to write as a sheet, so it is only a CSV file.
+_MOST_SHEET_ROWS = 50_000
+
 
 def export_to(document: Document, folder: Path) -> list[Path]:
     tables = [block for block in document.blocks() if isinstance(block, Table)]
     sheets = {table.name: _as_frame(table) for table in tables}
     numbers = {x.name: x.numbers for x in tables if x.numbers is not None}
+    numbers = {name: x for name, x in numbers.items() if len(x) <= _MOST_SHEET_ROWS}
     paths = [folder / "tables.xlsx"]
     write_tables(paths[0], sheets | {f"{name} numbers": x for name, x in numbers.items()})
     for table in tables:
