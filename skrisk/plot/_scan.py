@@ -58,7 +58,11 @@ def _outcomes(table: pd.DataFrame, labels: Labels) -> list[str]:
 
 
 def _points(ax: Axes, x: Any, y: Any, colour: str, size: float = 3) -> Any:
-    style: Any = {"markersize": size, "markeredgewidth": 0, "rasterized": len(x) > _MOST_VECTOR_POINTS}
+    style: Any = {
+        "markersize": size,
+        "markeredgewidth": 0,
+        "rasterized": len(x) > _MOST_VECTOR_POINTS,
+    }
     return ax.plot(x, y, "o", color=colour, **style)[0]
 
 
@@ -92,9 +96,7 @@ def volcano(results: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = N
         (_points(ax, found[measure], found["height"], GREY), "q < 0.05"),
     ]
     for at, (name, x, y) in enumerate(zip(names, top[measure], top["height"], strict=True)):
-        entries.append(
-            (ax.plot(x, y, **marker_style(at))[0], legend_name(name))
-        )
+        entries.append((ax.plot(x, y, **marker_style(at))[0], legend_name(name)))
     _heights(ax, table)
     name_axes(ax, effect_axis(ax, "x", table[measure].to_numpy()[None], measure), _HEIGHT)
     legend_beside(ax, entries)

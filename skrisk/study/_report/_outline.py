@@ -56,6 +56,7 @@ class Outline:
     checklists: Sequence[Checklist]
     supplement: Sections
     brief: Sequence[Writer]
+    is_random: bool = True
 
     def document(self, results: StudyResults, plan: Mapping[str, Any]) -> Document:
         words, n_main = Words(results), len(self.evidence)
@@ -88,7 +89,7 @@ class Outline:
             *self._findings(results, words, {}),
             *blocks,
             *words.remarks(words.analyses, _footnotes(blocks)),
-            Paragraph(f"Seed: {results.settings['random_state']}."),
+            *[Paragraph(f"Seed: {results.settings['random_state']}.")] * self.is_random,
         ]
 
     def _findings(

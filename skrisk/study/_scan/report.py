@@ -149,6 +149,8 @@ def leading(found: ScanResults, words: Words) -> Iterator[Table]:
         "p and q are for the whole exposure. Confidence intervals are not corrected for multiple "
         f"testing. The export has all {counted(len(found.results), 'estimate')}.",
     ]
+    if len(table) < (by_pair.ngroup() < _LEADING_PAIRS).sum():
+        notes.append(f"Only the first {_MOST_LEVELS} contrasts of a factor are shown.")
     caption = f"The pairs with the smallest p-values, {_adjusted(found, words)}"
     yield Table("ratios", caption, ["Exposure", *cells], rows, notes, found.results)
 
@@ -164,7 +166,7 @@ def figures(found: ScanResults, words: Words) -> Iterator[Figure]:
     yield Figure("volcano", caption, [words.drawing(plot.volcano, table)])
     caption = f"Manhattan plot, by {'category' if 'category' in table else 'outcome'}.{line}"
     yield Figure("manhattan", caption, [words.drawing(plot.manhattan, table)])
-    caption = "The leading exposures by outcome. A dot marks q < 0.05; a grey cell has no estimate."
+    caption = "The leading exposures by outcome. A dot marks q < 0.05 for the whole exposure."
     yield Figure(
         "heat_map", caption, [words.drawing(plot.heat_map, table, max_features=PAGE_LINES)]
     )
@@ -182,13 +184,13 @@ def quantiles(found: ScanResults, words: Words) -> Iterator[Figure]:
 def untested(found: ScanResults, words: Words) -> Iterator[Table]:
     table = found.results
     pairs = pairs_of(table[table["p"].isna()])
-    by_reason = pairs["exposure"].groupby(pairs["reason"].replace("", "The test has no variance."))
-    rows = [
-        Row([words.note(str(reason)), f"{len(own):,}", joined([*map(words.name, own.unique())], 5)])
-        for reason, own in by_reason
-    ]
+    rows = []
+    for reason, own in pairs.groupby(pairs["reason"].replace("", "The test has no variance.")):
+        columns = own.index.unique("outcome"), own["exposure"].unique()
+        names = (joined([*map(words.name, x)], 4) for x in columns)
+        rows.append(Row([words.note(str(reason)), f"{len(own):,}", *names]))
     if rows:
-        headings = ["Reason", "Pairs", "Exposures"]
+        headings = ["Reason", "Pairs", "Outcomes", "Exposures"]
         yield Table("untested", "Pairs without a test", headings, rows, is_prose=True)
 
 
@@ -266,4 +268,5 @@ OUTLINE = Outline(
     checklists=[STROBE],
     supplement={"Supplement: the tests": ([quantiles, untested], "")},
     brief=[leading],
+    is_random=False,
 )
