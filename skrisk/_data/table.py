@@ -59,7 +59,8 @@ class Table:
         self.argument = argument
         self.is_sparse = bool(sparse.issparse(source))
         self.is_pandas = isinstance(source, pd.DataFrame)
-        self.is_frame = self.is_pandas or nw.dependencies.is_into_dataframe(source)
+        is_known = self.is_pandas or isinstance(source, np.ndarray)
+        self.is_frame = self.is_pandas if is_known else nw.dependencies.is_into_dataframe(source)
         self.source = source if self.is_frame else _as_array(source, argument, may_be_empty)
         self.n_rows, self.n_columns = (int(size) for size in self.source.shape)
         if self.n_rows == 0 or (self.n_columns == 0 and not may_be_empty):

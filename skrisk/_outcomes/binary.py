@@ -186,7 +186,8 @@ def class_labels(y: VectorLike, n_rows: int) -> tuple[NDArray[Any], Ints]:
     if missing := int(np.count_nonzero(pd.isna(np.asarray(y)))):
         raise InputError(f"y is missing (NaN) in {missing:,} row(s). Drop those rows.")
     try:
-        labels = column_or_1d(y, warn=True)
+        is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
+        labels = y if is_plain else column_or_1d(y, warn=True)
     except ValueError as error:
         raise InputError(f"y must hold one label per row: {without_values(error)}") from None
     if len(labels) != n_rows:
@@ -202,7 +203,8 @@ def class_labels(y: VectorLike, n_rows: int) -> tuple[NDArray[Any], Ints]:
         raise InputError("y holds infinity. Give each row a class label.")
     codes, distinct = pd.factorize(labels)
     try:
-        check_classification_targets(distinct[:20] if distinct.dtype.kind != "f" else labels)
+        if distinct.dtype.kind not in "biu":
+            check_classification_targets(distinct[:20] if distinct.dtype.kind != "f" else labels)
         classes, positions = np.unique(distinct, return_inverse=True)
     except (TypeError, ValueError) as error:
         raise InputError(

@@ -1,8 +1,9 @@
 """The adaptive lasso by least squares approximation (Wang and Leng 2007)."""
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import lapack
 
+from skrisk._solvers.newton.ascent import cholesky, solve
 from skrisk._solvers.path import Basis, Penalty, Solutions, StopRule, never
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.path.refits import refit
@@ -82,13 +83,13 @@ def _homotopy(hessian: Floats, centre: Floats, weights: Floats) -> tuple[Floats,
     """The knots of the piecewise-linear path, down to zero, and the solution at each."""
     size, pull = len(centre), hessian @ centre
     active = np.flatnonzero(weights == 0).tolist()
-    lower = cholesky(hessian[np.ix_(active, active)], lower=True)
+    lower = cholesky(hessian[np.ix_(active, active)])
     corners: dict[float, Floats] = {}
     signs, alpha = np.zeros(size), np.inf
     while alpha > 0:
         # On this stretch, theta = fixed - alpha * rate.
         fixed, rate = lines = np.zeros((2, size))
-        lines[:, active] = cho_solve((lower, True), np.array([pull, weights * signs]).T[active]).T
+        lines[:, active] = solve(lower, np.array([pull, weights * signs]).T[active]).T
         residual, lean = pull - hessian @ fixed, hessian @ rate
         side = np.sign(residual)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -104,11 +105,12 @@ def _homotopy(hessian: Floats, centre: Floats, weights: Floats) -> tuple[Floats,
         if changing in active:
             active.remove(changing)
             theta[changing] = signs[changing] = 0
-            lower = cholesky(hessian[np.ix_(active, active)], lower=True)
+            lower = cholesky(hessian[np.ix_(active, active)])
         else:
-            row = solve_triangular(lower, hessian[changing, active], lower=True, check_finite=False)
-            lower = np.pad(lower, (0, 1))
-            lower[-1] = np.append(row, np.sqrt(hessian[changing, changing] - row @ row))
+            row = lapack.dtrtrs(lower, hessian[changing, active], lower=True)[0]
+            before, lower = lower, np.zeros((len(row) + 1,) * 2, order="F")
+            lower[:-1, :-1], lower[-1, :-1] = before, row
+            lower[-1, -1] = np.sqrt(hessian[changing, changing] - row @ row)
             active.append(changing)
             signs[changing] = side[changing]
     return np.array(list(corners)), np.array(list(corners.values()))

@@ -96,6 +96,13 @@ class Basis:
         is_single = transform.nnz == transform.shape[1] and np.all(transform.data == 1)
         return bool(is_single and np.all(np.diff(transform.indices) > 0))
 
+    @property
+    def null_gradient(self) -> Floats:
+        """The coordinates' gradient at the model without terms."""
+        if self._is_plain:
+            return np.asarray(-self.covariances[self.transform.indices])
+        return np.asarray(-self.covariances @ self.transform)
+
     def is_one_sided(self, terms: Ints) -> bool:
         """Whether one of these terms is an indicator that all cases have, or none."""
         mean, sd = self.centre[terms], self.sd[terms]

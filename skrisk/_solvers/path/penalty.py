@@ -40,7 +40,7 @@ class Penalty:
     def kernel_weights(self) -> Floats:
         """Rows l1, l2 and the scale of violations, with the intercept as a first, free group."""
         own = np.minimum(1, np.where(self.l1 > 0, self.l1, self.l2))
-        typical = np.median(own[own > 0]) if own.any() else 1.0
+        typical = np.sort(positive)[len(positive) // 2] if len(positive := own[own > 0]) else 1.0
         columns = np.array([self.l1, self.l2, np.where(own > 0, own, typical)])
         return np.column_stack([[0, 0, typical], columns])
 

@@ -83,9 +83,7 @@ class Problem:
         null = Solutions.empty(np.zeros(1), basis.starts[-1] + 1)
         null.thetas[0, 0], null.converged[0] = basis.family.null_intercept, True
         null.losses[0] = basis.null_loss
-        start = _Start(
-            null.thetas[0], basis.null_loss, np.append(0, -basis.covariances @ basis.transform)
-        )
+        start = _Start(null.thetas[0], basis.null_loss, np.append(0, basis.null_gradient))
         if is_free.any():
             null = self._trace(is_free, null.alphas, self._targets(null.alphas, 0.0), start, float)
             start = _Start(null.thetas[0], null.losses[0], self._gradients(null.thetas, float)[0])

@@ -86,6 +86,10 @@ def orthonormal_groups(
     varying = np.flatnonzero(is_varying := scale != 0)
     ordered = varying[np.argsort(term_labels[varying], kind="stable")]
     labels, firsts, counts = np.unique(term_labels[ordered], return_index=True, return_counts=True)
+    if len(labels) == len(ordered) and not parents:
+        starts = np.arange(len(labels) + 1)
+        shape = len(scale), len(labels)
+        return sparse.csc_array((np.ones(len(labels)), ordered, starts), shape), starts, labels
     is_single = (counts == 1) & ~np.isin(labels, list(parents))
     members = {}
     for group in np.flatnonzero(~is_single).tolist():

@@ -101,12 +101,13 @@ class PenalizedModel(FrameSelectorMixin, PathSearch):
             move = (choice.refit - choice.theta)[np.append(0, used + 1)]
             if Loss(whole.basis, used, np.float32, keep=False).largest_predictor(move) < FARTHEST:
                 return choice.refit, "mle"
-        theta = whole.for_prediction(choice.theta[None])[0]
-        if not (choice.scores_refits and 0 < len(used) <= MOST_REFITTED):
-            return theta, None
-        size = training.cohort.weights.sample_size
-        found = refit(whole.basis, kept, theta, size, low_precision=training.low_precision)
-        return found or (theta, None)
+        if choice.scores_refits and 0 < len(used) <= MOST_REFITTED:
+            start, size = choice.theta, training.cohort.weights.sample_size
+            if choice.refit is not None and np.abs(choice.refit - start).sum() < FARTHEST:
+                start = choice.refit
+            if found := refit(whole.basis, kept, start, size, low_precision=training.low_precision):
+                return found
+        return whole.for_prediction(choice.theta[None])[0], None
 
     def _store_path(self, training: Training, choice: Choice) -> None:
         whole, path = choice.whole, choice.path

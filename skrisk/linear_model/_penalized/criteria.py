@@ -45,7 +45,7 @@ def cannot_pay(basis: Basis, sample_size: float) -> Bools:
     """
     if not (is_huge := basis.sizes > _LEAP).any():
         return is_huge
-    chisq = sample_size * basis.norms(basis.covariances @ basis.transform) ** 2 / basis.variance
+    chisq = sample_size * basis.norms(basis.null_gradient) ** 2 / basis.variance
     return np.asarray(is_huge & (chisq < 2 * basis.sizes * basis.family.null_dispersion))
 
 
@@ -75,6 +75,8 @@ class Criterion:
             while (best := int(np.argmin(values := self._by_refits(path)))) not in polished:
                 whole.polish(path, best, tol)
                 polished.add(best)
+                if not isinstance(whole.solver, Problem):
+                    break
             found = self._dispersion_at(path.thetas[best])
             if found < _SETTLED * self._overdispersion:
                 return best, values
@@ -140,6 +142,8 @@ class Criterion:
 
     def is_hopeless(self, latest: Solutions) -> bool:
         """A rule to end a path: many groups have entered since "auto" last improved."""
+        if self._n_candidates < _RUN_OUT:
+            return False
         whole, (groups, kept, prices) = self.whole, self._prices(latest)
         # What a refit would gain if the groups were unrelated.
         pulls = latest.alphas**2 * (kept @ whole.solver.penalty.l1[groups] ** 2)
