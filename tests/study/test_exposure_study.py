@@ -206,6 +206,15 @@ def test_the_sensitivity_analyses_are_those_of_the_parts():
     assert found.loc["main", ["e_value", "e_value_limit"]].tolist() == [*vars(e_value).values()]
 
 
+def test_complete_cases_without_the_reference_level_are_no_sensitivity_analysis():
+    data = simulated().assign(diet=np.resize(["a", "b", "c"], 400))
+    data["diet"] = data["diet"].mask((data["diet"] == "a") & (data.index > 30), "b")
+    data["age"] = data["age"].mask((data["diet"] == "a") | (data.index % 7 == 0))
+    study = ExposureStudy("y", "diet", ["age"], blanks={"age": "unmeasured"}).fit(data)
+    assert "lack a level of 'diet'" in study.skipped_["sensitivity: complete cases"]
+    assert "Sensitivity analysis (complete cases): not run" in study.to_text()
+
+
 def test_an_imputed_exposure_is_counted_as_observed():
     data = simulated().assign(dose=lambda x: x["dose"].mask(x.index % 4 > 0))
     study = ExposureStudy("y", "dose", ["age"], cuts=[5]).fit(data)

@@ -7,7 +7,6 @@ from functools import partial
 import pandas as pd
 
 from skrisk import plot
-from skrisk._text import format_value
 from skrisk.epi import format_table
 from skrisk.study._one_exposure import wording
 from skrisk.study._one_exposure.results import ExposureResults
@@ -15,7 +14,7 @@ from skrisk.study._report import Outline, _exposure, _methods, _participants
 from skrisk.study._report._cells import flat, intervals, written
 from skrisk.study._report._checklists import CONSORT, STROBE
 from skrisk.study._report._document import Block, Figure, Row, Table
-from skrisk.study._report._words import Words, counted
+from skrisk.study._report._words import Words, counted, joined
 
 _MOST_ARMS = 4
 
@@ -220,6 +219,6 @@ def weighting(results: ExposureResults, words: Words) -> Iterator[Figure]:
         f"{(after > 0.1).sum():,} of {counted(len(after), 'standardised difference')} exceeded 0.1."
     )
     yield Figure("balance", caption, [words.drawing(plot.balance, table)])
-    sizes = ", ".join(f"{format_value(n)} for {x}" for x, n in table["effective_n"].items())
+    sizes = joined([f"{n:,.0f} for {x}" for x, n in table["effective_n"].dropna().items()])
     caption = f"Overlap of the propensity scores. The effective sample size was {sizes}."
     yield Figure("overlap", caption, [words.drawing(plot.overlap, table)])

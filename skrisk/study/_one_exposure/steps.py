@@ -178,7 +178,10 @@ def refit(
     (name,), analysis = people.exposures, _contrasted(tables, adjust)
 
     def fitted(analysis: on_cohorts.Analysis, notes: Notes) -> pd.DataFrame:
-        return noting(notes, *on_cohorts.tabulate_subgroups(analysis, name, (), adjust))
+        table = noting(notes, *on_cohorts.tabulate_subgroups(analysis, name, (), adjust))
+        if table.attrs["arms"] != main.attrs["arms"]:
+            raise InputError(f"These rows lack a level of {name!r}, so they compare other groups.")
+        return table
 
     # A continuous exposure keeps its unit, whichever rows are taken.
     cohort = replace(people.cohort, per={name: main.attrs.get("unit", 1.0)})

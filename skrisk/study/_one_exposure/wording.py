@@ -70,8 +70,9 @@ def interactions(results: ExposureResults, words: Words) -> Iterator[str]:
             yield "That would not survive a Bonferroni correction, and may be chance."
     elif len(tests):
         yield (
-            f"Tests for {words.names(tests.index)} showed no clear interaction "
-            f"({'smallest ' * (len(tests) > 1)}{p_phrase(tests.min())}), but have little power."
+            f"No clear interaction was found for {words.names(tests.index)} "
+            f"({'smallest ' * (len(tests) > 1)}{p_phrase(tests.min())}), though such tests have "
+            "little power."
         )
 
 
