@@ -22,23 +22,31 @@ from skrisk._solvers.threads import in_order
 from skrisk._solvers.warm_start import FARTHEST, MOST_STEPS, WarmStart
 from skrisk._typing import Bools, Floats, Ints
 
-# On fewer rows times terms, a separate refit takes no longer than the interpreter does.
-_FEWEST_CELLS = 1_000_000
+# From so many rows times terms, resamples share their passes; from so many, in low precision.
+_FEWEST_CELLS, _ROUNDED_CELLS = 50_000, 1_000_000
 # With fewer rows a coordinate, the whole cohort's Hessian is a poor guide to a resample's.
 _FEWEST_ROWS = 10
 # A Hessian from so many rows a coordinate is nearer to the whole cohort's than a resample's is.
 _HESSIAN_ROWS = 100
+# Where passes are cheap, the last decrement is this much smaller: two more digits.
+_FINER = 1e-4
+# Under separation, every step moves some rows' linear predictors by several times this.
+_LAST_MOVE = 0.1
 
 
-def is_large(source: Source) -> bool:
+def can_share(source: Source) -> bool:
     """Whether resamples of these rows gain from shared passes."""
     n_rows, n_terms = source.shape
     is_tall = n_rows * n_terms >= _FEWEST_CELLS and n_rows >= _FEWEST_ROWS * n_terms
     return isinstance(source, DenseSource) and is_tall
 
 
-def can_share(basis: Basis) -> bool:
-    return is_large(basis.source) and basis.suits_float32
+def is_long(source: Source) -> bool:
+    return bool(np.prod(source.shape) >= _ROUNDED_CELLS)
+
+
+def _precision(basis: Basis) -> type:
+    return np.float32 if is_long(basis.source) and basis.suits_float32 else np.float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +61,7 @@ class SharedLoss(Loss):
     """Each resample's mean loss, in some coordinates of the whole cohort's basis."""
 
     def __init__(self, basis: Basis, coordinates: Ints) -> None:
-        super().__init__(basis, coordinates, np.float32, keep=True)
+        super().__init__(basis, coordinates, _precision(basis), keep=True)
 
     def predictors(self, thetas: Floats) -> Floats:
         """A row of all the cohort's linear predictors for each model."""
@@ -118,12 +126,12 @@ class SharedFits:
         """The Hessian is the warm start's, if that has one, and else the one at ``theta``."""
         coordinates = np.flatnonzero(np.repeat(allowed, basis.sizes))
         if start is not None and start.cholesky is not None:
-            lower = start.cholesky.astype(np.float32)
-            hessian = lower @ lower.T * np.float32(basis.variance)
+            lower = start.cholesky.astype(_precision(basis))
+            hessian = lower @ lower.T * float(basis.variance)
             np.einsum("ii->i", hessian)[1:] -= start.ridge
         else:
             share = _HESSIAN_ROWS * len(coordinates) / len(basis.source)
-            loss = Loss(basis, coordinates, np.float32, keep=False)
+            loss = Loss(basis, coordinates, _precision(basis), keep=False)
             hessian = loss.hessian(theta[np.append(0, coordinates + 1)], min(share, 1.0))
         np.einsum("ii->i", hessian)[:] += 1e-5 * basis.variance
         return cls(basis, coordinates, hessian)
@@ -131,6 +139,10 @@ class SharedFits:
     @cached_property
     def places(self) -> Ints:
         return np.append(0, self.coordinates + 1)
+
+    @property
+    def dtype(self) -> type:
+        return _precision(self.basis)
 
     @cached_property
     def loss(self) -> SharedLoss:
@@ -177,10 +189,12 @@ class SharedFits:
         # In these axes the Hessian is the identity, so that one product turns all gradients.
         axes = self._axes(ridge)
         moves, unit = np.zeros(len(resamples)), np.ones(len(start))
+        last = np.zeros((len(resamples), len(start)))
 
         def points(models: Sequence[int], coefs: Sequence[Floats]) -> list[Point]:
-            steps = np.array(coefs, np.float32) @ axes
+            steps = np.array(coefs, self.dtype) @ axes
             thetas, models = start + steps, list(models)
+            last[models] = thetas
             etas = loss.predictors(thetas) if steps.any() else first.repeat(len(models), 0)
             moves[models] = [np.abs(eta - first[0]).max() for eta in etas]
             losses, gradients = loss.at([resamples[at] for at in models], etas)
@@ -190,28 +204,32 @@ class SharedFits:
                 own = pulls[np.ix_(models, self.places)]
                 losses, gradients = losses + np.sum(own * steps, axis=1), gradients + own
             values = np.where(np.isfinite(losses), -losses, -np.inf)
-            slopes = (gradients.astype(np.float32) @ -axes.T).astype(float)
+            slopes = (gradients.astype(self.dtype) @ -axes.T).astype(float)
             return [Point(*point, unit) for point in zip(coefs, values, slopes, strict=True)]
 
         tol = scored_decrement(self.basis, len(self.coordinates))
+        tol *= 1 if is_long(self.basis.source) else _FINER
         starts = points(range(len(resamples)), [0 * unit] * len(resamples))
         ends = ascend_together(
-            points, starts, tol=tol, max_iter=MOST_STEPS, memory=MOST_STEPS, last_step=True
+            points, starts, tol=tol, max_iter=2 * MOST_STEPS, memory=2 * MOST_STEPS, last_step=True
         )
-        # Only under a penalty is no move on its way to infinity.
+        thetas = start + np.array([end.coef for end, _ in ends], self.dtype) @ axes
+        # Under a penalty no move is on its way to infinity; otherwise one that has all but ended.
         is_near = (moves < FARTHEST * loss.scale) | (ridges > 0) | (pulls is not None)
-        thetas = start + np.array([end.coef for end, _ in ends], np.float32) @ axes
+        if (is_far := ~is_near).any():
+            last_moves = np.abs(loss.predictors((thetas - last)[is_far])).max(axis=1)
+            is_near[is_far] = last_moves < _LAST_MOVE * loss.scale
         return self.widened(thetas), is_near & [converged for _, converged in ends]
 
     def _axes(self, ridge: float) -> Floats:
         hessian = self.hessian.astype(float)
         np.einsum("ii->i", hessian)[1:] += ridge
-        return inverse_cholesky(cholesky(hessian)).astype(np.float32)
+        return inverse_cholesky(cholesky(hessian)).astype(self.dtype)
 
     def gather(self, rows: Ints, terms: Ints, n_spare: int) -> Floats:
         """Some standardised terms of some rows, one term in each row, and spare rows after them."""
-        basis, found = self.basis, np.empty((len(terms) + n_spare, len(rows)), np.float32)
-        blocks = Blocks(basis.source, terms, basis.centre, basis.scale, np.float32)
+        basis, found = self.basis, np.empty((len(terms) + n_spare, len(rows)), self.dtype)
+        blocks = Blocks(basis.source, terms, basis.centre, basis.scale, self.dtype)
         for block, span in blocks.stream(range(blocks.n_rows)):
             own = slice(*rows.searchsorted([span.start, span.stop]))
             found[: len(terms), own] = block.T[1:].take(rows[own] - span.start, axis=1)

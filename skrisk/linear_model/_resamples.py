@@ -10,7 +10,7 @@ import numpy as np
 from skrisk._cohort import Cohort
 from skrisk._inference import Fit, fit_baseline
 from skrisk._solvers.path import Basis
-from skrisk._solvers.resamples import Resample, SharedFits, can_share, is_large
+from skrisk._solvers.resamples import Resample, SharedFits, can_share, is_long
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Floats
 from skrisk.linear_model._base import LinearModel
@@ -119,11 +119,9 @@ class SharedMaxima:
         if cohort.table.is_partitioned or not (is_regular and has_fixed_terms(model)):
             return None
         source, labels = model.design_.source(cohort.table), np.arange(model.design_.n_coefs)
-        if not is_large(source):
+        if not (can_share(source) and is_long(source)):
             return None
         bases = [Basis.build(source, x, labels, {}) for x in model._families(cohort)]
-        if not all(map(can_share, bases)):
-            return None
         return cls(model, cohort, list(map(_Cause.of, fits, bases)))
 
     def __call__(self, block: Floats) -> list[Any]:

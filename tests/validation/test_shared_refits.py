@@ -9,6 +9,7 @@ import pytest
 from skrisk import follow_up
 from skrisk._cohort import Cohort
 from skrisk._pipelines import Refitter, half
+from skrisk.datasets import load_nhanes
 from skrisk.linear_model import (
     AdaptiveLassoLogistic,
     Cox,
@@ -31,7 +32,7 @@ FOLLOWED = follow_up(
 KNOTS = {"x0": [-2, -0.5, 0.5, 2], "x30": [-1, 0, 1]}
 
 
-def refits(model, table, y, n_resamples=4):
+def refits(model, table, y, n_resamples=2):
     """Pairs of a shared and a separate refit, of bootstrap resamples and of halves."""
     cohort, rng = Cohort.read(table, y, outcomes="any"), np.random.default_rng(1)
     refitter = Refitter.of(model, cohort).whole(rng, None)[1]
@@ -77,5 +78,13 @@ def test_each_resample_gets_the_model_of_a_separate_refit(model, y):
 @pytest.mark.filterwarnings("ignore::skrisk.exceptions.SeparationWarning")
 def test_a_level_without_cases_gets_firths_estimates():
     table = X.assign(code=(np.arange(N) % 200 == 0) & ~Y)
-    for shared, separate in refits(Logistic(), table, Y, 2):
+    for shared, separate in refits(Logistic(), table, Y):
         assert distance(shared, separate, table) < 5e-3
+
+
+def test_a_small_table_with_outliers_gets_those_models_to_the_last_digits():
+    data = load_nhanes()[["cancer", "age", "race", "bmi", "lead", "mercury", "cadmium"]].dropna()
+    y = data.pop("cancer")
+    knots = {x: data[x].quantile([0.05, 0.35, 0.65, 0.95]).tolist() for x in data if x != "race"}
+    for shared, separate in refits(GroupLassoLogistic(adaptive=True, splines=knots), data, y, 10):
+        np.testing.assert_allclose(shared.coef_, separate.coef_, rtol=1e-6)

@@ -12,6 +12,7 @@ from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.path.penalty import Penalty
 from skrisk._solvers.path.problem import Problem
 from skrisk._solvers.path.refits import refit
+from skrisk._solvers.path.small_model import by_splitting
 from skrisk._solvers.path.solutions import Solutions, StopRule
 from skrisk._solvers.warm_start import LOW_PRECISION
 from skrisk._typing import Bools, Floats, Ints
@@ -44,18 +45,16 @@ class Quadratic(Problem):
         super().__init__(basis, penalty, _MOST_STEPS, low_precision=True)
         self._places, self._groups = self._layout(penalty.is_allowed)
         self._loss, self._centre, self._hessian = loss, centre, hessian
-        self._model = HessianModel(loss, self._groups)
-        self._model.hessian = hessian
         # The gradient and the loss at zero.
         self._pull = gradient - centre[centre != 0] @ hessian[centre != 0]
         self._level = value - centre @ (self._pull + gradient) / 2
 
     @classmethod
-    def at(cls, basis: Basis, penalty: Penalty, theta: Floats) -> "Quadratic":
+    def at(cls, basis: Basis, penalty: Penalty, theta: Floats, dtype: type) -> "Quadratic":
         """The exact expansion at one model."""
         coordinates = np.flatnonzero(penalty.is_allowed.repeat(basis.sizes))
         loss, centre = (
-            Loss(basis, coordinates, np.float32, keep=True),
+            Loss(basis, coordinates, dtype, keep=True),
             theta[np.append(0, coordinates + 1)],
         )
         (value,), (gradient,) = loss.evaluate(centre[None])
@@ -63,10 +62,18 @@ class Quadratic(Problem):
         np.einsum("ii->i", hessian)[:] += loss.rounding * basis.variance
         return cls(basis, penalty, loss, centre, value, gradient, hessian)
 
+    def _step(self, *models: Floats) -> Floats:
+        """Minimise from models with their gradients, penalties and limits."""
+        if self.basis.source.is_small:
+            return by_splitting(self._groups, *(x[None] for x in (self._hessian, *models)))[0]
+        descent = HessianModel(self._loss, self._groups)
+        descent.hessian = self._hessian
+        return descent.minimise(*models)
+
     def _minimise(self, theta: Floats, alphas: Floats, tol: float) -> Floats:
         gradient = self._pull + theta[theta != 0] @ self._hessian[theta != 0]
         starts, gradients = (np.tile(x, (len(alphas), 1)) for x in (theta, gradient))
-        return self._model.minimise(starts, gradients, alphas, self._groups.limits(tol * alphas))
+        return self._step(starts, gradients, alphas, self._groups.limits(tol * alphas))
 
     def _solutions(self, alphas: Floats, thetas: Floats, losses: Floats) -> Solutions:
         path = replace(Solutions.empty(alphas, self.basis.starts[-1] + 1), losses=losses)
@@ -97,7 +104,7 @@ class Quadratic(Problem):
             losses, gradients = self._loss.evaluate(thetas)
             if not np.isfinite(losses).all():
                 break
-            steps = self._model.minimise(thetas, gradients, alphas, limits) - thetas
+            steps = self._step(thetas, gradients, alphas, limits) - thetas
             squares = np.sum(steps * (steps @ self._hessian), axis=1)
             thetas, losses = (
                 thetas + steps,

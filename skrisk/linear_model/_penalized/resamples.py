@@ -16,8 +16,8 @@ from skrisk._cohort import Cohort
 from skrisk._solvers.path import Basis, Penalty, Problem
 from skrisk._solvers.path.quadratic import Quadratic
 from skrisk._solvers.pilot import Pilot, is_small, ridge_of, tries_maximum
-from skrisk._solvers.resamples import Resample, SharedFits, can_share
-from skrisk._solvers.rows.sources import DenseSource
+from skrisk._solvers.resamples import Resample, SharedFits, can_share, is_long
+from skrisk._solvers.rows.sources import DenseSource, SmallSource
 from skrisk._solvers.threads import in_order
 from skrisk._terms import ModelTerms
 from skrisk._text import Notes
@@ -205,7 +205,7 @@ class _Search:
         pilot = shortlist.pilot
         others = shortlist.penalty[~groups & shortlist.penalty.is_allowed]
         training = replace(self.training, cohort=cohort, family=resample.family, notes=Notes())
-        training = replace(training, low_precision=True, left_out=others)
+        training = replace(training, low_precision=is_long(whole_basis.source), left_out=others)
         if pilot:
             theta = part.from_whole(pilot.theta, 1.0)
             training = replace(training, pilot=pilot.moved(basis, theta, pilot.kind))
@@ -215,7 +215,9 @@ class _Search:
         grid = model._grid(whole)
         first = max(np.count_nonzero(grid > shortlist.high) - 1, 0)
         alphas = grid[first : max(np.count_nonzero(grid >= shortlist.low), first) + 1]
-        near = Quadratic.at(basis, whole.solver.penalty, part.from_whole(shortlist.theta, 0.0))
+        near = Quadratic.at(
+            basis, whole.solver.penalty, part.from_whole(shortlist.theta, 0.0), self.shared.dtype
+        )
         is_exact = isinstance(whole.solver, Problem)
         path = near.solve(alphas) if is_exact else whole.solver.path(alphas, model.tol)
         # Rounding must not let a group in at the top of the path.
@@ -238,12 +240,14 @@ class _Search:
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """A resample's own ``basis`` for some ``terms``, which the ``whole`` cohort's has standardised.
+    """A resample's own ``basis`` for some ``groups`` of the ``whole`` cohort's.
 
-    ``cells`` has a row for each of them, and a last for the rest of the pilot if there is one.
+    ``cells`` has a row for each of their standardised ``terms``, and a last for the rest of the
+    pilot if there is one.
     """
 
     whole: Basis
+    groups: Bools
     terms: Ints
     cells: Floats
     basis: Basis
@@ -251,6 +255,12 @@ class _Part:
     @classmethod
     def of(cls, search: _Search, resample: Resample, groups: Bools, rest: Floats | None) -> Self:
         whole, grouping = search.basis, search.training.grouping
+        if search.pilot:
+            # The size of a pilot's linear part depends on what its non-linear part repeats of it.
+            listed = {*whole.labels[groups]}
+            pairs = grouping.parents.items()
+            splines = [label for label, (line,) in pairs if grouping.labels[line] in listed]
+            groups = groups | np.isin(whole.labels, splines)
         terms = search.terms_of(groups)
         cells, labels = (
             search.shared.gather(resample.rows, terms, rest is not None),
@@ -261,8 +271,12 @@ class _Part:
         parents = {
             x: terms.searchsorted(grouping.parents[x]) for x in {*labels} & {*grouping.parents}
         }
-        source = DenseSource(cells.T, len(resample.rows))
-        return cls(whole, terms, cells, Basis.build(source, resample.family, labels, parents))
+        source = (SmallSource if whole.source.is_small else DenseSource)(
+            cells.T, len(resample.rows)
+        )
+        return cls(
+            whole, groups, terms, cells, Basis.build(source, resample.family, labels, parents)
+        )
 
     @cached_property
     def _transform(self) -> Floats:
@@ -270,7 +284,8 @@ class _Part:
 
     def from_whole(self, theta: Floats, rest: float) -> Floats:
         """A model in the whole cohort's basis, with this coefficient for the ``rest``."""
-        coef = np.append((self.whole.transform @ theta[1:])[self.terms], rest)[: len(self.cells)]
+        own = theta[1:] * self.groups.repeat(self.whole.sizes)
+        coef = np.append((self.whole.transform @ own)[self.terms], rest)[: len(self.cells)]
         axes = self._transform
         slopes = np.linalg.solve(axes.T @ axes, coef * self.basis.sd @ axes)
         return np.append(
@@ -327,7 +342,7 @@ class SharedSelection:
             size = basis.sizes @ penalty.is_allowed
             if pilot and (pilot.kind == "firth" or len(pilot.warm_start.coef) != size + 1):
                 return None
-            if penalty.l2.any() or model.design_.pairs or not (size and can_share(basis)):
+            if penalty.l2.any() or model.design_.pairs or not (size and can_share(basis.source)):
                 return None
         return cls(model, {cause: _Search.of(model, *fit) for cause, fit in fits.items()})
 
