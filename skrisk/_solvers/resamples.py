@@ -30,8 +30,8 @@ _FEWEST_ROWS = 10
 _HESSIAN_ROWS = 100
 # Where passes are cheap, the last decrement is this much smaller: two more digits.
 _FINER = 1e-4
-# Under separation, every step moves some rows' linear predictors by several times this.
-_LAST_MOVE = 0.1
+# Under separation, every step moves some rows' linear predictors by twice this or more.
+_LAST_MOVE = 0.25
 
 
 def can_share(source: Source) -> bool:

@@ -1,7 +1,5 @@
 """Information criteria along a path, and the model that they choose."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from skrisk._solvers.path import Basis, Problem, Solutions
@@ -12,7 +10,7 @@ from skrisk._typing import Bools, Floats, Ints
 from skrisk.linear_model._penalized.formulation import Formulation
 
 # Sets of groups are refitted until this many in a row have done worse than the best.
-_PATIENCE = 5
+PATIENCE = 5
 # A path ends once it has this many more groups than one and a half times its best model.
 _RUN_OUT = 20
 # A pass over the rows costs about the same for this many models as for one.
@@ -34,8 +32,6 @@ _TIE_BREAK = 1e-8
 _SETTLED = 1.05
 # A model with as many terms as rows counts as leaving this share of the degrees of freedom.
 _LEAST_RESIDUAL_SHARE = 1e-3
-# A difference of deviances from a quadratic model is off by less than this, plus this share of it.
-_ROUGH_MARGIN, _ROUGH_SHARE = 6.0, 0.25
 
 
 def cannot_pay(basis: Basis, sample_size: float) -> Bools:
@@ -162,25 +158,18 @@ class Criterion:
         support = (self.whole.basis.norms(theta[1:]) > 0) | self.whole.solver.penalty.is_free
         return self._refits.get(np.packbits(support).tobytes())
 
-    def contenders(self, path: Solutions, losses: Callable[[Bools], Floats]) -> tuple[int, int]:
-        """The stretch of an approximate path in which "auto" has its minimum on the true one.
-
-        ``losses`` gives those of the refits of sets of groups, as approximately.
-        """
+    def sets(self, path: Solutions) -> tuple[Ints, Bools, Floats]:
+        """For each run of models with the same groups: its last, those groups, and their price."""
         groups, kept, prices = self._prices(path)
         lasts = np.flatnonzero(_ends_a_run(kept))
-        deviances = self.whole.deviances(losses(self._supports(groups, kept[lasts])))
-        best = np.argmin(values := deviances + prices[lasts])
-        margins = _ROUGH_MARGIN + _ROUGH_SHARE * np.abs(deviances - deviances[best])
-        near = np.flatnonzero(values - values[best] <= margins)
-        first = int(lasts[near[0]])
-        return first, max(first, int(np.append(-1, lasts)[near[-1]] + 1))
+        return lasts, self._supports(groups, kept[lasts]), prices[lasts]
 
-    def refit_all(self, path: Solutions, near: Quadratic) -> None:
-        """Refit every set of groups on a short stretch at once, from a quadratic model of it."""
-        groups, df = self.whole.group_df(path)
-        supports = self._supports(groups, (df > 0)[_ends_a_run(df > 0)])
-        self._keep(supports, *near.refit_sets(supports, self._in_losses(_NEAR_DEVIANCE_TOL, path)))
+    def refit_all(self, path: Solutions, near: Quadratic) -> tuple[Bools, Floats]:
+        """Refit all sets of a short stretch at once, from a model of it; return their deviances."""
+        supports = self.sets(path)[1]
+        thetas, losses = near.refit_sets(supports, self._in_losses(_NEAR_DEVIANCE_TOL, path))
+        self._keep(supports, thetas, losses)
+        return supports, self.whole.deviances(losses)
 
     def _keep(self, supports: Bools, thetas: Floats, losses: Floats) -> None:
         keys = [np.packbits(support).tobytes() for support in supports]
@@ -244,7 +233,7 @@ class Criterion:
             is_open = lower + prices < upper[best] + prices[best]
             could_pay = 2 * (upper[best] - shrunk.min()) > prices - prices[best]
             is_open &= could_pay | (sizes <= sizes[best] + _LEAP)
-            is_open[best], is_open[best + _PATIENCE + 1 :] = True, False
+            is_open[best], is_open[best + PATIENCE + 1 :] = True, False
             waiting = np.flatnonzero(is_open & ~is_known & (sizes <= MOST_REFITTED))
             if not waiting.size:
                 return upper

@@ -22,7 +22,7 @@ from skrisk._solvers.threads import in_order
 from skrisk._terms import ModelTerms
 from skrisk._text import Notes
 from skrisk._typing import Bools, Floats, Ints
-from skrisk.linear_model._penalized.criteria import Criterion
+from skrisk.linear_model._penalized.criteria import PATIENCE, Criterion
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
@@ -33,6 +33,9 @@ from skrisk.linear_model._resamples import Draws, has_fixed_terms
 _STEP, _AT_ONCE, _MOST_STEPS, _COARSE_UNTIL = 0.87, 16, 320, 4
 # It is off by about a step. The groups that enter within so many after the last that matters stay.
 _SPARE_STEPS = 2
+# Its differences of deviances are off by less than this, plus this share of them, plus so many
+# times the range of the errors that its deviances turn out to have, which is usually the last.
+_MARGIN, _SHARE, _ERRORS, _USUAL_ERROR = 3.0, 0.25, 1.0, 4.0
 # A group that was left out may exceed its limit by this share, which is the pilot's own error.
 _SLACK = 1.02
 # No resample's largest penalty is this many times the whole cohort's.
@@ -41,19 +44,45 @@ _HEADROOM = 8
 _FINEST_TOL = 1e-4
 
 
-@dataclass(frozen=True, eq=False)
-class _Shortlist:
-    """A resample's ``groups`` that can matter, from the penalty ``high`` down to ``low``.
+class _Sketch:
+    """A resample's approximate path, in the whole cohort's basis, and its ``pilot``.
 
-    ``theta`` is about its model in between. It and ``pilot`` are in the whole cohort's basis.
+    Attributes
+    ----------
+    groups : those that can matter, from the penalty ``high`` down to ``low``
+    theta : about the model in between
     """
 
-    groups: Bools
-    high: float
-    low: float
-    theta: Floats
-    penalty: Penalty
-    pilot: Pilot | None
+    def __init__(self, solver: Quadratic, size: float, alphas: Floats, pilot: Pilot | None) -> None:
+        self.solver, self.pilot, self._whole = solver, pilot, Formulation(solver, size)
+        criterion = Criterion("auto", self._whole)
+        path = solver.sketch(alphas, criterion.is_hopeless)
+        lasts, self._supports, self._prices = criterion.sets(path)
+        self._deviances = self._whole.deviances(solver.least_losses(self._supports))
+        first, last = self._contenders(_USUAL_ERROR)
+        start = lasts[first]
+        end = max(start, np.append(-1, lasts)[last] + 1)
+        self.high = path.alphas[start - 1] if start else np.inf
+        self.low, self.theta = np.append(path.alphas, 0)[end + 1], path.thetas[(start + end) // 2]
+        self.groups = solver.basis.norms(path.thetas[: end + _SPARE_STEPS + 2, 1:]).any(axis=0)
+        self.groups |= solver.penalty.is_free
+
+    def _contenders(self, error: float) -> tuple[int, int]:
+        """The first and the last of the sets that may be the best on the true path."""
+        deviances, counts = self._deviances, self._supports.sum(axis=1)
+        best = int(np.argmin(values := deviances + self._prices))
+        limits = values[best] + _MARGIN + _SHARE * np.abs(deviances - deviances[best])
+        is_near = values <= limits + _ERRORS * error
+        # A set that a long step skipped fits no better than the next, and costs more than the last.
+        skipped = values[1:] - np.diff(self._prices) * (1 - 1 / np.maximum(np.diff(counts), 1))
+        is_near[:best] |= ((skipped <= limits[1:]) & (np.diff(counts) > 1))[:best]
+        return int(is_near.argmax()), int(np.flatnonzero(is_near)[-1])
+
+    def is_spanned(self, supports: Bools, deviances: Floats) -> tuple[bool, bool]:
+        """Whether some true sets start early enough and end late enough, given its own errors."""
+        errors = self._whole.deviances(self.solver.least_losses(supports)) - deviances
+        ends = self._supports[list(self._contenders(float(np.ptp(errors))))].sum(axis=1)
+        return bool(supports[0].sum() <= ends[0]), bool(supports[-1].sum() >= ends[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,16 +149,18 @@ class _Search:
         pilots = self._pilots(resamples, sizes)
         losses, gradients = self.shared.at(resamples, self.theta)
 
-        def shortlist(at: int) -> _Shortlist:
-            return self._shortlist(pilots[at], losses[at], gradients[at], sizes[at])
+        def sketch(at: int) -> _Sketch:
+            return self._sketch(pilots[at], losses[at], gradients[at], sizes[at])
 
-        lists = dict(zip(pilots, in_order(shortlist, list(pilots)), strict=True))
-        rests = self._rests(lists)
+        sketches = dict(zip(pilots, in_order(sketch, list(pilots)), strict=True))
+        rests = self._rests(sketches)
 
         def solve(at: int) -> _Chosen | None:
-            return self._solve(cohorts[at], resamples[at], lists[at], rests.get(at))
+            return self._solve(cohorts[at], resamples[at], sketches[at], rests.get(at))
 
-        found = {at: x for at, x in zip(lists, in_order(solve, list(lists)), strict=True) if x}
+        found = {
+            at: x for at, x in zip(sketches, in_order(solve, list(sketches)), strict=True) if x
+        }
         if found:
             loss = self.shared.loss
             models = np.array([x.penalised for x in found.values()])
@@ -156,54 +187,47 @@ class _Search:
             for at in np.flatnonzero(are_found).tolist()
         }
 
-    def _shortlist(
-        self, pilot: Pilot | None, loss: float, gradient: Floats, size: float
-    ) -> _Shortlist:
+    def _sketch(self, pilot: Pilot | None, loss: float, gradient: Floats, size: float) -> _Sketch:
         penalty, basis = self.penalty, self.basis
         if pilot and self.pilot:
             change = pilot.sizes / np.maximum(self.pilot.sizes, 1e-100)
             penalty = penalty.divided_by(change, self.model._pilot_power)
         shared, places = self.shared, self.shared.places
         near = self.theta[places], loss, gradient[places], shared.hessian
-        solver = Quadratic(basis, penalty, shared.loss, *near)
-        criterion = Criterion("auto", Formulation(solver, size))
-        path = solver.sketch(self.alphas, criterion.is_hopeless)
-        first, last = criterion.contenders(path, solver.least_losses)
-        groups = basis.norms(path.thetas[first : last + _SPARE_STEPS + 2, 1:]).any(axis=0)
-        # The first to enter sets the grid.
-        groups |= penalty.is_free | criterion.whole.first_to_enter(path, 0, 3)
+        sketch = _Sketch(Quadratic(basis, penalty, shared.loss, *near), size, self.alphas, pilot)
         # A spline's non-linear part is measured beyond its linear one.
-        groups |= np.isin(basis.labels, self.training.grouping.labels[self.terms_of(groups)])
-        ends = np.append(np.inf, path.alphas)[first], np.append(path.alphas, 0)[last + 1]
-        return _Shortlist(groups, *ends, path.thetas[(first + last) // 2], penalty, pilot)
+        labels = self.training.grouping.labels[self.terms_of(sketch.groups)]
+        sketch.groups |= np.isin(basis.labels, labels)
+        return sketch
 
     def terms_of(self, groups: Bools) -> Ints:
         transform = self.basis.transform
         is_used = groups.repeat(self.basis.sizes).repeat(np.diff(transform.indptr))
         return np.unique(transform.indices[is_used]).astype(np.int64)
 
-    def _rests(self, lists: dict[int, _Shortlist]) -> dict[int, Floats]:
+    def _rests(self, sketches: dict[int, _Sketch]) -> dict[int, Floats]:
         """What the other groups add to each pilot's linear predictors, if an expansion needs it."""
-        if not (lists and self.model._expands_at_pilot):
+        if not (sketches and self.model._expands_at_pilot):
             return {}
-        is_out = (np.append(False, ~x.groups.repeat(self.basis.sizes)) for x in lists.values())
+        is_out = (np.append(False, ~x.groups.repeat(self.basis.sizes)) for x in sketches.values())
         thetas = [
-            x.pilot.theta * own for x, own in zip(lists.values(), is_out, strict=True) if x.pilot
+            x.pilot.theta * own for x, own in zip(sketches.values(), is_out, strict=True) if x.pilot
         ]
         etas = self.shared.loss.predictors(np.array(thetas)[:, self.shared.places])
-        return dict(zip(lists, etas, strict=True))
+        return dict(zip(sketches, etas, strict=True))
 
     def _solve(
-        self, cohort: Cohort, resample: Resample, shortlist: _Shortlist, rest: Floats | None
+        self, cohort: Cohort, resample: Resample, sketch: _Sketch, rest: Floats | None
     ) -> _Chosen | None:
-        model, whole_basis, groups = self.model, self.basis, shortlist.groups
+        model, whole_basis, groups = self.model, self.basis, sketch.groups
         part = _Part.of(self, resample, groups, rest)
         basis, is_listed = part.basis, np.isin(part.basis.labels, whole_basis.labels[groups])
         if not np.array_equal(basis.sizes[is_listed], whole_basis.sizes[groups]):
             # A level was not drawn.
             return None
-        pilot = shortlist.pilot
-        others = shortlist.penalty[~groups & shortlist.penalty.is_allowed]
+        pilot = sketch.pilot
+        penalty = sketch.solver.penalty
+        others = penalty[~groups & penalty.is_allowed]
         training = replace(self.training, cohort=cohort, family=resample.family, notes=Notes())
         training = replace(training, low_precision=is_long(whole_basis.source), left_out=others)
         if pilot:
@@ -212,30 +236,41 @@ class _Search:
         factors = np.where(is_listed, np.append(training.factors, 0)[basis.labels], np.inf)
         whole = model._formulate(training, basis, factors, cohort.weights.sample_size, None)
         whole = replace(whole, left_out=others)
-        grid = model._grid(whole)
-        first = max(np.count_nonzero(grid > shortlist.high) - 1, 0)
-        alphas = grid[first : max(np.count_nonzero(grid >= shortlist.low), first) + 1]
-        near = Quadratic.at(
-            basis, whole.solver.penalty, part.from_whole(shortlist.theta, 0.0), self.shared.dtype
-        )
-        is_exact = isinstance(whole.solver, Problem)
-        path = near.solve(alphas) if is_exact else whole.solver.path(alphas, model.tol)
-        # Rounding must not let a group in at the top of the path.
-        path.thetas[alphas >= whole.solver.alpha_max, 1:] *= near.penalty.is_free.repeat(
-            basis.sizes
-        )
-        criterion = Criterion("auto", whole)
-        criterion.refit_all(path, near)
-        choice = Choice.by(criterion, path, model.tol)
+        if (choice := self._choice(whole, sketch, part, is_listed)) is None:
+            return None
         theta = model._finish(training, choice)[0]
         if training.notes.categories:
             return None
         penalised, final = part.standardised(choice.theta), part.standardised(theta)
         coef = final[1:] * whole_basis.scale
         intercept = [final[0] - coef @ whole_basis.centre] * resample.family.has_intercept
-        limits = np.where(groups, np.inf, alphas[choice.index] * shortlist.penalty.l1)
+        limits = np.where(groups, np.inf, choice.path.alphas[choice.index] * penalty.l1)
         sizes = part.effect_sizes(final[1:], model.design_)
         return _Chosen(np.append(intercept, coef), sizes, penalised, limits)
+
+    def _choice(
+        self, whole: Formulation, sketch: _Sketch, part: "_Part", is_listed: Bools
+    ) -> Choice | None:
+        """From the stretch that the sketch points to or, if that misled, from the path up to it."""
+        tol, grid, criterion = self.model.tol, self.model._grid(whole), Criterion("auto", whole)
+        first = max(np.count_nonzero(grid > sketch.high) - 1, 0)
+        stop = max(np.count_nonzero(grid >= sketch.low), first) + 1
+        solver, alphas, start = whole.solver, grid[first:stop], part.from_whole(sketch.theta, 0.0)
+        near = Quadratic.at(whole.basis, solver.penalty, start, self.shared.dtype)
+        path = near.solve(alphas) if isinstance(solver, Problem) else solver.path(alphas, tol)
+        # Rounding must not let a group in at the top of the path.
+        path.thetas[alphas >= solver.alpha_max, 1:] *= solver.penalty.is_free.repeat(
+            whole.basis.sizes
+        )
+        own, deviances = criterion.refit_all(path, near)
+        supports = np.zeros((len(own), len(sketch.groups)), bool)
+        supports[:, sketch.groups] = own[:, is_listed]
+        starts_early, ends_late = sketch.is_spanned(supports, deviances)
+        if first and not starts_early:
+            path = solver.path(grid[:stop], tol)
+        choice = Choice.by(criterion, path, tol)
+        n_later = np.count_nonzero(criterion.sets(path)[0] >= choice.index) - 1
+        return choice if ends_late or n_later >= PATIENCE or stop >= len(grid) else None
 
 
 @dataclass(frozen=True, eq=False)
