@@ -33,9 +33,9 @@ from skrisk.linear_model._resamples import Draws, has_fixed_terms
 _STEP, _AT_ONCE, _MOST_STEPS, _COARSE_UNTIL = 0.87, 16, 320, 4
 # It is off by about a step. The groups that enter within so many after the last that matters stay.
 _SPARE_STEPS = 2
-# Its differences of deviances are off by less than this, plus this share of them, plus so many
-# times the range of the errors that its deviances turn out to have, which is usually the last.
-_MARGIN, _SHARE, _ERRORS, _USUAL_ERROR = 3.0, 0.25, 1.0, 4.0
+# Its differences of deviances are off by less than this plus this share of them, unless the true
+# refits show otherwise.
+_MARGIN, _SHARE = 6.0, 0.25
 # A group that was left out may exceed its limit by this share, which is the pilot's own error.
 _SLACK = 1.02
 # No resample's largest penalty is this many times the whole cohort's.
@@ -59,7 +59,7 @@ class _Sketch:
         path = solver.sketch(alphas, criterion.is_hopeless)
         lasts, self._supports, self._prices = criterion.sets(path)
         self._deviances = self._whole.deviances(solver.least_losses(self._supports))
-        first, last = self._contenders(_USUAL_ERROR)
+        first, last = self._contenders(_MARGIN)
         start = lasts[first]
         end = max(start, np.append(-1, lasts)[last] + 1)
         self.high = path.alphas[start - 1] if start else np.inf
@@ -67,21 +67,21 @@ class _Sketch:
         self.groups = solver.basis.norms(path.thetas[: end + _SPARE_STEPS + 2, 1:]).any(axis=0)
         self.groups |= solver.penalty.is_free
 
-    def _contenders(self, error: float) -> tuple[int, int]:
+    def _contenders(self, margin: float) -> tuple[int, int]:
         """The first and the last of the sets that may be the best on the true path."""
         deviances, counts = self._deviances, self._supports.sum(axis=1)
         best = int(np.argmin(values := deviances + self._prices))
-        limits = values[best] + _MARGIN + _SHARE * np.abs(deviances - deviances[best])
-        is_near = values <= limits + _ERRORS * error
+        is_near = values - values[best] <= margin + _SHARE * np.abs(deviances - deviances[best])
         # A set that a long step skipped fits no better than the next, and costs more than the last.
         skipped = values[1:] - np.diff(self._prices) * (1 - 1 / np.maximum(np.diff(counts), 1))
-        is_near[:best] |= ((skipped <= limits[1:]) & (np.diff(counts) > 1))[:best]
+        is_near[:best] |= ((skipped <= values[best]) & (np.diff(counts) > 1))[:best]
         return int(is_near.argmax()), int(np.flatnonzero(is_near)[-1])
 
     def is_spanned(self, supports: Bools, deviances: Floats) -> tuple[bool, bool]:
         """Whether some true sets start early enough and end late enough, given its own errors."""
         errors = self._whole.deviances(self.solver.least_losses(supports)) - deviances
-        ends = self._supports[list(self._contenders(float(np.ptp(errors))))].sum(axis=1)
+        excess = np.abs(errors - errors[:, None]) - _SHARE * np.abs(deviances - deviances[:, None])
+        ends = self._supports[list(self._contenders(_MARGIN + excess.max()))].sum(axis=1)
         return bool(supports[0].sum() <= ends[0]), bool(supports[-1].sum() >= ends[1])
 
 
