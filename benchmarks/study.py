@@ -1,6 +1,8 @@
 """Time the default study and its report on a simulated biobank (Linux).
 
-python -m benchmarks.study ROWS COLUMNS [--follow-up]
+python -m benchmarks.study ROWS COLUMNS [--follow-up] [--hard]
+
+``--hard`` adds a level without cases, and makes 20 variables non-linear.
 """
 
 import argparse
@@ -12,6 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
+
+import numpy as np
+import pandas as pd
 
 from skrisk import RiskFactorStudy
 from skrisk.datasets import make_biobank_frame
@@ -40,12 +45,24 @@ def timing_steps(seconds: Counter[str]) -> Iterator[None]:
         yield
 
 
+def harder(data: pd.DataFrame) -> pd.DataFrame:
+    """Cases get a wider spread in 20 continuous variables, which makes their log odds U-shaped."""
+    is_case, rng = data["case"].to_numpy() == 1, np.random.default_rng(0)
+    names = [x for x in data if data[x].dtype == np.float32 and data[x][:1000].nunique() > 100]
+    for name in [x for x in names if x != "days"][-20:]:
+        centred = data[name] - data[name].mean()
+        data[name] += (0.15 * is_case * centred).astype(np.float32)
+    ward = rng.choice(3, len(data), p=[0.6, 0.399, 0.001])
+    return data.assign(ward=pd.Categorical.from_codes(np.where(is_case, ward % 2, ward), [*"abc"]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int)
     parser.add_argument("columns", type=int)
     parser.add_argument("--follow-up", action="store_true")
     parser.add_argument("--resamples", type=int, default=100)
+    parser.add_argument("--hard", action="store_true")
     given = parser.parse_args()
     time_column = "days" if given.follow_up else None
     study = RiskFactorStudy("case", time=time_column, random_state=0)
@@ -53,6 +70,7 @@ def main() -> None:
     small = make_biobank_frame(3000, 12, follow_up=given.follow_up, random_state=0)
     study.set_params(n_resamples=2).fit(small)
     data = make_biobank_frame(given.rows, given.columns, follow_up=given.follow_up, random_state=0)
+    data = harder(data) if given.hard else data
     seconds: Counter[str] = Counter()
     with timing_steps(seconds), tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()

@@ -88,6 +88,7 @@ def test_a_small_table_with_outliers_gets_those_models_to_the_last_digits():
     knots = {x: data[x].quantile([0.05, 0.35, 0.65, 0.95]).tolist() for x in data if x != "race"}
     pairs = refits(GroupLassoLogistic(adaptive=True, splines=knots), data, y, 10)
     # A resample whose approximate path misled is left to a separate refit.
-    assert len(pairs := [pair for pair in pairs if pair[0] is not None]) >= 7
+    pairs = [pair for pair in pairs if pair[0] is not None]
+    assert len(pairs) >= 7
     for shared, separate in pairs:
         np.testing.assert_allclose(shared.coef_, separate.coef_, rtol=1e-6)
