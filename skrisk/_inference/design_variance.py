@@ -71,7 +71,7 @@ def sandwich_covariance(fit: Maximum, at: Evaluation, sampling: Sampling) -> Flo
         # Without the residuals of what the penalty adds to each row,
         # a perfectly predicted group would seem to have no variance.
         added = at.curvature * terms.squares(fit.point.cholesky)
-        each = family.weights / sampling.units_per_row
+        each = family.weights / sampling.people_per_row
         variance = at.curvature / np.where(family.weights, family.weights, 1)
         meat += terms.cross(added * each * family.firth_squares(variance))
     covariance = np.asarray(fit.point.covariance @ meat @ fit.point.covariance)

@@ -80,15 +80,15 @@ class Estimand:
         return cls(values, sparse.csr_array(parts, (len(rows), len(values))), sampling.take(rows))
 
     def corrected(self, weights: Floats) -> Self:
-        """Allow for leverage if the design says so: in a mean, a cluster's share of the weights."""
-        if not self.sampling.is_clustered:
+        """Allow for leverage if the design says so: in a mean, a unit's share of the weights."""
+        if not self.sampling.is_complex:
             return self
         units, weights = self.sampling.units, self.sampling.weights.values[:, None] * weights
         leverage = group_totals(weights, units, units.max() + 1)[units] / weights.sum(axis=0)
-        # A mean of one cluster shows no variance.
+        # A mean of one unit shows no variance.
         is_alone = leverage.max(axis=0) > 1 - 1e-9
         added = self.added + np.diag(np.where(is_alone, np.nan, 0) + 0 * self.values)
-        # The correction takes the place of the factor that ``variance`` has for few clusters.
+        # The correction takes the place of the factor that ``variance`` has for few units.
         factors = np.where(is_alone, 1, 1 - leverage) * np.sqrt(1 + 1 / max(self.sampling.df, 1))
         influence = self.influence / factors if self.sampling.is_corrected else self.influence
         return replace(self, influence=influence, added=added)

@@ -123,7 +123,7 @@ class Fit(Maximum):
         """
         if not self.has_few_cases:
             return 1.0
-        n_at_risk = self.family.effective_at_risk(self.sampling.units_per_row)
+        n_at_risk = self.family.effective_at_risk(self.sampling.people_per_row)
         return float(1 + (len(self.point.coef) - 1) / n_at_risk)
 
     @property

@@ -70,7 +70,7 @@ def one_step(
 
 def _shortfall(at: Evaluation, weights: Floats, columns: Floats, sampling: Sampling) -> Floats:
     """A rare exposure that has no case by chance has no residuals, and so seems to be certain."""
-    seen, expected = np.array([at.residuals**2, at.curvature * weights]) / sampling.units_per_row
+    seen, expected = np.array([at.residuals**2, at.curvature * weights]) / sampling.people_per_row
     lack = expected * (seen.sum() / expected.sum()) - seen
     lower = cholesky(columns.T * expected @ columns)
     whitened = columns @ inverse_cholesky(lower).T

@@ -111,9 +111,14 @@ class Sampling:
         return None
 
     @property
-    def units_per_row(self) -> Floats:
-        """How many independent participants share each row's influence; at least one."""
+    def people_per_row(self) -> Floats:
+        """At least one, even in a row without weight."""
         return np.maximum(self.weights.people, 1)
+
+    @property
+    def units_per_row(self) -> Floats:
+        """How many independent units share each row's influence."""
+        return self.people_per_row
 
     def count_units(self, rows: Bools) -> int:
         """The independent participants or clusters among these rows."""

@@ -149,7 +149,7 @@ def smoothed_schoenfeld(fit: Fit, transform: str) -> tuple[Floats, Floats]:
     shown = np.unique(first[np.linspace(0, len(first) - 1, _CURVE_POINTS).round().astype(int)])
     fitted = basis[shown] @ (parts.T @ residuals)
     # If the hazards are proportional, the residuals vary alike at all times.
-    each = 1 / fit.sampling.units_per_row[rows]
+    each = 1 / fit.sampling.people_per_row[rows]
     shape = (parts.T * each) @ parts / (each @ np.square(weights / weights.sum()))
     spread = np.sqrt(np.einsum("ij,jk,ik->i", basis[shown], shape, basis[shown]))
     reach = critical_value(fit.estimates.df) * np.outer(fit.estimates.se, spread)

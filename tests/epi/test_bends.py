@@ -22,7 +22,7 @@ def test_dose_response_matches_rms(case):
             load(case),
             case["outcome"],
             name,
-            case["features"],
+            [x for x in case["features"] if x != name],
             at=own["grid"],
             time=time,
             splines=[x for x in knots if x != name] if is_default else knots,

@@ -85,3 +85,19 @@ def test_a_restricted_mean_needs_follow_up_to_the_horizon_and_one_cause(lung, mg
         epi.restricted_mean(lung, "time", "death", "sex", horizon=1000)
     with pytest.raises(InputError, match="competing cause"):
         epi.restricted_mean(mgus, "first_months", "cause", "sex", horizon=100)
+
+
+def test_a_restricted_mean_warns_if_its_curve_ends_before_most_enter():
+    data = pd.DataFrame({"entry": [0] + [2] * 8, "years": [1, *range(3, 11)], "died": 1})
+    with pytest.warns(UserWarning, match="had an event before others entered"):
+        epi.restricted_mean(data, "years", "died", horizon=8, entry="entry")
+
+
+def test_a_weighted_mean_is_corrected_for_the_leverage_of_its_rows_on_request():
+    years, weights = np.random.default_rng(0).lognormal(size=(2, 30))
+    data = pd.DataFrame({"years": years, "died": 1, "w": weights})
+    options = {"horizon": years.max(), "weights": "w", "variance": "corrected"}
+    mean, se = epi.restricted_mean(data, "years", "died", **options)[["mean", "se"]].iloc[0]
+    without_each = (weights @ years - weights * years) / (weights.sum() - weights)
+    assert se == pytest.approx(np.sqrt(np.sum((without_each - without_each.mean()) ** 2)))
+    assert mean == pytest.approx(np.average(years, weights=weights))

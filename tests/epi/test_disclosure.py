@@ -73,3 +73,14 @@ def test_one_persons_follow_up_is_in_no_rate_median_or_person_time(data, tmp_pat
 def test_no_rate_ratio_gives_away_a_withheld_reference(data, tmp_path):
     rates = epi.rate_table(data, "years", "ill", "town", reference={"town": "north"})
     assert written(rates, tmp_path)["rate_ratio"].isna().all()
+
+
+def test_no_other_test_or_model_repeats_what_is_withheld():
+    rng = np.random.default_rng(0)
+    arms = ["a"] * 30 + ["b"] * 3 + ["a"] * 30 + ["b"] * 20
+    data = pd.DataFrame({"arm": arms, "sex": ["m"] * 33 + ["f"] * 50, "falls": rng.poisson(2, 83)})
+    data["age"], data["years"] = rng.uniform(1, 2, (2, 83))
+    shown = epi.disclosable(epi.mean_difference_table(data[:33], "age", ["arm"]))
+    assert shown.filter(regex="(^|_)(variable_)?p$").isna().all(axis=None)
+    table = epi.exposure_table(data, "falls", "arm", ["age"], person_time="years", by="sex")
+    assert epi.disclosable(table).xs("arm[b]", level="term")["person_time"].isna().all()

@@ -98,9 +98,9 @@ def test_every_model_allows_for_gaps_curves_and_clusters():
 @each_case("standardised")
 def test_standardised_risks_match_r(case):
     expected = case["results"]
-    table = epi.standardized_risks(
-        load(case), case["outcome"], case["options"]["exposure"], case["features"], splines=None
-    )
+    exposure = case["options"]["exposure"]
+    adjust = [x for x in case["features"] if x != exposure]
+    table = epi.standardized_risks(load(case), case["outcome"], exposure, adjust, splines=None)
     table["log_risk_ratio"], table["log_risk_ratio_se"] = (
         np.log(table["risk_ratio"]),
         table["risk_ratio_se"],
@@ -243,3 +243,10 @@ def test_cuts_are_written_as_given_and_hold_in_single_precision(birthwt):
     data = birthwt.assign(x=np.float32(birthwt["age"] / 10), pay=birthwt["lwt"] * 100)
     assert epi.exposure_table(data, "low", "x", cuts=2.3)["n"].iloc[0] == (data["age"] < 23).sum()
     assert epi.exposure_table(data, "low", "pay", cuts=12345.5).index[0][1] == "pay[<12345.5]"
+
+
+@pytest.mark.parametrize("table", [epi.exposure_table, epi.dose_response, epi.standardized_risks])
+def test_an_exposure_among_its_own_confounders_is_refused(table):
+    data = pd.DataFrame({"ill": [0, 1] * 20, "age": range(40), "sex": list("fmmf") * 10})
+    with pytest.raises(InputError, match="'age' is among its own confounders"):
+        table(data, "ill", "age", ["sex", 1])

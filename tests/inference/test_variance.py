@@ -146,3 +146,12 @@ def test_ten_hospitals_keep_the_level_of_a_test():
 def test_robust_intervals_cover_whatever_the_variance_of_the_outcome(measure):
     # The models' own intervals would cover about 80%, or for the risk ratio 99%.
     assert 0.9 <= variances.coverage(measure, 150, 100) <= 0.98
+
+
+def test_firths_robust_errors_count_the_people_of_a_row_within_clusters():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers([2, 2, 8, 4], size=(60, 4)), columns=["y", "x", "site", "n"])
+    options = {"cluster": "site", "firth": True}
+    counted = epi.odds_ratio_table(data, "y", ["x"], counts="n", **options)
+    repeated = epi.odds_ratio_table(data.loc[data.index.repeat(data["n"])], "y", ["x"], **options)
+    assert_close(counted["se"], repeated["se"], 1e-6)

@@ -28,21 +28,14 @@ def name_columns(
         raise InputError(
             f"Column {table.names[own]!r} is given as both exposure and by. Remove it from one."
         )
-    return table.names[own], {
-        title: [table.names[at] for at in table.positions(keys, "adjust") if at not in (own, *by)]
-        for title, keys in adjust.items()
-    }
-
-
-def refuse_own_confounder(
-    data: TableLike | Sequence[TableLike], exposure: ColumnKey, adjust: Any
-) -> None:
-    table = first_table(data)
-    if (own := table.position(exposure, "exposure")) in table.positions(adjust, "adjust"):
+    models = {title: table.positions(keys, "adjust") for title, keys in adjust.items()}
+    if any(own in positions for positions in models.values()):
         raise InputError(
             f"The exposure {table.names[own]!r} is among its own confounders. Remove it from "
             "adjust."
         )
+    names = {title: [table.names[at] for at in x if at not in by] for title, x in models.items()}
+    return table.names[own], names
 
 
 def read_value(value: Any, name: str) -> float:

@@ -17,12 +17,7 @@ from skrisk._outcomes import Binary, Continuous, TimeToEvent, read_moment
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, read_values
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
-from skrisk.epi._exposure.adjustment import (
-    distribution,
-    name_columns,
-    refuse_own_confounder,
-    with_bands,
-)
+from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
 from skrisk.epi._exposure.counterfactual import METHODS, Counterfactuals
 from skrisk.epi._exposure.propensity import TARGETS, Propensity
 from skrisk.epi._regression.analysis import Analysis
@@ -114,8 +109,6 @@ def standardized_risks(
         raise InputError(
             "Matched sets have no risks, as their cases were chosen. Use exposure_table."
         )
-    if method != "regression":
-        refuse_own_confounder(data, exposure, adjust)
     read = _read(data, outcome, exposure, adjust, interactions, options)
     choices: dict[str, Any] = {"method": method, "target": target, "prevalence": prevalence}
     return issued(*standardize_risks(*read, at, start, horizon, **choices))
@@ -153,7 +146,6 @@ def standardized_means(
     >>> table["mean_difference"].round().tolist()
     [0.0, 3.0]
     """
-    refuse_own_confounder(data, exposure, adjust)
     declared = {**options, "measure": "mean_difference"}
     read = _read(data, outcome, exposure, adjust, interactions, declared)
     return issued(*standardize_means(*read, at, method=method, target=target))

@@ -15,13 +15,7 @@ from skrisk._options import ExposureOptions, documented
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, ModelTerms
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike
-from skrisk.epi._exposure.adjustment import (
-    distribution,
-    name_columns,
-    refuse_own_confounder,
-    split_by,
-    with_bands,
-)
+from skrisk.epi._exposure.adjustment import distribution, name_columns, split_by, with_bands
 from skrisk.epi._impute import first_table
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, round_units
@@ -80,7 +74,6 @@ def subgroup_table(
     """
     if options.get("by") is not None:
         raise InputError("subgroup_table takes no by. Name that column in subgroups.")
-    refuse_own_confounder(data, exposure, adjust)
     name, models = name_columns(data, exposure, {"": adjust}, options)
     table = first_table(data)
     groups = [table.names[at] for at in table.positions(subgroups, "subgroups")]

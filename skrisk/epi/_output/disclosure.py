@@ -103,7 +103,8 @@ def _mark_amounts(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
     outer = [table.index.get_level_values(at) for at in range(table.index.nlevels - 1)]
     variables = pd.Index([table.attrs.get("variables", {}).get(term, "") for term in terms])
     rows = sizes.groupby([*outer, variables]).transform(_with_cover).to_numpy(bool)
-    rows = rows | sizes.groupby(terms).transform(_with_cover).to_numpy(bool)
+    models = [x for x in outer if x.name == "model"]
+    rows = rows | sizes.groupby([*models, terms]).transform(_with_cover).to_numpy(bool)
     _mark(hidden, rows, ["person_time"])
     if "median" in table:
         _mark(hidden, are_few(sizes), ["median", "lower", "upper"])
@@ -114,4 +115,8 @@ def _mark_amounts(table: pd.DataFrame, hidden: pd.DataFrame) -> None:
     elif {"mean_difference", "rate_ratio"}.intersection(table.columns):
         is_reference = np.asarray(table.get("reference", False))
         against_few = pd.Series(rows & is_reference).groupby([*outer, variables]).transform("any")
-        _mark(hidden, (rows | against_few | is_sparse) & ~is_reference, _ESTIMATES)
+        is_hidden = (rows | against_few | is_sparse) & ~is_reference
+        _mark(hidden, is_hidden, _ESTIMATES)
+        # The test of a whole variable may be that of its one withheld estimate.
+        has_none = (is_hidden | is_reference).groupby([*outer, variables]).transform("all")
+        _mark(hidden, has_none, ["variable_p", "crude_variable_p", "trend_p"])

@@ -191,7 +191,7 @@ class Followed:
             has_end = member.people.ends[1:].any(axis=0)
             thin += [label] * bool(np.any(is_early & has_end & (at_risk < _FEW_AT_RISK)))
             emptied += [label] * bool(np.any(member.life.survival[:-1] == 0))
-        advice = "Pass start= to begin the curves at a time when more have entered."
+        advice = "Begin at a time when more have entered, as start= does for a curve."
         if emptied:
             text = (
                 f"In {listing(emptied)}, all who were at risk had an event before others entered."

@@ -7,15 +7,13 @@ import pandas as pd
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference.estimands import Estimand, against_first
-from skrisk._inference.life_table import LifeTable
 from skrisk._options import COLUMNS, RestrictedMeanOptions, documented
-from skrisk._outcomes import TimeToEvent, read_moment
+from skrisk._outcomes import read_moment
 from skrisk._terms import MOST_BANDS
-from skrisk._text import Noted, issued, listing
+from skrisk._text import Noted, issued
 from skrisk._typing import ColumnKey, TableLike
-from skrisk.epi._descriptive.compare import cohort_notes
 from skrisk.epi._descriptive.crude import by_group
-from skrisk.epi._survival.curves import refuse_competing
+from skrisk.epi._survival.curves import Followed, refuse_competing
 from skrisk.exceptions import InputError
 
 
@@ -65,35 +63,35 @@ def restricted_mean(
 
 
 def estimate_restricted_mean(cohort: Cohort, horizon: float) -> Noted[pd.DataFrame]:
-    cohort = cohort.complete(cohort.groups.get("by", ()))
-    outcome = cohort.outcome.require(TimeToEvent, "A restricted mean")
+    followed = Followed(cohort, None)
+    cohort, outcome, groups, notes = (
+        followed.cohort,
+        followed.outcome,
+        followed.groups,
+        followed.notes,
+    )
     refuse_competing(outcome)
     horizon = outcome.read_horizon(read_moment(horizon, "horizon"))
-    groups, sampling = cohort.grouping("by"), cohort.sampling
     if len(groups.levels) > MOST_BANDS:
         raise InputError(f"by makes {len(groups.levels):,} groups; the limit is {MOST_BANDS}.")
-    means, influence = np.zeros(len(groups.levels)), np.zeros(cohort.n_rows)
-    for code, level in enumerate(groups.levels):
-        rows = np.flatnonzero(groups.codes == code)
-        life = LifeTable.of(outcome.take(rows), cohort.weights.counts[rows])
+    members = groups.codes[:, None] == np.arange(len(groups.levels))
+    means, influence = np.zeros(len(groups.levels)), np.zeros(members.shape)
+    for code, life in enumerate(x.life for x in followed.members):
         if life.times[-1] < horizon and life.survival[-1] > 0:
             raise InputError(
                 f"horizon={horizon:g} is past the last follow-up in {outcome.time_name!r} where "
-                f"{groups.name} is {listing([level])}. Choose an earlier one."
+                f"{groups.name} is {groups.levels[code]!r}. Choose an earlier one."
             )
         widths = np.diff(np.minimum(life.times, horizon), append=horizon)
-        means[code], influence[rows] = widths @ life.survival, -life.influence(widths)
-    members = 1.0 * (groups.codes[:, None] == np.arange(len(means)))
-    found = Estimand(means, members * influence[:, None], sampling).corrected(members).estimates
+        means[code] = widths @ life.survival
+        influence[members[:, code], code] = -life.influence(widths)
+    found = Estimand(means, influence, cohort.sampling).corrected(1.0 * members).estimates
     lower, upper = found.intervals()[:2].clip(0, horizon)
     names = "difference", "difference_se", "difference_lower", "difference_upper", "p"
     columns = {"reference": np.arange(len(means)) == 0, "mean": means, "se": found.se}
-    columns |= {
-        "lower": lower,
-        "upper": upper,
-        **dict(zip(names, against_first(found), strict=True)),
-    }
-    notes = cohort_notes(cohort)
+    columns |= {"lower": lower, "upper": upper}
+    columns |= zip(names, against_first(found), strict=True)
+    notes = followed.notes
     notes.add(f"Means are of the time free of the event, up to time {horizon:g}.")
     if outcome.entry is not None and outcome.entry.min() > 0:
         notes.add(f"They assume no event before the first entry, at {outcome.entry.min():g}.")
