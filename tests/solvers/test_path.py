@@ -15,6 +15,7 @@ from benchmarks.workloads import followed, indicators
 from skrisk import (
     AdaptiveLassoLogistic,
     ElasticNetCox,
+    ElasticNetLinear,
     ElasticNetLogistic,
     GroupLassoCox,
     GroupLassoLogistic,
@@ -60,6 +61,17 @@ def test_hard_data_are_solved_over_time(kind, n_rows):
     for model in ElasticNetCox(l1_ratio=0.9, **options), grouped:
         model.fit(X, follow_up(time, y), weights)
         assert path_violation(model, X, y, weights, time) <= 1e-3
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("noise", [1, 1e-3])
+def test_hard_data_are_solved_by_least_squares(kind, noise):
+    X, rng = simulate(kind, 6000, 100)[0], np.random.default_rng(0)
+    y = 50 + X[:, :30] / X[:, :30].std(axis=0).clip(0.01) @ rng.normal(size=30)
+    y, weights = rng.normal(y, noise * y.std()), rng.uniform(0.2, 3, 6000)
+    model = ElasticNetLinear(l1_ratio=1, criterion="bic", alphas=40).fit(X, y, weights)
+    path = model.alphas_, model.intercept_path_, model.coef_path_
+    assert worst_violation(X, y, *path, weights=weights, family="gaussian") <= 1e-3
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.02])

@@ -179,6 +179,8 @@ class Family(ABC):
     has_dispersion: ClassVar[bool] = False
     #: Whether ``evaluate`` also takes many models' predictors, one in each row, which is quicker.
     evaluates_many: ClassVar[bool] = False
+    #: Whether the curvature is the same at all linear predictors, as in least squares.
+    is_quadratic: ClassVar[bool] = False
     #: Whether real outcomes often vary more than the likelihood allows, as counts do.
     may_be_overdispersed: ClassVar[bool] = False
 

@@ -15,7 +15,7 @@ from skrisk._typing import Floats
 class GaussianFamily(Family):
     """Independent continuous outcomes; the linear predictor is the mean."""
 
-    has_dispersion = evaluates_many = True
+    has_dispersion = is_quadratic = evaluates_many = True
 
     def evaluate(self, eta: Floats) -> Evaluation:
         errors = self.y - eta

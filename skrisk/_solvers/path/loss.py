@@ -13,6 +13,9 @@ from skrisk._solvers.path.passes import SmallPasses, passes_over
 from skrisk._solvers.rows.sources import as_compressed, compact
 from skrisk._typing import Floats, Ints, Matrix
 
+# An exact Hessian of so many coordinates for each model costs what their passes would.
+_GRAM_SIZE, _MOST_GRAM = 15, 3_000
+
 
 class Loss:
     """The loss over ``coordinates``, computed in ``dtype``. Models are rows, intercept first.
@@ -130,6 +133,30 @@ class Loss:
         uses = 1 if self._transform is None else (self._transform != 0).sum(axis=1)
         n_filled = np.sum(uses * np.diff(self.blocks.matrix.indptr)[1:])
         return float(n_filled / (self.blocks.n_rows * self.size))
+
+
+class GramLoss(Loss):
+    """A quadratic loss, which one pass for its Hessian gives for good."""
+
+    def __init__(self, basis: Basis, coordinates: Ints, dtype: DTypeLike, *, keep: bool) -> None:
+        super().__init__(basis, coordinates, dtype, keep=keep)
+        self._null = np.append(basis.family.null_intercept, np.zeros(len(coordinates)))
+        self._level, self._pull = basis.null_loss, np.append(0, basis.null_gradient[coordinates])
+        self._hessian = super().hessian(self._null).astype(float)
+
+    def evaluate(self, thetas: Floats) -> tuple[Floats, Floats]:
+        gradients = self._pull + (moves := thetas - self._null) @ self._hessian
+        return self._level + np.sum(moves * (self._pull + gradients), axis=1) / 2, gradients
+
+    def hessian(self, theta: Floats, share: float | None = None) -> Floats:
+        return self._hessian.astype(self.dtype)
+
+
+def gram_pays(basis: Basis, size: int, n_models: int) -> bool:
+    """Whether ``GramLoss`` is the quickest way to so many models of so many coordinates."""
+    source = basis.source
+    is_tall = 2 * size < len(source) and not (source.is_sparse or source.is_small)
+    return basis.family.is_quadratic and is_tall and size < min(_GRAM_SIZE * n_models, _MOST_GRAM)
 
 
 def linear_predictor(basis: Basis, theta: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from skrisk._solvers.kernels import lanes_of
 from skrisk._solvers.path.basis import Basis
 from skrisk._solvers.path.groups import Groups
-from skrisk._solvers.path.loss import Loss
+from skrisk._solvers.path.loss import GramLoss, Loss, gram_pays
 from skrisk._solvers.path.penalty import Penalty
 from skrisk._solvers.path.solutions import Solutions, StopRule, never
 from skrisk._solvers.path.wavefront import Wavefront
@@ -134,9 +134,11 @@ class Problem:
         done = 0
         while done < len(path):
             gradient_norms = self._gradient_norms(start)
-            working = self._working_set(
-                start.theta, gradient_norms, required, is_enough is not never
-            )
+            n_left, working = len(path) - done, self.penalty.is_allowed
+            # Neither a last model nor a path that may end early needs room for later groups.
+            may_end = is_enough is not never or n_left == 1
+            if may_end or not gram_pays(self.basis, self.basis.sizes @ working, n_left):
+                working = self._working_set(start.theta, gradient_norms, required, may_end)
             outside = self.penalty.is_allowed & ~working
             count = self._reach(path.alphas[done:], gradient_norms, outside)
             dtype, aims = self._precision(targets[done : done + count])
@@ -294,7 +296,8 @@ class Problem:
             is_crowded = is_partial and np.count_nonzero(part.thetas[-1]) > _CROWDED * len(places)
             return bool(is_crowded) or (is_enough is not never and is_enough(widened(part)))
 
-        loss = Loss(self.basis, places[1:] - 1, dtype, keep=True)
+        is_gram = gram_pays(self.basis, len(places), len(alphas))
+        loss = (GramLoss if is_gram else Loss)(self.basis, places[1:] - 1, dtype, keep=not is_gram)
         max_iter = self.max_iter if dtype is float else min(self.max_iter, _FLOAT32_STEPS)
         return widened(
             Wavefront(loss, groups, alphas, targets).run(
