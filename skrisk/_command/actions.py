@@ -16,7 +16,7 @@ from skrisk._checks import OpenQuestionsError
 from skrisk._cohort import Cohort
 from skrisk._command.files import read_aloud, without_ignored
 from skrisk._command.first_plan import description, write_first_plan
-from skrisk._command.options import STUDIES, Section, given, options_of, settled
+from skrisk._command.options import STUDIES, Section, flag, given, options_of, settled
 from skrisk._command.outputs import output_file, require_distinct, say, write_all
 from skrisk._command.plans import complete_plan
 from skrisk._command.remedies import explained
@@ -32,6 +32,13 @@ from skrisk.validation import external_validate
 _REPORTS = (".html", ".htm", ".docx")
 # A model that gives no risks is judged by its family's measure.
 _MEASURES = {"linear": "mean_difference", "poisson": "rate_ratio"}
+#: By family: its outcome in words, and the options that only some families take.
+_FAMILIES = {
+    "logistic": ("a yes/no outcome", ["event"]),
+    "cox": ("time to an event", ["time", "horizon", "event", "entry", "censored", "censoring"]),
+    "linear": ("a continuous outcome", []),
+    "poisson": ("a count", ["person_time"]),
+}
 
 
 def describe(options: Namespace) -> None:
@@ -50,21 +57,14 @@ def score(options: Namespace) -> None:
     output = output_file(options.output, "--output", ".csv", ".xlsx")
     assert output is not None
     require_distinct([options.model, options.file], [output])
-    model = load_model(options.model)
-    needs_horizon = hasattr(model, "predict_risk")
-    if needs_horizon != (options.horizon is not None):
-        raise InputError(
-            "This model is of time to an event. Say by when the risks are with --horizon."
-            if needs_horizon
-            else "This model has no follow-up, so --horizon does not apply. Leave it out."
-        )
+    model = _model(options)
     if options.event is not None and model.flat.classes is None:
         raise InputError("This model has no classes, so --event does not apply. Leave it out.")
     table, request = _read_for(model, options, None)
     data, name = table.data, "prediction" if model.flat.regression else "predicted_risk"
     if name in data:
         raise InputError(f"The table already has a {name}. Leave it out with --ignore.")
-    if needs_horizon:
+    if options.horizon is not None:
         values = model.predict_risk(data, [options.horizon])[:, 0]
     elif model.flat.regression:
         values = model.predict(data)
@@ -75,6 +75,18 @@ def score(options: Namespace) -> None:
     say(*imputed_shares(data, model))
     say(f"The mean {what} of {len(data):,} rows is {values.mean():{style}}.")
     write_all((f"{what.title()}s", output, partial(write_tables, tables=copy)))
+
+
+def _model(options: Namespace) -> LoadedModel:
+    """The saved model, if the flags describe its kind of outcome."""
+    model, typed = load_model(options.model), given(options)
+    kind, taken = _FAMILIES[model.flat.family]
+    for name in (x for _, own in _FAMILIES.values() for x in own if x in typed and x not in taken):
+        raise InputError(f"This model is of {kind}, so {flag(name)} does not apply. Leave it out.")
+    needed = (x for x in ("time", "horizon") if x in taken and x in options and x not in typed)
+    if flags := " and ".join(map(flag, needed)):
+        raise InputError(f"This model is of {kind}, and gives risks by some time. Add {flags}.")
+    return model
 
 
 def _read_for(
@@ -93,7 +105,7 @@ def validate(options: Namespace) -> None:
     picture = output_file(options.plot, "--plot", ".pdf", ".svg", ".png")
     model_file = output_file(options.save_model, "--save-model", ".json")
     require_distinct([options.model, options.file], [output, picture, model_file])
-    model = load_model(options.model)
+    model = _model(options)
     if model.flat.regression and (is_report or picture):
         raise InputError("A report and --plot judge risks, which this model does not give.")
     roles = {name: x for name, x in given(options, Section.OUTCOME).items() if name != "horizon"}

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from skrisk import metrics
 from skrisk._cohort import Cohort
 from skrisk._data import Column, label_of
-from skrisk._inference.performance import smooth_calibration
+from skrisk._inference.performance import is_conditional, smooth_calibration
 from skrisk._options import documented
 from skrisk._outcomes import event_position, predicted_class
 from skrisk._pipelines import NamedColumns, Recalibrated, event_scores, gives_risks, is_survival
@@ -177,8 +177,11 @@ def external_validate(
     if "rmse" in cohort.outcome.performance(horizon):
         cohort.outcome.require_model(model, "model")
         require_each_class(by_participant(cohort), FEWEST_JUDGED, "external_validate")
+        if is_survival(model):
+            raise InputError(f"The model is of follow-up, but y is {cohort.outcome.words.kind}.")
         if thresholds is not None:
             raise InputError("thresholds are risks, which a regressor does not give. Leave it out.")
+        is_conditional(censoring, horizon)
         predicted = event_scores(model, _own_columns(model, cohort), None, None)
         return ExternalRegression.of(model, cohort, predicted, read_subgroups(by, cohort))
     cohort.outcome.require_risks(horizon)
