@@ -5,6 +5,7 @@ import pandas as pd
 
 from skrisk._options import documented
 from skrisk._text import format_interval, format_value
+from skrisk._typing import Floats
 from skrisk.epi import disclosable
 from skrisk.plot._arguments import DRAWING, Labels, is_table, labelled, leading, wrong_kind
 from skrisk.plot._canvas import COLOURS, GREY, Axes, legend_below, name_axes, percent_ticks
@@ -107,7 +108,7 @@ def _means(
     table: pd.DataFrame, columns: list[str], title: str, ax: Axes | None, labels: Labels
 ) -> Axes:
     values = disclosable(table)[columns].to_numpy(float)
-    figures = [format_interval(*row) for row in values]
+    figures = _figures(table, values)
     ax = RowAxes.of_estimates(ax, _row_names(table, labels), values, "Mean (95% CI)", figures).ax
     name_axes(ax, wrap(title, 40, 3))
     return ax
@@ -124,17 +125,22 @@ def rates(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None)
     """
     if not is_table(table, columns := ["rate", "lower", "upper"]):
         raise wrong_kind("rates", "the result of epi.rate_table", table)
-    values = table[columns].to_numpy(float)
+    values = disclosable(table)[columns].to_numpy(float)
     # Rates per unit of time are tiny, so they are shown per a power of ten that makes them whole.
-    largest = np.nanmax(values[:, 0])
+    largest = np.fmax.reduce(values[:, 0])
     factor = 1000.0 ** np.ceil(-np.log10(largest) / 3) if 0 < largest < 1 else 1
     values = factor * values
-    figures = [format_interval(*row) for row in values]
+    figures = _figures(table, values)
     ax = RowAxes.of_estimates(ax, _row_names(table, labels), values, "Rate (95% CI)", figures).ax
     ax.set_xlim(left=0)
     unit = wrap(labelled(table.attrs.get("time", "time"), labels), 30, 1)
     name_axes(ax, f"Events per {factor * table.attrs.get('per', 1):,.10g} person-time\n({unit})")
     return ax
+
+
+def _figures(table: pd.DataFrame, values: Floats) -> list[str]:
+    is_withheld = disclosable(table).get("withheld", False) & np.isnan(values[:, 0])
+    return np.where(is_withheld, "withheld", [format_interval(*row) for row in values]).tolist()
 
 
 def _row_names(table: pd.DataFrame, labels: Labels) -> list[str]:

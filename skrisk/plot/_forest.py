@@ -72,6 +72,7 @@ def forest(
         raise wrong_kind("forest", expected, table)
     if not (isinstance(part, slice) and len(table.iloc[part])):
         raise InputError(f"part must be a slice of some of the {len(table):,} rows, not {part!r}.")
+    table = disclosable(table)
     if "arms" in table.attrs and "interaction_p" in table:
         return _subgroups(table, part, ratio, ax, labels)
     lines, has_crude = _lines(table.iloc[part], labels), f"crude_{ratio}" in table
@@ -101,7 +102,6 @@ def _subgroups(
     table: pd.DataFrame, part: slice, ratio: str, ax: Axes | None, labels: Labels
 ) -> Axes:
     """Each variable has a heading, beside which stands its test of interaction."""
-    table = disclosable(table)
     text = format_table(table, labels=labels).drop(columns="RERI (95% CI)", errors="ignore")
     names = text.index.get_level_values(0)
     tests = text.pop("p for interaction").groupby(names).transform("first")
@@ -180,6 +180,8 @@ def _figures(line: dict[str, Any], ratio: str) -> str:
         return ""
     if line["reference"] and not np.isnan(line[ratio]):
         return "reference"
+    if line.get("withheld") and np.isnan(line[ratio]):
+        return "withheld"
     if "lower" not in line and line.get("coef") == 0:
         return "not selected"
     text = format_interval(line[ratio], line.get("lower", np.nan), line.get("upper", np.nan))

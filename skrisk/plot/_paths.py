@@ -3,7 +3,7 @@
 from itertools import compress
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._options import documented
@@ -42,7 +42,7 @@ def coefficient_path(
     Parameters
     ----------
     model : an adaptive lasso, group lasso or elastic net
-        Logistic or Cox; fitted, without a fixed ``alpha``.
+        Fitted, without a fixed ``alpha``.
     labels : dict, optional
         Names to show in place of the columns'. With any dict, terms are written as words.
     """
@@ -78,7 +78,7 @@ def criterion_path(model: PenalizedModel, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : an adaptive lasso, group lasso or elastic net
-        Logistic or Cox; fitted, without a fixed ``alpha``.
+        Fitted, without a fixed ``alpha``.
     """
     _require_path(model, "criterion_path")
     ax, style = curve_axes(ax, ["Chosen"]), line_style(0)
@@ -113,7 +113,7 @@ def _require_path(model: object, function: str) -> None:
 
 def _loss_name(model: PenalizedModel) -> str:
     if (scoring := model.scoring) is None and not is_classifier(model):
-        return "Cross-validated partial-likelihood loss"
+        return f"Cross-validated {'deviance' if is_regressor(model) else 'partial-likelihood'} loss"
     if scoring in (None, "neg_log_loss"):
         return "Cross-validated log loss"
     return wrap(f"Cross-validated {scoring if isinstance(scoring, str) else 'score'}, negated", 45)

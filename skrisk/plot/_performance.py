@@ -31,6 +31,7 @@ from skrisk.plot._text import by_time
 from skrisk.validation import ExternalValidation, ModelComparison
 
 _COMPARISON = "the result of validation.compare_models"
+_COMPARED = {"auc": "AUC", "concordance": "Concordance", "r2": "R²", "d2": "D²"}
 _UNIT = (-0.01, 1.01)
 # Each figure's name and decimals.
 _EXTERNAL = {
@@ -209,8 +210,9 @@ def decision_curve(
 
 @documented(DRAWING)
 def model_comparison(result: ModelComparison, ax: Axes | None = None) -> Axes:
-    """Draw each model's held-out AUC with its 95% interval; without a horizon, its concordance.
+    """Draw each model's held-out AUC with its 95% interval.
 
+    Without a horizon it is the concordance, and for regressors the explained share (R² or D²).
     Intervals may overlap although two models differ: the paired tests are in ``differences``.
 
     Parameters
@@ -219,7 +221,7 @@ def model_comparison(result: ModelComparison, ax: Axes | None = None) -> Axes:
         From ``validation.compare_models``.
     """
     table = _summary(result, "model_comparison")
-    column, name = ("auc", "AUC") if "auc" in table else ("concordance", "Concordance")
+    column, name = next((column, name) for column, name in _COMPARED.items() if column in table)
     values = table[[column, "lower", "upper"]].to_numpy(float)
     rows = RowAxes.of_estimates(
         ax, table.index, values, f"{name} (95% CI)", _figures(table, column)
@@ -233,7 +235,10 @@ def _summary(result: object, function: str) -> pd.DataFrame:
         raise wrong_kind(function, f"{_COMPARISON}, which also takes fixed scores", result)
     table = result.summary()
     if "auc" not in table and function != "model_comparison":
-        raise InputError(f"plot.{function} needs a time. Give compare_models a horizon.")
+        remedy = (
+            "Give compare_models a horizon" if "concordance" in table else "Regressors give none"
+        )
+        raise InputError(f"plot.{function} needs risks of an event by some time. {remedy}.")
     return table
 
 

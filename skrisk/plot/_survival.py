@@ -63,7 +63,7 @@ def cumulative_incidence(
 ) -> Axes:
     """Draw the risk of the event over time, allowing for competing causes, and the numbers at risk.
 
-    The log-rank test compares the hazards of the event, not these risks.
+    With competing events the groups are compared by Gray's test, and else by the log-rank test.
 
     Parameters
     ----------
@@ -114,7 +114,7 @@ def _draw_curve(
     heights = np.append(float(column == "survival"), curve[column])
     (line,) = ax.step(np.append(start, curve.index), heights, where="post", **style)
     if intervals:
-        # Each step is drawn to its own end, so that a gap in the next does not erase it.
+        # Each step is drawn to its own end, so that a missing limit in the next does not erase it.
         lower, upper = (np.repeat(curve[name].to_numpy(), 2)[:-1] for name in ("lower", "upper"))
         shade(ax, np.repeat(curve.index, 2)[1:], lower, upper, style["color"])
     censored = curve.loc[curve["censored"] > 0, column]

@@ -3,8 +3,9 @@
 import pytest
 from matplotlib.figure import Figure
 
-from skrisk import Linear, datasets, epi, pdp_importance, plot
+from skrisk import ElasticNetLinear, Linear, datasets, epi, pdp_importance, plot, validation
 from skrisk.exceptions import InputError
+from tests.plot.conftest import bare_axes, texts
 
 DATA = datasets.load_nhefs()
 
@@ -42,3 +43,19 @@ def test_a_linear_model_is_drawn_and_a_table_of_rates_is_no_forest():
     assert ax.get_ylabel() == "Mean predicted outcome"
     with pytest.raises(InputError, match="forest"):
         plot.forest(epi.rate_table(DATA, "years", "death", "sex"), axes())
+
+
+def test_no_plot_measures_fewer_than_five_people(cohort):
+    data = cohort.assign(site=["few"] * 2 + ["small"] * 98 + ["large"] * 500)
+    means = epi.mean_difference_table(data, "age", ["site"], reference={"site": "large"})
+    assert texts(plot.forest(means, bare_axes()))[1:] == ["reference", "withheld", "withheld"]
+    shown = texts(plot.rates(epi.rate_table(data, "years", "ill", by="site"), bare_axes()))
+    assert shown.count("withheld") == 2
+
+
+def test_the_plots_of_regressors_name_their_own_measures(cohort):
+    X, y = cohort[["_dose$x$", "ill"]], cohort["age"]
+    compared = validation.compare_models({"line": Linear()}, X, y, cv=2)
+    assert plot.model_comparison(compared, bare_axes()).get_xlabel() == "R² on held-out rows"
+    model = ElasticNetLinear(criterion="cv", cv=2).fit(X, y)
+    assert "deviance" in plot.criterion_path(model, bare_axes()).get_ylabel()
