@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -199,6 +200,16 @@ def test_shap_explains_a_table_with_text(fitted):
     found = shap.KernelExplainer(model.decision_function, X[:10]).shap_values(X[:2], silent=True)
     expected = model.contributions(X[:2]) - model.contributions(X[:10]).mean()
     np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::DeprecationWarning")
+def test_the_manuals_recipe_for_shaps_generic_explainer(fitted, tmp_path):
+    _, (X, model, _) = pytest.importorskip("shap"), fitted
+    page = (Path(__file__).parents[2] / "docs" / "prediction.md").read_text(encoding="utf-8")
+    loaded = skrisk.load_model(skrisk.save_model(model, tmp_path / "model.json"))
+    exec(page.partition("```py\n")[2].partition("```")[0], names := {"X": X, "model": loaded})
+    expected = model.contributions(X[:1]) - model.contributions(names["background"]).mean()
+    np.testing.assert_allclose(names["explanation"].values, expected, atol=1e-8)
 
 
 def test_the_plots_show_the_models_own_numbers(fitted):
