@@ -34,7 +34,7 @@ def net_benefit(
         Risks from 0 up to, but not including, 1. The default is 99 equal steps up to ten times
         the prevalence, or to 0.99 if that is less.
     intervals : bool, default=False
-        Add the 95% limits of the net benefit. ``cluster`` implies it.
+        Add the 95% limits of the net benefit. ``cluster`` or ``survey_strata`` implies it.
 
     Returns
     -------
@@ -68,7 +68,7 @@ def net_benefit(
     }
     table = pd.DataFrame(columns, index=pd.Index(cuts, name="threshold"))
     table.attrs["crude_risk"] = crude
-    if intervals or options["cluster"] is not None:
+    if intervals or options["cluster"] is not None or options["survey_strata"] is not None:
         estimates = (actual.estimates([benefit(actual, values >= cut, cut)]) for cut in cuts)
         table[["lower", "upper"]] = [limits(each, high=1)[0][1:] for each in estimates]
     return table

@@ -243,3 +243,8 @@ def test_what_cannot_be_exported_is_refused(name, path, options, message, tmp_pa
     with pytest.raises(InputError, match=message):
         export_model(model, tmp_path / path, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_sql_refuses_names_that_differ_only_in_case(tmp_path):
+    with pytest.raises(InputError, match="'pH', 'PH'"):
+        export_model(published_model({"pH": 1, "PH": 2}, intercept=0), tmp_path / "risk.sql")

@@ -1,5 +1,6 @@
 """Write a formula as one SELECT that DuckDB, SQLite and PostgreSQL all run."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement, zip_longest
 from textwrap import indent
@@ -34,6 +35,9 @@ def query(formula: Formula, table: str, result: str) -> str:
     texts = [text for x in formula.inputs for text in (*(x.levels or ()), *x.missing_codes)]
     if unfit := [text for text in (*names, *texts) if "\0" in text] + [x for x in names if not x]:
         raise InputError(f"SQL cannot hold the name or level {listing(unfit)}. Rename it.")
+    spellings = Counter(x.column.lower() for x in formula.inputs)
+    if twins := [x.column for x in formula.inputs if spellings[x.column.lower()] > 1]:
+        raise InputError(f"DuckDB and SQLite take {listing(twins)} for one column. Rename one.")
     stages = dict[str, int]()
     for name, expression in formula.steps.items():
         stages[name] = 1 + max((stages.get(x, 0) for x in names_in(expression)), default=0)
