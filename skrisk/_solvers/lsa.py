@@ -7,10 +7,8 @@ from skrisk._solvers.newton.ascent import cholesky, solve
 from skrisk._solvers.path import Basis, Penalty, Solutions, StopRule, never
 from skrisk._solvers.path.loss import Loss
 from skrisk._solvers.path.refits import refit
+from skrisk._solvers.policy import TRUSTED_ERROR
 from skrisk._typing import Floats
-
-# The largest error of the approximate score, in standard errors, that still earns trust.
-_TRUSTED_ERROR = 1.0
 
 
 class LeastSquaresApproximation:
@@ -65,7 +63,7 @@ class LeastSquaresApproximation:
         error -= along * error[0]
         information = self._hessian.diagonal() - along * self._hessian[0]
         variances = information[1:] * self.basis.family.null_dispersion / sample_size
-        return bool(np.all(error[1:] ** 2 <= _TRUSTED_ERROR**2 * variances))
+        return bool(np.all(error[1:] ** 2 <= TRUSTED_ERROR**2 * variances))
 
     def recalibrated(self, thetas: Floats) -> Floats:
         """Refit the intercepts with the slopes fixed, so that predictions are right on average."""

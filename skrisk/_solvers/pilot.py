@@ -9,6 +9,14 @@ import numpy as np
 from skrisk._solvers.families import Family
 from skrisk._solvers.newton.maximum import Maximum, maximize
 from skrisk._solvers.path import Basis
+from skrisk._solvers.policy import (
+    CASES_PER_COORDINATE,
+    FIRTH_WORK,
+    MOST_COORDINATES,
+    MOST_SEARCHED_TERMS,
+    MOST_WITH_CASES,
+    PRIOR_VARIANCE,
+)
 from skrisk._solvers.quasi_newton import layout_of, quasi_newton, wide_ridge
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
@@ -16,15 +24,6 @@ from skrisk._solvers.warm_start import LOW_PRECISION, WarmStart
 from skrisk._typing import Bools, Floats, Ints, Matrix
 from skrisk.exceptions import InputError
 
-# Beyond this, one Hessian and its factor cost more than the whole path: where the cases are few
-# for the coordinates, and where they are not, so that a dense table is large.
-_MOST_COORDINATES, _MOST_WITH_CASES = 2_000, 6_000
-# With fewer cases a coordinate, ridge gives better weights than maximum likelihood.
-_CASES_PER_COORDINATE = 4
-# Rows times squared coordinates at which Firth's fit takes about a second.
-_FIRTH_WORK = 1e9
-# The ridge acts as a prior under which all terms together give the linear predictor this variance.
-_PRIOR_VARIANCE = 9.0
 # With fewer rows a coordinate, Hessians cost a ridge more than the steps that they save. So they do
 # with more coordinates than this, times the root of the curvature over the ridge.
 _TALL_ROWS, _HESSIAN_SIZE = 4, 600
@@ -66,7 +65,7 @@ def fit_pilot(
     """
     coordinates = np.flatnonzero(np.repeat(allowed, basis.sizes))
     size, theta = len(coordinates), np.zeros(basis.starts[-1] + 1)
-    most = _MOST_COORDINATES if basis.source.is_sparse else _MOST_WITH_CASES
+    most = MOST_COORDINATES if basis.source.is_sparse else MOST_WITH_CASES
     layout, places = layout_of(basis, coordinates), np.append(0, coordinates + 1)
     start = start if start and start.layout == layout else None
     error = 1e-10 if precise else 1e-4
@@ -99,20 +98,20 @@ def _sizes(basis: Basis, theta: Floats) -> Floats:
 
 def _has_cases(family: Family, sample_size: float, size: int) -> bool:
     n_cases = round(sample_size * family.n_cases / family.weights.sum(), 6)
-    return bool(n_cases >= _CASES_PER_COORDINATE * size)
+    return bool(n_cases >= CASES_PER_COORDINATE * size)
 
 
 def tries_maximum(
-    family: Family, sample_size: float, size: int, *, needs_mle: bool, most: int = _MOST_WITH_CASES
+    family: Family, sample_size: float, size: int, *, needs_mle: bool, most: int = MOST_WITH_CASES
 ) -> bool:
     """Whether a pilot of so many coordinates is maximum likelihood's, if that exists."""
     has_cases = _has_cases(family, sample_size, size)
-    most = most if has_cases else _MOST_COORDINATES
+    most = most if has_cases else MOST_COORDINATES
     return (has_cases or needs_mle) and size <= min(most, sample_size / 2)
 
 
 def ridge_of(family: Family, sample_size: float, size: int) -> float:
-    return size * family.null_dispersion / (_PRIOR_VARIANCE * family.scale**2 * sample_size)
+    return size * family.null_dispersion / (PRIOR_VARIANCE * family.scale**2 * sample_size)
 
 
 def refit(
@@ -141,12 +140,12 @@ def lacks_mle(basis: Basis, groups: Bools) -> bool:
     coordinates = np.flatnonzero(np.repeat(groups, basis.sizes))
     if is_small(len(basis.source), len(coordinates)):
         return _fit_small(basis, coordinates, len(basis.source), firth=False).separated
-    return len(coordinates) > _MOST_COORDINATES or quasi_newton(basis, coordinates) is None
+    return len(coordinates) > MOST_COORDINATES or quasi_newton(basis, coordinates) is None
 
 
 def is_small(n_rows: int, size: int) -> bool:
     """Whether Firth's fit and the exact search for separation are quick."""
-    return size <= 150 and n_rows * size**2 <= _FIRTH_WORK
+    return size <= MOST_SEARCHED_TERMS and n_rows * size**2 <= FIRTH_WORK
 
 
 def _fit_small(

@@ -103,6 +103,15 @@ def _poisson(given):
     return [*given.by_person(model.predict(given.X)), *model.term_tests()["lr_p"].sort_index()]
 
 
+def _selected(name, given):
+    model, years = getattr(skrisk, name)(), given.frame["years"]
+    model.set_params(cv=given.folds if name.startswith("ElasticNet") else None)
+    model.fit(given.X, years) if "Linear" in name else model.fit(
+        given.X, given.y, person_time=years
+    )
+    return [*given.by_person(model.predict(given.X)), *np.isin(FEATURES, model.selected_features_)]
+
+
 def _sample(given):
     sampler = skrisk.RepresentativeUnderSampler(n_candidates=20, random_state=0)
     return np.sort(given.frame.index[given.fitted(sampler).sample_indices_])
@@ -309,6 +318,7 @@ LOGISTIC, COX = skrisk.Logistic, skrisk.Cox
 LASSOS = [
     f"{x}{y}" for x in ("AdaptiveLasso", "ElasticNet", "GroupLasso") for y in ("Logistic", "Cox")
 ]
+REGRESSION_LASSOS = [x.replace("Logistic", "Linear").replace("Cox", "Poisson") for x in LASSOS]
 MODELS = ["Logistic", "Cox", "RobustLogistic", "AdditiveLogistic", "AdditiveCox", *LASSOS]
 IN_TIME = {"time": "years"}
 _RATES = partial(epi.rate_ratio_table, person_time="years")
@@ -354,6 +364,7 @@ ANALYSES = {
     "mean_difference_table": lambda given: _ratios(epi.mean_difference_table, "years", given=given),
     "Linear": _linear,
     "Poisson": _poisson,
+    **{name: partial(_selected, name) for name in REGRESSION_LASSOS},
     "impute": _pooled,
     "dose_response": _dose_response,
     "dose_response, Cox": partial(_dose_response, **IN_TIME),

@@ -14,7 +14,14 @@ from skrisk._command.files import read_table
 from skrisk._command.options import settled
 from skrisk._command.request import Request
 from tests.frames import to_polars
-from tests.properties.analyses import ANALYSES, CONTINUOUS, LASSOS, Given, simulated
+from tests.properties.analyses import (
+    ANALYSES,
+    CONTINUOUS,
+    LASSOS,
+    REGRESSION_LASSOS,
+    Given,
+    simulated,
+)
 
 SEEDS = range(1 if settings().max_examples <= 5 else 5)
 MEASURED = [*CONTINUOUS, "incomplete"]
@@ -53,7 +60,10 @@ DRAW_ROWS = {
     *("bootstrap_validate", "split_inference", "confirm_with_boosting", "screen_interactions"),
 }
 # It says too that a penalty on each level's coefficient measures it from the reference.
-FROM_REFERENCE = {*(x for x in LASSOS if not x.startswith("Group")), "coefficient_shares"}
+FROM_REFERENCE = {
+    *(x for x in LASSOS + REGRESSION_LASSOS if not x.startswith("Group")),
+    "coefficient_shares",
+}
 # A points score cuts a variable at round values of its unit.
 MAY_CHANGE = {"rows": DRAW_ROWS, "reference": FROM_REFERENCE, "rescaled": {"points_table"}}
 

@@ -17,6 +17,7 @@ from skrisk._solvers.kernels.jit import compiled, is_small
 from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
 from skrisk._solvers.newton.ascent import inverse, inverse_cholesky
 from skrisk._solvers.path.blocks import Blocks
+from skrisk._solvers.policy import ALIAS_TOL
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, SparseSource, source_of
 from skrisk._solvers.rows.unwritten import UNWRITTEN_ROWS, block_moments
@@ -40,8 +41,6 @@ _SPARSE_DENSITY = 0.12
 # From this size on, factoring a matrix is long enough for BLAS's own threads to pay, unless the
 # rows are so many that passes over them take longer.
 _THREADED_SIZE = 1000
-# A column is aliased if it brings an eigenvalue of the correlation matrix below about this.
-_ALIAS_TOL = 1e-12
 # Up to this many columns, aliased ones are set aside in turn, which is exact but slow.
 _MOST_IN_TURN = 300
 
@@ -326,7 +325,7 @@ def estimable(X: Any, weights: Floats, columns: Ints) -> Bools:
         gram = terms.gram()
         scale = 1 / np.sqrt(np.where(gram.diagonal(), gram.diagonal(), 1))
         values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
-        free = vectors[:, values < _ALIAS_TOL * terms.size]
+        free = vectors[:, values < ALIAS_TOL * terms.size]
         determined[columns + 1] = np.linalg.norm(free[1:], axis=1) < 1e-6
         intercept = np.append(1, -terms.centre) * scale
         determined[0] = np.linalg.norm(intercept @ free) < 1e-6 * np.linalg.norm(intercept)
@@ -339,11 +338,11 @@ def independent_columns(correlation: Floats) -> Bools:
     # A row of the inverse factor is long where earlier columns explain its column. The ridge keeps
     # such a column from breaking the factor, and the later ones from depending on it.
     ridged = np.array(correlation.T, order="F")
-    ridged[np.diag_indices(size)] += _ALIAS_TOL / 20
+    ridged[np.diag_indices(size)] += ALIAS_TOL / 20
     lower, failed = lapack.dpotrf(ridged, lower=True, overwrite_a=True)
     if not failed:
         whitener = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
-        is_new = np.einsum("ij,ij->i", whitener, whitener) < 1 / _ALIAS_TOL
+        is_new = np.einsum("ij,ij->i", whitener, whitener) < 1 / ALIAS_TOL
         if is_new.all() or size > _MOST_IN_TURN:
             return np.asarray(is_new)
     kept: list[int] = []
@@ -354,7 +353,7 @@ def independent_columns(correlation: Floats) -> Bools:
         slopes = projection @ whitener[:rank, :rank]
         residual = correlation[column, column] - projection @ projection
         # The residual's rounding error grows with the slopes that produce it.
-        if residual > _ALIAS_TOL * (1 + slopes @ slopes):
+        if residual > ALIAS_TOL * (1 + slopes @ slopes):
             whitener[rank, : rank + 1] = np.append(-slopes, 1) / np.sqrt(residual)
             kept.append(column)
     return np.isin(np.arange(size), kept)

@@ -14,14 +14,13 @@ from scipy.optimize import linprog
 
 from skrisk._solvers.families import Family
 from skrisk._solvers.newton.centred import CentredTerms
+from skrisk._solvers.policy import MOST_SEARCHED_TERMS
 from skrisk._typing import Bools, Floats, Ints
 
 # Margins are on a scale where rows and directions have a largest entry of one.
 _ROUNDING = 1e-10
 _CLEAR_MARGIN = 1e-7
 _MOST_COLUMNS_PRUNED = 16
-# With more terms, the programme takes many times as long as the fit.
-_MOST_TERMS = 150
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def _is_binary(family: Family) -> bool:
 def is_searchable(terms: CentredTerms, family: Family) -> bool:
     """Whether the linear programme applies, and is quick."""
     is_at_hand = not (terms.is_sparse or terms.is_partitioned)
-    return _is_binary(family) and terms.size <= _MOST_TERMS and is_at_hand
+    return _is_binary(family) and terms.size <= MOST_SEARCHED_TERMS and is_at_hand
 
 
 def is_separated(terms: CentredTerms, family: Family, guesses: list[Floats]) -> bool | None:

@@ -11,14 +11,13 @@ from scipy import sparse
 from skrisk._solvers.families import RowLosses, Stream
 from skrisk._solvers.kernels.squares import Square
 from skrisk._solvers.path.blocks import Blocks
+from skrisk._solvers.policy import RANK_TOL
 from skrisk._solvers.rows.partitions import PartitionedSource
 from skrisk._solvers.rows.sources import DenseSource, Source, SparseSource
 from skrisk._solvers.rows.unwritten import block_moments
 from skrisk._solvers.threads import in_order
 from skrisk._typing import Bools, Floats, Ints, Matrix
 
-# A direction of a group with less variance than this is rounding error of collinear terms.
-_RANK_TOL = 1e-10
 # Small groups share a pass over the rows; more terms would waste time on products between groups.
 _BATCH_TERMS = 43
 # Up to so many terms, separate columns are multiplied pair by pair as they are read.
@@ -214,9 +213,9 @@ def _axes(correlations: Floats, n_own: int) -> Floats:
     size = correlations.shape[1]
     if n_own == size:
         variances, turns = np.linalg.eigh(correlations)
-        axes = turns / np.sqrt(np.where(variances > _RANK_TOL, variances, np.inf))[:, None]
+        axes = turns / np.sqrt(np.where(variances > RANK_TOL, variances, np.inf))[:, None]
         # Turned back, they are the axes nearest to the terms, and so alike in every resample.
-        is_full = variances[:, 0] > _RANK_TOL if size else slice(0)
+        is_full = variances[:, 0] > RANK_TOL if size else slice(0)
         axes[is_full] = axes[is_full] @ turns[is_full].mT
         return np.asarray(axes)
     others = _axes(correlations[:, n_own:, n_own:], size - n_own)

@@ -10,17 +10,16 @@ from scipy.special import chdtr, chdtri
 
 from skrisk._solvers.kernels.squares import weighted_square
 from skrisk._solvers.newton.ascent import cholesky, inverse_cholesky
+from skrisk._solvers.policy import MCD_KEPT, MCD_SUPPORT
 from skrisk._typing import Floats
 
-_SUPPORT = 0.75
-_KEPT = 0.975
 _SEARCHED_ROWS = 20_000
 _MAX_STEPS = 50
 
 
 def distance_cutoff(n_columns: int) -> float:
     """The distance within which 97.5% of normal rows lie."""
-    return float(np.sqrt(chdtri(n_columns, 1 - _KEPT)))
+    return float(np.sqrt(chdtri(n_columns, 1 - MCD_KEPT)))
 
 
 def median_and_spread(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -43,9 +42,9 @@ def robust_distances(X: Floats, weights: Floats) -> Floats:
     starts += [np.square(sample).sum(axis=1), np.abs(sample).max(axis=1)]
     raw = min((_concentrate(sample, shares, start) for start in starts), key=_log_determinant)
     cutoff, size = distance_cutoff(X.shape[1]) ** 2, X.shape[1]
-    is_near = _distances(scaled, raw) * _shrinkage(size, _SUPPORT) <= cutoff
+    is_near = _distances(scaled, raw) * _shrinkage(size, MCD_SUPPORT) <= cutoff
     reweighted = _moments(scaled, weights * is_near)
-    return np.asarray(np.sqrt(_distances(scaled, reweighted) * _shrinkage(size, _KEPT)))
+    return np.asarray(np.sqrt(_distances(scaled, reweighted) * _shrinkage(size, MCD_KEPT)))
 
 
 def _shrinkage(size: int, share: float) -> float:
@@ -72,7 +71,7 @@ def _concentrate(X: Floats, shares: Floats, distances: Floats) -> tuple[Floats, 
     """Refit on the nearest rows until the determinant stops falling."""
     lowest = np.inf
     for _ in range(_MAX_STEPS):
-        edge = np.quantile(distances, _SUPPORT + 1e-9, weights=shares, method="inverted_cdf")
+        edge = np.quantile(distances, MCD_SUPPORT + 1e-9, weights=shares, method="inverted_cdf")
         moments = _moments(X, shares * (distances <= edge))
         if _log_determinant(moments) > lowest - 1e-6:
             break
