@@ -66,7 +66,8 @@ def _may_hold_codes(values: Floats) -> bool:
 def _is_code(values: Floats | float, codes: Floats) -> np.ndarray:
     """Also as float32 stores it."""
     with np.errstate(over="ignore"):
-        return np.isin(np.float32(values), codes.astype(np.float32))
+        values, codes = np.asarray(values, np.float32), codes.astype(np.float32)
+    return np.isin(values, codes) if values.size > 100 else np.any(values[..., None] == codes, -1)
 
 
 def _n_negative_codes(distinct: Floats, counts: np.ndarray) -> int:
@@ -128,13 +129,18 @@ def _n_far_codes(distinct: Floats, counts: np.ndarray, codes: Floats) -> int:
     return 0
 
 
-def code_questions(table: Table, positions: Iterable[int] | None = None) -> list[Question]:
-    """Ask about suspected codes, unless ``missing_codes`` says that the column has none."""
+def code_questions(
+    table: Table, positions: Iterable[int] | None = None, read: Column | None = None
+) -> list[Question]:
+    """Ask about suspected codes, unless ``missing_codes`` says that the column has none.
+
+    A single column that has been ``read`` need not be read again.
+    """
     questions = []
     for position in range(table.n_columns) if positions is None else positions:
         if table.missing_codes.get(position) == frozenset() or table.checked:
             continue
-        if codes := suspected_codes(column := table.column(position, strict=False)):
+        if codes := suspected_codes(column := read or table.column(position, strict=False)):
             typed = str if isinstance(column, Factor) else _literal
             every = [*sorted(table.missing_codes.get(position, ())), *codes]
             seen = (

@@ -20,7 +20,7 @@ def read_or_ask(
             require_usable_scale(column)
     except OpenQuestionsError as error:
         return None, list(error.questions)
-    return column, code_questions(table, [position])
+    return column, code_questions(table, [position], column)
 
 
 def open_questions(table: Table) -> list[Question]:

@@ -115,6 +115,13 @@ def _from_array(name: str, values: Any, kind: str) -> Floats | Cells:
 
 
 def _factorize(name: str, values: Any) -> Cells:
+    is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "biu"
+    if is_whole and len(values) and values.min() == 0 and values.max() == 1:
+        # The commonest outcome needs no hash table.
+        first = values[0]
+        return Cells(
+            (values != first).astype(np.intp), np.array([first, not first], values.dtype).tolist()
+        )
     try:
         codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError):

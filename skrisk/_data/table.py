@@ -47,6 +47,8 @@ class Table:
     is_partitioned, has_names = False, True
     checked: "Table | None" = None
     missing_codes: dict[int, frozenset[str]]
+    #: Whether numbers that are stored by row are copied out, which pays if few are held at once.
+    is_compact = False
     #: These two declarations go by the columns' names.
     blanks: Mapping[str, str] = MappingProxyType({})
     detection_limits: frozenset[str] = frozenset()
@@ -241,13 +243,15 @@ class Table:
         if name in self.detection_limits and kind in ("auto", "numeric"):
             kind = "assay"
         if self.is_pandas:
-            stored = self.source.iloc[:, position]
+            stored = self.source[name] if self.has_names else self.source.iloc[:, position]
         elif self.is_frame:
             stored = self._frame.get_column(name)
         elif self.is_sparse:
             stored = self._by_column[:, [position]].toarray().ravel().astype(float)
         else:
             stored = self.source[:, position]
+        if self.is_compact and isinstance(getattr(stored, "dtype", None), np.dtype):
+            stored = np.ascontiguousarray(stored) if stored.dtype.kind in "fiu" else stored
         return read_vector(stored, name, kind, self.missing_codes.get(position, ()))
 
     def as_checked(self) -> "Table":

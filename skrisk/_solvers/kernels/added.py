@@ -12,37 +12,43 @@ import numpy as np
 from skrisk._solvers.kernels.jit import compiled, inlined
 from skrisk._solvers.kernels.losses import EXTREME_LOG_ODDS
 from skrisk._solvers.kernels.vectors import (
+    folded_product,
     length,
     load,
     maximum,
     minimum,
+    prefetch,
     store,
     total,
     where_positive,
     zeros,
 )
-from skrisk._typing import Bools, Floats, Ints
+from skrisk._typing import Floats, Ints
 
 #: The rows of a tile, whose terms stay in the first cache while every model uses them.
 RUN = 128
-_VECTORS = RUN // 8
+#: Every sum is kept in so many parts.
+LANES = 8
+_VECTORS = RUN // LANES
 
 
 @compiled
 def add_tiles(
     tiles: Floats, columns: Floats, rows: Floats, cells: Ints | None, table: Floats,
-    edges: Ints, sources: Ints, coefs: Floats, is_exact: Bools,
-    space: Floats, sums: Floats, squares: Floats, tallies: bool,
+    edges: Ints, sources: Ints, coefs: Floats, squared: Ints,
+    space: Floats, sums: Floats, squares: Floats, is_unweighted: bool, tallies: bool,
 ) -> None:  # fmt: skip
     """Add up each line's products with the terms, the log-likelihood and its model's columns.
 
     ``rows`` has the weights and the outcomes. ``edges`` bound each model's lines, and ``sources``
     has each line's column; a model leaves out the rows in which that of its first line is NaN.
-    The last of a line's ``coefs`` is its column's. A Cox model has exit and entry ``cells``: one
-    pass ``tallies`` its risk sets in ``table``, and the next finds the hazards there.
+    The last of a line's ``coefs`` is its column's. ``squared`` is the place in ``squares`` for a
+    model's information on the terms, or -1. A Cox model has exit and entry ``cells``: one pass
+    ``tallies`` its risk sets in ``table``, and the next finds the hazards there.
     """
     wide, size, half = zeros(tiles, _VECTORS), tiles.shape[1], len(space) // 2
     weights, curvature = (half - 1) * RUN, (len(space) - 1) * RUN
+    share = size * RUN // len(coefs)
     for tile in range(len(tiles)):
         start, terms = tile * RUN, tile * size * RUN
         for model in range(len(edges) - 1):
@@ -52,29 +58,42 @@ def add_tiles(
                 x = load(columns, sources[first] * columns.shape[1] + start, wide)
                 store(space, weights, where_positive(abs(x) + 1, load(rows, start, wide), 0))
             for line in range(height):
+                # Each line asks for its share of the next tile.
+                for ahead in range((first + line) * share, (first + line + 1) * share, LANES):
+                    prefetch(tiles.ctypes.data + 8 * (terms + size * RUN + ahead))
                 value = wide
                 for k in range(size):
                     value += load(tiles, terms + k * RUN, wide) * coefs[first + line, k]
                 store(space, line * RUN, value)
                 if line:
                     place = sources[first + line] * columns.shape[1] + start
+                    for ahead in range(RUN, 2 * RUN, LANES):
+                        prefetch(columns.ctypes.data + 8 * (place + ahead))
                     _add_column(columns, place, coefs[first + line, size], space, line)
             if cells is None:
-                sums[first, size] += _logistic(rows, start, space, height)
+                sums[first, size, 0] += _logistic(rows, start, space, height, is_unweighted)
             else:
-                sums[first, size] += _cox(rows, start, space, height, cells, table, first, tallies)
+                found = _cox(rows, start, space, height, cells, table, first, tallies)
+                sums[first, size, 0] += found
                 if tallies:
                     continue
             for line in range(height):
-                value = load(space, (half + line) * RUN, wide)
+                value, out = load(space, (half + line) * RUN, wide), (first + line) * sums.shape[1]
                 for k in range(size):
-                    sums[first + line, k] += total(value * load(tiles, terms + k * RUN, wide))
+                    _add_product(sums, out + k, value, load(tiles, terms + k * RUN, wide))
                 for k in range(1, height):
-                    sums[first + line, size + k] += total(value * load(space, k * RUN, wide))
-            for j in range(size if is_exact[model] else 0):
+                    _add_product(sums, out + size + k, value, load(space, k * RUN, wide))
+            for j in range(size if squared[model] >= 0 else 0):
                 value = load(space, curvature, wide) * load(tiles, terms + j * RUN, wide)
+                out = (squared[model] * size + j) * size
                 for k in range(j + 1):
-                    squares[model, j, k] += total(value * load(tiles, terms + k * RUN, wide))
+                    _add_product(squares, out + k, value, load(tiles, terms + k * RUN, wide))
+
+
+@inlined
+def _add_product(sums: Floats, place: int, left: Any, right: Any) -> None:
+    product = folded_product(left, right)
+    store(sums, place * LANES, load(sums, place * LANES, product) + product)
 
 
 @inlined
@@ -88,10 +107,13 @@ def _add_column(columns: Floats, place: int, coef: float, space: Floats, line: i
 
 
 @inlined
-def _logistic(rows: Floats, start: int, space: Floats, height: int) -> Any:
-    """Put the residuals, and the curvature times each column, in the second half of ``space``."""
+def _logistic(rows: Floats, start: int, space: Floats, height: int, is_unweighted: bool) -> Any:
+    """Put the residuals, and the curvature times each column, in the second half of ``space``.
+
+    Under weights of 0 and 1, several rows share a logarithm.
+    """
     zero, half = zeros(space, 4), len(space) // 2 * RUN
-    loss = zero
+    loss, product = zero, zero + 1
     for at in range(0, RUN, length(zero)):
         size = minimum(abs(load(space, at, zero)), EXTREME_LOG_ODDS)
         store(space, half + at, math.exp(zero - size))
@@ -99,13 +121,17 @@ def _logistic(rows: Floats, start: int, space: Floats, height: int) -> Any:
         sign = load(rows, rows.shape[1] + start + at, zero) * 2 - 1
         weight, odds = load(space, half - RUN + at, zero), load(space, half + at, zero)
         wrongness, larger = zero - load(space, at, zero) * sign, 1 / (odds + 1)
-        loss += (math.log1p(odds) + maximum(wrongness, 0)) * weight
+        loss += maximum(wrongness, 0) * weight
+        if is_unweighted:
+            product *= odds * weight + 1
+        else:
+            loss += math.log1p(odds) * weight
         store(space, half + at, where_positive(wrongness, 1, odds) * larger * (sign * weight))
         curvature = odds * larger * larger * weight
         store(space, 2 * half - RUN + at, curvature)
         for line in range(RUN, height * RUN, RUN):
             store(space, half + line + at, curvature * load(space, line + at, zero))
-    return -total(loss)
+    return -total(loss + math.log(product))
 
 
 @inlined

@@ -219,6 +219,27 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @_primitive
+def folded_product(typing: Any, left: Any, right: Any) -> Any:
+    """Two long vectors' product, added up into the lanes of one."""
+    kind = _Vector(left.bits, 8 * _BYTES // left.bits)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        emitter, places = (
+            _Emitter(context, builder, kind),
+            ir.VectorType(ir.IntType(32), kind.count),
+        )
+        sums: list[Any] = []
+        for start in range(0, left.count, kind.count):
+            lanes = places(list(range(start, start + kind.count)))
+            part = emitter.apply("fmul", *(builder.shuffle_vector(x, x, lanes) for x in values))
+            # Two sums take turns, so that neither waits for its last term.
+            sums.append(emitter.apply("fadd", sums.pop(0), part) if sums[1:] else part)
+        return emitter.apply("fadd", *sums)
+
+    return kind(left, right), emit
+
+
+@_primitive
 def load(typing: Any, array: Any, position: Any, like: Any) -> Any:
     """As many of the array's numbers as ``like`` has lanes."""
     kind = _Vector(array.dtype.bitwidth, like.count)

@@ -16,17 +16,17 @@ import numpy as np
 from skrisk._solvers.families import CoxFamily, Family, LogisticFamily
 from skrisk._solvers.families.risk_sets import RiskSets
 from skrisk._solvers.kernels import aligned_zeros
-from skrisk._solvers.kernels.added import RUN, add_tiles
+from skrisk._solvers.kernels.added import LANES, RUN, add_tiles
 from skrisk._solvers.newton.ascent import Point, ascend_together, cholesky, inverse, solve
 from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._solvers.newton.likelihood import curved
-from skrisk._typing import Bools, Floats, Ints
+from skrisk._typing import Floats, Ints
 
 # The error of the linear predictors at which the information is taken.
 _ERROR = 1e-6
 # The decrement at which a model without added columns, whose likelihood alone counts, is done,
 # unless its step still moves a linear predictor so far, as under separation.
-_DECREMENT, _MOVE = 1e-6, 0.1
+_DECREMENT, _MOVE = 1e-5, 0.1
 # A model that is still open gets its own information on the shared terms in these passes.
 _OWN_PASSES, _MOST_STEPS = (7, 10), 13
 # The largest share of a column's information that the last pass may correct, and the least that
@@ -34,7 +34,7 @@ _OWN_PASSES, _MOST_STEPS = (7, 10), 13
 _MOST_CORRECTED, _LEAST_LEFT = 1e-5, 1e-7
 # Aliased shared terms have no gradient, so this ridge holds them still.
 _RIDGE = 1e-11
-_SAMPLE_ROWS, _TILES_AT_ONCE = 512, 32
+_SAMPLE_ROWS, _MOST_CASES, _TILES_AT_ONCE = 512, 20_000, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,12 @@ class SharedTerms:
     @cached_property
     def reach(self) -> Floats:
         return np.asarray(np.abs(self.terms.extremes(np.ones(self.terms.n_rows))).max(axis=0))
+
+    @cached_property
+    def spread(self) -> tuple[Floats, Floats]:
+        """The terms' means, and the Cholesky factor of their mean products."""
+        products = self.terms.gram() / self.terms.total
+        return products[0], cholesky(products + _RIDGE * np.diag(products.diagonal()))
 
     @cached_property
     def tiles(self) -> Floats:
@@ -116,48 +122,73 @@ class Additions:
         if isinstance(family, CoxFamily):
             exits, entries = family.sets.exit_cell, family.sets.entry_cell
             self._cells = _padded([exits, entries] if entries.any() else [exits], np.uint32)
+        self._is_unweighted = bool(np.all((family.weights == 0) | (family.weights == 1)))
         sizes = self._terms.moments[1]
         self._ridge = np.diag(_RIDGE * family.n_cases * np.where(sizes, sizes, 1))
-        start = np.append(family.null_intercept, np.zeros(len(sizes) - 1))
-        model = _Model(range(0), -1, np.zeros(0, int), self._ridge, range(_MOST_STEPS * 2))
-        base, converged = self._ascend([model], start, np.zeros((0, 0)))[0]
-        #: None unless the maximum is plainly a finite one.
-        self.base = base if converged else None
+        null, self.base = np.append(family.null_intercept, np.zeros(len(sizes) - 1)), None
+        for start in [self._guess(null), null] if self._is_compiled else [null]:
+            model = _Model(range(0), -1, np.zeros(0, int), self._ridge, range(_MOST_STEPS * 2))
+            base, converged = self._ascend([model], [start], np.zeros((0, 0)))[0]
+            if converged:
+                #: None unless the maximum is plainly a finite one.
+                self.base = base
+                break
 
-    def fit(self, columns: AddedColumns, chosen: Sequence[int]) -> list[Added | None]:
-        """Add each chosen block. None is for one that needs more care, as under separation."""
+    def _guess(self, null: Floats) -> Floats:
+        """The maximum if terms were normal and cases rare, which needs only the cases' rows."""
+        family, (means, lower) = self._family, self._shared.spread
+        cases = np.flatnonzero(family.is_case & (family.weights > 0))
+        cases = cases[:: len(cases) // _MOST_CASES + 1]
+        away = np.average(self._terms.take(cases), 0, family.weights[cases]) - means
+        coef = solve(lower, away)
+        coef[0] -= coef @ away / 2
+        return np.asarray(null + coef)
+
+    def fit(self, columns: AddedColumns, chosen: Sequence[int]) -> dict[int, Added]:
+        """Add each chosen block, but leave out those that need more care, as under separation."""
         assert self.base is not None
-        base, nulls, full = self.base, {}, []
+        base, n_rows, nulls = self.base, self._terms.n_rows, {}
+        # Where it is cheap, the model without its missing rows has its own information at once.
+        passes = (1, *_OWN_PASSES) if self._cells is None else _OWN_PASSES
         for at in chosen:
-            lines, absent = columns.lines[at], columns.absent[at]
-            mask, lower = -1, base.cholesky
-            if len(absent):
-                mask, lower = lines[0], lower * (1 - len(absent) / self._terms.n_rows) ** 0.5
-                nulls[at] = _Model(range(0), mask, absent, lower, _OWN_PASSES)
-            full.append(_Model(lines, mask, absent, lower, _OWN_PASSES))
-        ends = self._ascend([*full, *nulls.values()], base.coef, columns.values)
-        without, found = dict(zip(nulls, ends[len(full) :], strict=True)), list[Added | None]()
-        own = slice(len(base.coef), None)
-        for at, model, (point, converged) in zip(chosen, full, ends, strict=False):
-            (null, has_null), scale = without.get(at, (base, True)), columns.scale[model.lines]
-            if not (converged and has_null and model.is_sound):
-                found.append(None)
-                continue
-            covariance = inverse(point.cholesky[own, own]) / scale / scale[:, None]
-            found.append(Added(point.coef[own] / scale, covariance, 2 * (point.value - null.value)))
+            if len(absent := columns.absent[at]):
+                lower = base.cholesky * (1 - len(absent) / n_rows) ** 0.5
+                nulls[at] = _Model(range(0), columns.lines[at][0], absent, lower, passes)
+        ends = self._ascend([*nulls.values()], [base.coef] * len(nulls), columns.values)
+        without = dict.fromkeys(chosen, (base, True)) | dict(zip(nulls, ends, strict=True))
+        full = {
+            at: _Model(
+                columns.lines[at],
+                nulls[at].mask if at in nulls else -1,
+                columns.absent[at],
+                null.cholesky,
+                _OWN_PASSES,
+            )
+            for at, (null, converged) in without.items()
+            if converged
+        }
+        ends = self._ascend([*full.values()], [without[at][0].coef for at in full], columns.values)
+        own, found = slice(len(base.coef), None), {}
+        for (at, model), (point, converged) in zip(full.items(), ends, strict=True):
+            if converged and model.is_sound:
+                scale, gain = columns.scale[model.lines], point.value - without[at][0].value
+                covariance = inverse(point.cholesky[own, own]) / scale / scale[:, None]
+                found[at] = Added(point.coef[own] / scale, covariance, 2 * gain)
         return found
 
     def _ascend(
-        self, models: Sequence["_Model"], start: Floats, columns: Floats
+        self, models: Sequence["_Model"], starts: Sequence[Floats], columns: Floats
     ) -> list[tuple[Point, bool]]:
         def evaluate(numbers: Sequence[int], coefs: list[Floats]) -> list[Point]:
             return self._pass([models[at] for at in numbers], coefs, columns)
 
-        starts = [np.concatenate([start, np.zeros(len(model.lines))]) for model in models]
+        first = [
+            np.concatenate([x, np.zeros(len(m.lines))]) for m, x in zip(models, starts, strict=True)
+        ]
         with np.errstate(all="ignore"):
             return ascend_together(
                 evaluate,
-                evaluate(range(len(models)), starts),
+                evaluate(range(len(models)), first),
                 tol=self._tolerance,
                 max_iter=_MOST_STEPS,
                 limit=self._safe_share,
@@ -220,26 +251,29 @@ class Additions:
         size, edges, family = self._terms.size, np.cumsum([0, *heights]), self._family
         sources = np.array([at for model in models for at in (model.mask, *model.lines)])
         coefs = np.concatenate([lines for _, lines in chosen])
-        is_exact: Bools = np.array([model.is_exact for model in models])
+        is_exact = np.array([model.is_exact for model in models])
+        squared, width = np.where(is_exact, np.cumsum(is_exact) - 1, -1), size + max(heights)
         space = aligned_zeros(2 * max(heights) + 2, RUN, float)
-        sums, squares = (
-            np.zeros((len(coefs), size + max(heights))),
-            np.zeros((len(models), size, size)),
-        )
+        sums = aligned_zeros(len(coefs) * width, LANES, float).reshape(-1, width, LANES)
+        squares = aligned_zeros(int(is_exact.sum()) * size**2, LANES, float)
         table, slices = np.zeros((len(coefs), family.n_cells)), [slice(*x) for x in pairwise(edges)]
-        data: Any = self._shared.tiles, columns, self._rows, self._cells, table
+        data = self._shared.tiles, columns, self._rows, self._cells, table, edges, sources, coefs
         add = partial(
-            cast(Any, add_tiles), *data, edges, sources, coefs, is_exact, space, sums, squares
+            cast(Any, add_tiles), *data, squared, space, sums, squares, self._is_unweighted
         )
         if isinstance(family, CoxFamily):
             add(True)
             for model, own in zip(models, slices, strict=True):
                 if len(model.absent) and model.sets is None:
                     model.sets = family.sets_under(self._weights(model))
-                sums[own.start, size] -= _to_hazards(model.sets or family.sets, table[own])
+                sums[own.start, size, 0] -= _to_hazards(model.sets or family.sets, table[own])
         add(False)
         # Only the lower half of a square is filled, and only that is factored.
-        return [(sums[own], square) for own, square in zip(slices, squares, strict=True)]
+        sums, squares = sums.sum(axis=2), squares.sum(axis=1).reshape(-1, size, size)
+        return [
+            (sums[own], self._ridge if at < 0 else squares[at])
+            for own, at in zip(slices, squared, strict=True)
+        ]
 
 
 def _to_hazards(sets: RiskSets, table: Floats) -> float:

@@ -61,7 +61,7 @@ class _Batch:
 
     def __init__(self, exposures: Sequence[Exposure], rows: Ints) -> None:
         self.terms, self._n_rows = [term for _, term in exposures], len(rows)
-        self.columns = [x if len(x.missing) == len(rows) else x.take(rows) for x, _ in exposures]
+        self.columns = [x if len(_values(x)) == len(rows) else x.take(rows) for x, _ in exposures]
         self.absent = [np.flatnonzero(column.missing) for column in self.columns]
         self._added: AddedColumns | None = None
 
@@ -106,7 +106,7 @@ class OutcomeScan:
             # Before Python 3.12, a cached property would make all outcomes' threads wait for this.
             self._additions.append(self._prepared())
         if todo and (additions := self._additions[0]):
-            quick = dict(zip(todo, additions.fit(batch.added, todo), strict=True))
+            quick = additions.fit(batch.added, todo)
         for at, pair in enumerate(pairs):
             if added := quick.get(at):
                 slopes, test = Estimates(added.coef, added.covariance), added.chisq
@@ -247,8 +247,12 @@ def _has_few(columns: Floats, people: Floats) -> Bools:
     return np.asarray(np.minimum(is_set @ people, rest @ people) < FEWEST_DESCRIBED)
 
 
+def _values(column: Column) -> Floats | Ints:
+    return column.codes if isinstance(column, Factor) else column.values
+
+
 def _no_contrast(column: Column) -> str:
-    values = column.codes if isinstance(column, Factor) else column.values
+    values = _values(column)
     if values.min() == values.max():
         return "The exposure is constant."
     if isinstance(column, Factor) and values.min():

@@ -1,6 +1,7 @@
 """The table of every exposure against every outcome."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -177,7 +178,8 @@ class Scan:
             )
         except OpenQuestionsError as error:
             questions += error.questions
-        table = table.declaring(**declared)
+        table = copy(table.declaring(**declared))
+        table.is_compact = True
         for position in table.positions([x for x in listed if x not in covariates], "exposures"):
             questions += read_or_ask(table, position)[1]
         refuse(questions)
