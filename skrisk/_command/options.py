@@ -321,7 +321,7 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                "columns in which <3.66 is half that limit, and >1210 that limit", _PLANNED),
         Option("censoring", _choice("conditional", "marginal"),
                "whether the weights for censoring depend on the predicted risk (default: "
-               "conditional)", _VALIDATE + _DEVELOP),
+               "conditional)", _FACTORS + _DEVELOP + _VALIDATE),
         Option("splines", Value("COLUMN", shape="list", named=_KNOTS),
                "the continuous variables to fit as splines, or none, or their knots as in age=4 "
                "(default: auto)", STUDIES),
@@ -329,7 +329,7 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                names_factors=True),
         Option("reference", Value("COLUMN=LEVEL", shape="pairs"), "reference levels", _PLANNED),
         Option("variance", _choice("auto", "corrected", "plain"),
-               "the kind of robust standard errors (default: auto)", _WITH_RATIOS),
+               "the kind of robust standard errors (default: auto)", STUDIES),
         Option("per", Value("COLUMN=NUMBER", float, "pairs", "a number"),
                "the units of ratios, as in age=10", _WITH_RATIOS),
         Option("labels", Value("COLUMN=LABEL", shape="pairs", key="[^=]*(?:=[^=, ]+(?==))?"),

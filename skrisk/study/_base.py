@@ -44,7 +44,7 @@ ATTRIBUTES = """
     """
 
 
-class BasicOptions(FollowUpOptions, MissingOptions, total=False):
+class BasicOptions(FollowUpOptions, MissingOptions, VarianceOptions, total=False):
     """What every study takes, also one without a table of ratios."""
 
     time: Annotated[
@@ -83,7 +83,21 @@ class BasicOptions(FollowUpOptions, MissingOptions, total=False):
     verbose: Annotated[bool, Option("bool", "Show progress.", False)]
 
 
-class StudyOptions(BasicOptions, VarianceOptions, total=False):
+class ValidatedOptions(BasicOptions, total=False):
+    """For a study that validates predictions."""
+
+    censoring: Annotated[
+        str,
+        Option(
+            '{"conditional", "marginal"}',
+            "At the horizon, whether the weights for censoring depend on the predicted risk, or "
+            "come from one Kaplan-Meier curve, as in most papers.",
+            "conditional",
+        ),
+    ]
+
+
+class StudyOptions(BasicOptions, total=False):
     per: Annotated[
         Mapping[Any, float] | None,
         Option("dict", 'The unit of a continuous variable\'s ratio, such as ``{"age": 10}``.'),

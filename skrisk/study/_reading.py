@@ -141,7 +141,10 @@ def _horizon(outcome: Outcome, options: Mapping[str, Any]) -> float | None:
             f"drop_flagged needs a robust logistic fit, but {outcome.name!r} is "
             f"{outcome.words.kind}. Leave it out."
         )
-    if (times := outcome.columns().get("time")) is None:
+    times = outcome.columns().get("time")
+    if options.get("censoring") == "marginal" and (times is None or options["entry"] is not None):
+        raise InputError("censoring is about risks by a horizon, so it needs time= and no entry=.")
+    if times is None:
         if options.get("horizon") is not None:
             raise InputError("horizon is a time of follow-up, so it needs time= too.")
         return None

@@ -138,7 +138,8 @@ class BootstrapValidation:
         -------
         DataFrame
             Rows ``auc``, ``brier``, ``slope`` and ``intercept`` and, with follow-up, Harrell's
-            ``concordance``; for a regressor, ``r2`` or ``d2`` and ``rmse`` replace the first two.
+            ``concordance``, up to any horizon; for a regressor, ``r2`` or ``d2`` and ``rmse``
+            replace the first two.
             Columns ``apparent``, ``corrected``, ``out_of_bag``, and the figure to report,
             ``estimate``, with its 95% confidence interval from ``lower`` to ``upper``.
         """

@@ -187,6 +187,13 @@ def test_a_fixed_model_is_validated_and_not_refitted(is_saved, tmp_path):
     assert {"performance", "calibration", "equation", "updating"} <= set(blocks(study))
 
 
+def test_the_model_has_the_variance_that_was_asked_for():
+    data, names = simulate(200).assign(family=np.arange(200) % 12), ["age"]
+    study = run(data, names, model="full", splines=None, cluster="family", variance="plain")
+    plain = skrisk.Logistic(variance="plain").fit(data[names], data["y"], cluster=data["family"])
+    np.testing.assert_allclose(study.model_[-1].summary()["se"], plain.summary()["se"])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

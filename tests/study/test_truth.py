@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.simulations import cohorts
-from skrisk import RiskFactorStudy
+from skrisk import RiskFactorStudy, follow_up, metrics
 
 
 def study(data, **options):
@@ -25,6 +25,19 @@ def test_a_drug_with_opposite_effects_by_sex_is_found():
     page = fitted.to_html()
     assert "The association of drug differed significantly by sex" in page
     assert "a Cox model of censoring" in page
+
+
+def test_a_study_can_weight_for_censoring_by_the_kaplan_meier_curve():
+    data = cohorts.dropout(np.random.default_rng(0), 400)[["frailty", "years", "y"]]
+    fitted = study(data, time="years", censoring="marginal", splines=None)
+    y, risk = follow_up(data["years"], data["y"]), fitted.predict_proba(data)[:, 1]
+    marginal, conditional = (
+        metrics.auc_interval(y, risk, horizon=fitted.horizon_, censoring=kind).auc
+        for kind in ("marginal", "conditional")
+    )
+    apparent = fitted.validation_["reduced"].summary().loc["auc", "apparent"]
+    assert abs(apparent - marginal) < 1e-9 < abs(apparent - conditional)
+    assert "the Kaplan-Meier curve of censoring" in fitted.to_html()
 
 
 def test_outliers_are_named_and_few_complete_rows_stop_no_check():

@@ -20,7 +20,8 @@ def test_the_bootstrap_judges_risks_at_the_horizon():
     result = validation.bootstrap_validate(Cox(), X, Y, horizon=5, n_resamples=15, random_state=0)
     table, risk = result.summary(), result.estimator.predict_risk(X, [5])[:, 0]
     line = metrics.calibration(Y, risk, horizon=5)
-    auc, c = metrics.auc_interval(Y, risk, horizon=5).auc, metrics.concordance(Y, risk).estimate
+    auc = metrics.auc_interval(Y, risk, horizon=5).auc
+    c = metrics.concordance(Y, risk, horizon=5).estimate
     np.testing.assert_allclose(table["apparent"], [auc, line.brier, line.slope, line.intercept, c])
     assert ((table["lower"] < table["estimate"]) & (table["estimate"] < table["upper"])).all()
     assert table.loc["auc", "estimate"] < auc

@@ -40,7 +40,8 @@ def risk_figures(actual: WeightedOutcome, score: Floats, counts: Floats, are_ris
 def _concordances(
     actual: WeightedOutcome, score: Floats, counts: Floats, are_risks: bool
 ) -> Floats:
-    return concordances(actual.outcome, score, counts * actual.weights.values)[:, None]
+    outcome = actual.outcome.until(actual.censoring.horizon if actual.censoring else None)
+    return concordances(outcome, score, counts * actual.weights.values)[:, None]
 
 
 def _by_chance(actual: WeightedOutcome, risks: Floats) -> list[float]:

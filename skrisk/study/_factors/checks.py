@@ -70,8 +70,9 @@ def _full_model(models: Models) -> Any:
     return replace(models, curves=list(people.knots), straight=[]).plain(curved=is_curved)
 
 
-def validate(models: Models, log: Log) -> Validation:
+def validate(models: Models, settings: Mapping[str, Any], log: Log) -> Validation:
     horizon, validated = models.horizon, {}
+    judging = {"horizon": horizon, "censoring": settings["censoring"]}
     both = {"reduced": models.selection()}
     with log.attempt("validation: full model") as notes:
         models.people.require_cases(1)
@@ -82,12 +83,12 @@ def validate(models: Models, log: Log) -> Validation:
                 validation.BootstrapValidation,
                 model,
                 n_resamples=models.n_resamples,
-                horizon=horizon,
                 notes=notes,
+                **judging,
             )
     found = Validation(validated)
     with log.attempt("comparison") as notes:
-        compared = models.validate(validation.ModelComparison, both, horizon=horizon, notes=notes)
+        compared = models.validate(validation.ModelComparison, both, notes=notes, **judging)
         found = Validation(validated, compared)
         if "auc" in models.people.cohort.outcome.performance(horizon):
             held_out = compared.calibration("reduced"), compared.net_benefit("reduced")

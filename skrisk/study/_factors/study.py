@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._data.sklearn_private import Interval
+from skrisk._data.sklearn_private import Interval, StrOptions
 from skrisk._options import documented
 from skrisk._pipelines import risk_by
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.study._base import ATTRIBUTES, COLUMN, COLUMNS, AnyMeasureOptions, Study
+from skrisk.study._base import (
+    ATTRIBUTES,
+    COLUMN,
+    COLUMNS,
+    AnyMeasureOptions,
+    Study,
+    ValidatedOptions,
+)
 from skrisk.study._describe import describe
 from skrisk.study._exposure import estimate_exposure, follow_over_time
 from skrisk.study._factors._report import OUTLINE
@@ -24,6 +31,10 @@ from skrisk.study._factors.selection import check_selection, select
 from skrisk.study._factors.undersample import compare_subgroups, fit_undersample
 from skrisk.study._steps import Step
 from skrisk.study._tables import impute
+
+
+class _Options(AnyMeasureOptions, ValidatedOptions, total=False):
+    pass
 
 
 @documented(ATTRIBUTES)
@@ -153,6 +164,7 @@ class RiskFactorStudy(Study):
         "exposure": COLUMN,
         "by": COLUMN,
         "drop_flagged": ["boolean"],
+        "censoring": [StrOptions({"conditional", "marginal"})],
         "n_resamples": [Interval(Integral, 2, None, closed="left")],
     }
 
@@ -169,7 +181,7 @@ class RiskFactorStudy(Study):
         by: ColumnKey | None = None,
         drop_flagged: bool = False,
         n_resamples: int = 100,
-        **options: Unpack[AnyMeasureOptions],
+        **options: Unpack[_Options],
     ) -> None:
         self.outcome = outcome
         self.features = features

@@ -131,8 +131,6 @@ def performance(results: PredictionResults, words: Words) -> Iterator[Block]:
         apparent = table[["apparent"]].set_axis(["estimate"], axis=1)
         columns = {"Apparent": apparent, "Bootstrap": table.loc[:, "estimate":]} | columns
         notes = [f"Bootstrap figures are from {ESTIMATORS[result.method]}."]
-        if results.judged and "concordance" in table.index:
-            notes += ["The first two concordances cover all follow-up, the others the horizon."]
     if not columns:
         return
     numbers = pd.concat(columns, names=["rows", "metric"])[["estimate", "lower", "upper"]]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from skrisk._pipelines import Chain, is_sampler, own_params, parts
 from skrisk.study._prediction.results import BOOSTING, TEN, PredictionResults
+from skrisk.study._report import _methods
 from skrisk.study._report._methods import OWN
-from skrisk.study._report._prediction import ESTIMATORS
 from skrisk.study._report._words import Words, counted, joined
 from skrisk.validation import BootstrapValidation
 
@@ -19,16 +19,18 @@ _ADDITIVE = (
 _MODELS = {
     "additive": _ADDITIVE,
     "full": "The model was {} on every predictor, without selection or a penalty.",
-    "selected": "The model was {} on the predictors that an adaptive lasso selected (Zou 2006).",
+    "selected": "The model was {} on the predictors that a lasso selected.",
 }
 
 
 def missing_values(results: PredictionResults, words: Words) -> Iterator[str]:
     flow, model = results.description.flow["rows"], results.internal.model
+    yield from _methods.declarations(results, words)
     if unknown := flow["outcome missing"]:
         yield f"Left out were {counted(unknown, 'row')} of unknown {words.roles.words.unknown}."
     if not (incomplete := flow["incomplete"]):
-        yield "No predictor had a missing value."
+        apart = "Apart from that, no" if results.description.declared else "No"
+        yield f"{apart} predictor had a missing value."
     elif words.is_complete_case:
         yield f"Left out were {counted(incomplete, 'row')} with a missing predictor."
     elif results.kind in ("fixed", "estimator") and "impute" not in getattr(
@@ -57,6 +59,8 @@ def model(results: PredictionResults, words: Words) -> Iterator[str]:
     else:
         regression = "Cox regression" if roles.time else "logistic regression"
         yield _MODELS[results.kind].format(regression)
+        if results.kind == "selected":
+            yield _methods.lasso(last)
         if splines := last.design_.splines:
             yield (
                 f"Restricted cubic splines were allowed for {words.names(splines)} (Durrleman and "
@@ -70,13 +74,10 @@ def model(results: PredictionResults, words: Words) -> Iterator[str]:
 def validation(results: PredictionResults, words: Words) -> Iterator[str]:
     found = results.internal
     if isinstance(result := found.validation, BootstrapValidation):
-        source = result.citation.partition(")")[0].replace("(", "")
-        yield (
-            f"All rows served to develop the model, which was validated on "
-            f"{result.resampling.n_resamples:,} bootstrap resamples by {ESTIMATORS[result.method]} "
-            f"({source}), repeating every step that used the outcome. The same refits gave the "
-            "instability of each person's risk (Riley and Collins 2023)."
-        )
+        yield "All rows served to develop the model."
+        yield from _methods.bootstrap(result, words)
+        if results.judged:
+            yield "The refits also gave the instability of each risk (Riley and Collins 2023)."
     if found.comparison is not None:
         others = {
             TEN: "an additive model of the first ten predictors to enter a lasso",
@@ -85,6 +86,8 @@ def validation(results: PredictionResults, words: Words) -> Iterator[str]:
         compared = [text for name, text in others.items() if name in found.comparison.predictions]
         against = f", and compared the model in the same folds with {' and with '.join(compared)}"
         yield f"Five-fold cross-validation gave held-out predictions{against * bool(compared)}."
+        if words.roles.time and BOOSTING in found.comparison.predictions:
+            yield f"The trees learnt who had the event{words.by_horizon}, weighted for censoring."
     if results.external.external is not None:
         yield "The model was then applied unchanged to an external cohort."
     if results.judged:
@@ -94,14 +97,7 @@ def validation(results: PredictionResults, words: Words) -> Iterator[str]:
             "cases, and by a restricted cubic spline of the predicted log odds, with the mean "
             "distance from that curve (Austin and Steyerberg 2019)."
         )
-        if words.by_horizon:
-            source = f"{OWN}: a Cox model of censoring on the predictions' normal scores"
-            if results.settings["censoring"] == "marginal":
-                source = "the Kaplan-Meier curve of censoring"
-            yield (
-                f"Risks{words.by_horizon} were judged with inverse probability weights for "
-                f"censoring (Gerds and Schumacher 2006). Their source is {source}."
-            )
+    yield from _methods.follow_up_validation(results, words)
 
 
 def subgroups(results: PredictionResults, words: Words) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """The outline of the report on a prediction model."""
 
+from functools import partial
+
 from skrisk.study._prediction import evidence, methods
 from skrisk.study._report import Outline, _methods, _participants
 from skrisk.study._report._checklists import TRIPOD
@@ -33,7 +35,7 @@ def outline(*, is_fixed: bool) -> Outline:
         methods={
             "Design": _methods.design,
             "Follow-up": _methods.follow_up,
-            "Sampling": _methods.sampling,
+            "Sampling": partial(_methods.sampling, has_ratios=False),
             "Missing values": methods.missing_values,
             "Model": methods.model,
             "Validation": methods.validation,

@@ -122,8 +122,6 @@ def _columns_of(model: Any) -> list[str]:
 
 
 def _refuse_idle_options(kind: str, options: Mapping[str, Any]) -> None:
-    if options["censoring"] != "conditional" and options["time"] is None:
-        raise InputError("censoring is about follow-up, so it needs time= too.")
     splines = options["splines"]
     if kind not in ("full", "selected") and not (isinstance(splines, str) and splines == "auto"):
         raise InputError(

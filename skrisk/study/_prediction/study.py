@@ -8,7 +8,7 @@ from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
 from skrisk._options import documented
 from skrisk._typing import ColumnKey, TableLike
 from skrisk.epi import BuiltCohort
-from skrisk.study._base import ATTRIBUTES, COLUMNS, BasicOptions, Study
+from skrisk.study._base import ATTRIBUTES, COLUMNS, Study, ValidatedOptions
 from skrisk.study._prediction.outline import outline
 from skrisk.study._prediction.reading import read_sample
 from skrisk.study._prediction.results import PredictionResults
@@ -45,9 +45,8 @@ class PredictionStudy(Study):
     missing : {"impute", "drop"}, default="impute"
         Keep incomplete rows, or leave them out. The additive model estimates the effect of being
         missing; others follow a ``FrameImputer``, which never sees the outcome.
-    censoring : {"conditional", "marginal"}, default="conditional"
-        With ``time``, whether the weights for censoring depend on the predicted risk, or come from
-        one Kaplan-Meier curve, as in most papers.
+    variance : {"auto", "corrected", "plain"}, default="auto"
+        With clusters or weights, the kind of robust standard errors of an unpenalised ``model_``.
     n_resamples : int, default=100
         The refits of the bootstrap.
 
@@ -103,15 +102,13 @@ class PredictionStudy(Study):
         *,
         model: Any = None,
         subgroups: Iterable[ColumnKey] = (),
-        censoring: str = "conditional",
         n_resamples: int = 100,
-        **options: Unpack[BasicOptions],
+        **options: Unpack[ValidatedOptions],
     ) -> None:
         self.outcome = outcome
         self.features = features
         self.model = model
         self.subgroups = subgroups
-        self.censoring = censoring
         self.n_resamples = n_resamples
         self.__dict__.update(options)
 

@@ -4,13 +4,15 @@ import platform
 from collections.abc import Iterator
 from importlib.metadata import version
 from importlib.resources import files
+from typing import Any
 
 from skrisk._version import __version__
 from skrisk.study._exposure import ExposureEffects, RiskOverTime
 from skrisk.study._report._document import Paragraph
 from skrisk.study._report._prediction import ESTIMATORS
 from skrisk.study._report._words import Words, counted, joined
-from skrisk.study._results import HasValidation, StudyResults
+from skrisk.study._results import StudyResults
+from skrisk.validation import BootstrapValidation
 
 _TARGETS = {"everyone": "everyone", "exposed": "the exposed", "overlap": "the overlap population"}
 _METHODS = {
@@ -58,7 +60,7 @@ def follow_up(results: StudyResults, words: Words) -> Iterator[str]:
         yield "Median follow-up is by the reverse Kaplan-Meier method (Schemper and Smith 1996)."
 
 
-def sampling(results: StudyResults, words: Words) -> Iterator[str]:
+def sampling(results: StudyResults, words: Words, *, has_ratios: bool = True) -> Iterator[str]:
     roles, described, strata = results.roles, results.description, results.roles.survey_strata
     design = {
         f"the sampling weights in {words.name(roles.weights)}": roles.weights,
@@ -70,25 +72,27 @@ def sampling(results: StudyResults, words: Words) -> Iterator[str]:
             f"Estimates allowed for {joined(parts)}, with robust (sandwich) standard errors and "
             "the design's degrees of freedom (Binder 1983)."
         )
-    if parts and described.is_corrected:
+    if parts and has_ratios and described.is_corrected:
         adapted = f", in an adaptation to Cox's model that is {OWN}" * bool(roles.time)
         yield (
             "The models' standard errors were corrected for leverage (Mancl and DeRouen 2001)"
             f"{adapted}."
         )
-    if roles.cluster and not roles.design:
-        yield "Folds and resamples kept clusters whole."
     if roles.matched:
         yield f"Every model was conditional on the matched sets in {words.name(roles.matched)}."
 
 
-def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
-    described, wording = results.description, results.roles.words
+def declarations(results: StudyResults, words: Words) -> Iterator[str]:
     if coded := [
         name for name, codes in (results.settings.get("missing_codes") or {}).items() if codes
     ]:
         yield f"Declared codes in {words.names(coded)} were read as missing."
-    yield from map(words.note, described.declared)
+    yield from map(words.note, results.description.declared)
+
+
+def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
+    described, wording = results.description, results.roles.words
+    yield from declarations(results, words)
     if unknown := described.flow.loc["outcome missing", "rows"]:
         yield (f"Left out were {counted(unknown, 'row')} with an unknown {wording.unknown}.")
     if not (incomplete := described.flow.loc["incomplete", "rows"]):
@@ -132,30 +136,42 @@ def exposure(found: ExposureEffects, words: Words, *, has_curves: bool = False) 
         yield f"For risks{words.by_horizon}, each level of exposure had its own baseline hazard."
 
 
-def validation(results: HasValidation, words: Words) -> Iterator[str]:
-    found = results.validation
-    if found.validation:
-        result = list(found.validation.values())[-1]
-        source = result.citation.partition(")")[0].replace("(", "")
-        yield (
-            f"Predictions were validated on {result.resampling.n_resamples:,} bootstrap "
-            f"resamples by {ESTIMATORS[result.method]} ({source}). In each, the model was fitted "
-            "afresh, with any selection and choice of splines that it makes. The confidence "
-            f"intervals of these estimates, from the spread over resamples, are {OWN}."
-        )
-    if found.calibration is not None:
-        yield (
-            "Cross-validation gave discrimination, calibration and net benefit (Vickers and "
-            "Elkin 2006)."
-        )
-    if words.roles.time and (found.validation or found.comparison is not None):
+def lasso(selector: Any) -> str:
+    is_grouped = "adaptive" in selector.get_params()
+    kind = "group lasso (Wang and Leng 2008)" if is_grouped else "lasso (Zou 2006)"
+    return (
+        f"Variables were selected by the adaptive {kind}, at the penalty whose unpenalised refit "
+        f"was best by a criterion that is {OWN}, a variant of the extended Bayesian information "
+        "criterion."
+    )
+
+
+def bootstrap(result: BootstrapValidation, words: Words) -> Iterator[str]:
+    source = result.citation.partition(")")[0].replace("(", "")
+    yield (
+        f"Predictions were validated on {result.resampling.n_resamples:,} bootstrap "
+        f"resamples by {ESTIMATORS[result.method]} ({source}). In each, the model was fitted "
+        "afresh, with any selection and choice of splines that it makes. The confidence "
+        f"intervals of these estimates, from the spread over resamples, are {OWN}."
+    )
+    if words.roles.cluster:
+        yield "Folds and resamples kept clusters whole."
+
+
+def follow_up_validation(results: StudyResults, words: Words) -> Iterator[str]:
+    if not words.roles.time:
+        return
+    is_at_horizon = bool(words.by_horizon) and not words.roles.entry
+    if is_at_horizon:
+        source = f"{OWN}: a Cox model of censoring on the normal scores of the predictions"
+        if results.settings["censoring"] == "marginal":
+            source = "the Kaplan-Meier curve of censoring"
         yield (
             f"Risks{words.by_horizon} were judged with inverse probability of censoring weights "
-            f"(Gerds and Schumacher 2006). Their source is {OWN}: a Cox model of censoring on the "
-            "normal scores of the predictions."
-            if words.by_horizon and not words.roles.entry
-            else "Predictions were judged by their concordance (Harrell, Lee and Mark 1996)."
+            f"(Gerds and Schumacher 2006). Their source is {source}."
         )
+    events = "the events up to then" if is_at_horizon else "all of follow-up"
+    yield f"Concordance was measured over {events} (Harrell, Lee and Mark 1996)."
 
 
 def software(results: StudyResults, words: Words) -> Iterator[str]:

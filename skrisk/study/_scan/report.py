@@ -221,6 +221,7 @@ def follow_up(found: ScanResults, words: Words) -> Iterator[str]:
 
 
 def missing_values(found: ScanResults, words: Words) -> Iterator[str]:
+    yield from _methods.declarations(found, words)
     yield (
         "Nothing was imputed: each model was a complete-case analysis of its outcome, its exposure "
         "and any confounders."

@@ -77,13 +77,7 @@ def selection(results: FactorResults, words: Words) -> Iterator[str]:
             "family-wise error rate of 5% were given no rank."
         )
     if selection.selector is not None:
-        is_grouped = "adaptive" in selection.selector.get_params()
-        lasso = "group lasso (Wang and Leng 2008)" if is_grouped else "lasso (Zou 2006)"
-        yield (
-            f"Variables were selected by the adaptive {lasso}, at the penalty whose unpenalised "
-            f"refit was best by a criterion that is {OWN}, a variant of the extended Bayesian "
-            "information criterion."
-        )
+        yield _methods.lasso(selection.selector)
     if selection.selector is not None and words.measure == "risk_ratio":
         yield "Selection, ranking and prediction used logistic models."
     if selection.shapes and results.settings.get("splines") == "auto":
@@ -130,8 +124,17 @@ def _barring(results: FactorResults, words: Words) -> Iterator[str]:
 
 
 def validation(results: FactorResults, words: Words) -> Iterator[str]:
-    yield from _methods.validation(results, words)
-    if full := results.validation.validation.get("full"):
+    found = results.validation
+    if found.validation:
+        yield from _methods.bootstrap([*found.validation.values()][-1], words)
+    if found.calibration is not None:
+        yield (
+            "Cross-validation gave discrimination, calibration and net benefit (Vickers and "
+            "Elkin 2006)."
+        )
+    if found.validation or found.comparison is not None:
+        yield from _methods.follow_up_validation(results, words)
+    if full := found.validation.get("full"):
         splines = Chain.of(full.estimator).model.splines
         shape = f"splines for {words.names(splines)}" if splines else "linear terms only"
         yield f"The validated model of every variable had {shape}, the same in each resample."
