@@ -1,13 +1,21 @@
 """Plots of results. Each takes a result and an optional ``ax``, and returns the axes."""
 
-from skrisk.plot._curves import dose_response, shapes
-from skrisk.plot._diagnostics import imputation_chains, influence, schoenfeld_residuals
-from skrisk.plot._effects import contributions, effects
-from skrisk.plot._estimates import factor_ranking, rates, restricted_mean, standardized_risks
+from skrisk.plot._diagnostics import (
+    coefficient_path,
+    criterion_path,
+    imputation_chains,
+    influence,
+    schoenfeld_residuals,
+)
+from skrisk.plot._effects import contributions, dose_response, effects, shapes
+from skrisk.plot._estimates import (
+    factor_ranking,
+    forest,
+    rates,
+    restricted_mean,
+    standardized_risks,
+)
 from skrisk.plot._flow import flow
-from skrisk.plot._forest import forest
-from skrisk.plot._importance import importance, partial_dependence
-from skrisk.plot._paths import coefficient_path, criterion_path
 from skrisk.plot._performance import (
     calibration,
     decision_curve,
@@ -18,7 +26,7 @@ from skrisk.plot._performance import (
 )
 from skrisk.plot._scan import heat_map, manhattan, p_value_quantiles, volcano
 from skrisk.plot._survival import cumulative_incidence, kaplan_meier
-from skrisk.plot._variables import balance, overlap, stability
+from skrisk.plot._variables import balance, importance, overlap, partial_dependence, stability
 
 __all__ = [
     "balance",

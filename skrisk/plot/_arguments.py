@@ -52,6 +52,11 @@ def wrong_kind(function: str, expected: str, given: object) -> InputError:
     return InputError(f"plot.{function} takes {expected}, but got {found}.")
 
 
+def require(given: object, kind: type, function: str, expected: str) -> None:
+    if not isinstance(given, kind):
+        raise wrong_kind(function, expected, given)
+
+
 def is_table(given: object, columns: Iterable[str]) -> bool:
     """Whether this is a table with these numeric columns and at least one row."""
     if not isinstance(given, pd.DataFrame) or given.empty:

@@ -1,14 +1,14 @@
-"""What all plots share: the axes, one style, and legends that lie outside the data."""
+"""What all plots share: the axes, one style, legends outside the data, and names as plain text."""
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from skrisk._text import text_width
 from skrisk.exceptions import InputError
-from skrisk.plot._text import FONT_SIZE, LINE, n_lines, plain, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes
@@ -17,6 +17,32 @@ if TYPE_CHECKING:
 else:
     # The other modules take the name from here, so that none loads matplotlib before it draws.
     Axes = TypeVar("Axes")
+
+FONT_SIZE = 9.0
+#: The height of a line of text, in points.
+LINE = 11.5
+#: What a model's predictions are, by the ``scale`` of an importance.
+SCALES = {
+    "probability": "risk",
+    "logit": "log odds",
+    "mean": "outcome",
+    "log_hazard": "log hazard",
+    "score": "score",
+}
+
+_CJK_FONTS = (
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "Source Han Sans",
+    "WenQuanYi Zen Hei",
+    "Hiragino Sans",
+    "PingFang SC",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+    "Droid Sans Fallback",
+)
 
 # Okabe and Ito's palette, without the yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -33,6 +59,44 @@ _MOST_VECTOR_POINTS = 4000
 
 #: An artist, or a tuple of artists to overlay, and its name.
 Entry = tuple[Any, str]
+
+
+def plain(size: float = FONT_SIZE) -> dict[str, Any]:
+    """Properties under which matplotlib draws a text as it is written."""
+    from matplotlib import font_manager, rcParams
+
+    installed = set(font_manager.get_font_names())
+    families = [*rcParams["font.family"], *(name for name in _CJK_FONTS if name in installed)]
+    return {"parse_math": False, "usetex": False, "fontfamily": families, "fontsize": size}
+
+
+def bold(text: str, size: float = FONT_SIZE) -> dict[str, Any]:
+    """Matplotlib complains of each fallback font that has no bold face, even if it is not used."""
+    properties = plain(size) | {"fontweight": "bold"}
+    if text.isascii():
+        properties["fontfamily"] = properties["fontfamily"][:1]
+    return properties
+
+
+def wrap(name: object, width: int, most_lines: int = 5) -> str:
+    """Break a name into lines. If it needs more, keep both ends, which tell names apart."""
+    text = " ".join(str(name).split())
+    if text_width(text) <= width:
+        return text
+    letters = width * len(text) // text_width(text)
+    lines = textwrap.wrap(text, letters)
+    if len(lines) > most_lines:
+        start = text[: letters // 2] if most_lines == 1 else ""
+        lines[most_lines - 1 :] = [f"{start}…{text[len(start) + 1 - letters :]}"]
+    return "\n".join(lines)
+
+
+def by_time(horizon: float | None) -> str:
+    return "" if horizon is None else f" by time {horizon:g}"
+
+
+def n_lines(text: str) -> int:
+    return text.count("\n") + 1
 
 
 def line_style(number: int) -> dict[str, Any]:
@@ -166,17 +230,8 @@ def legend_below(ax: Axes, entries: Sequence[Entry]) -> None:
 def _legend(ax: Axes, entries: Sequence[Entry], title: str, **place: Any) -> None:
     # The names go in afterwards, because legend() drops those that start with an underscore.
     handles, blanks = [handle for handle, _ in entries], [" "] * len(entries)
-    legend = ax.legend(
-        handles,
-        blanks,
-        title=title,
-        frameon=False,
-        fontsize=FONT_SIZE,
-        alignment="left",
-        handlelength=2.5,
-        borderaxespad=0,
-        **place,
-    )
+    style: Any = {"frameon": False, "alignment": "left", "handlelength": 2.5, "borderaxespad": 0}
+    legend = ax.legend(handles, blanks, title=title, fontsize=FONT_SIZE, **style, **place)
     properties = plain()
     legend.get_title().set(**properties)
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):

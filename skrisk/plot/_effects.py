@@ -1,24 +1,107 @@
-"""What a model does with each variable, in everybody and in one person."""
+"""What a variable does: dose-response curves, additive effects, and one person's contributions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skrisk._options import documented
+from skrisk._outcomes import MEASURES
 from skrisk._pipelines import flatten
-from skrisk._text import format_value, listing
+from skrisk._text import format_value, listing, p_phrase
 from skrisk._typing import Floats
+from skrisk.epi import DoseResponse
 from skrisk.exceptions import InputError
-from skrisk.plot._arguments import DRAWING, PANELS, Labels, labelled, leading, wrong_kind
-from skrisk.plot._canvas import COLOURS, GUIDE, Axes, line_style, marker_style, name_axes, panels
-from skrisk.plot._rows import RowAxes
-from skrisk.plot._text import plain, wrap
+from skrisk.plot import _canvas as canvas
+from skrisk.plot._arguments import DRAWING, PANELS, Labels, labelled, leading, require, wrong_kind
+from skrisk.plot._canvas import COLOURS, GUIDE, PALE, Axes, Entry, wrap
+from skrisk.plot._rows import RATIOS, RowAxes, effect_axis
 
+# The share of the axes' height that the tallest bar of the distribution takes.
+_BARS = 0.12
 _MOST_LEVELS, _FEW_KNOTS = 8, 6
 # A positive variable whose last knot is so many times the middle one gets a log axis.
 _SKEWED = 8
+
+
+@documented(DRAWING)
+def dose_response(result: DoseResponse, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """Draw the ratio along a continuous variable, with its 95% band, above its distribution.
+
+    Parameters
+    ----------
+    result : DoseResponse
+        From ``epi.dose_response``, with or without subgroups.
+    """
+    require(result, DoseResponse, "dose_response", "the result of epi.dose_response")
+    name = labelled(result.exposure, labels)
+    ax = canvas.curve_axes(ax, list(_curves(result)))
+    entries = _draw_ratios(ax, result)
+    scale = " (log scale)" * MEASURES[result.measure].is_ratio
+    canvas.name_axes(ax, wrap(name, 50, 3), RATIOS[result.measure] + scale)
+    by = result.curve.index.names[0] if result.curve.index.nlevels > 1 else ""
+    canvas.legend_beside(ax, entries, canvas.legend_name(labelled(by, labels)))
+    return ax
+
+
+@documented(PANELS)
+def shapes(
+    results: Sequence[DoseResponse] | Mapping[str, DoseResponse],
+    ax: Axes | None = None,
+    *,
+    labels: Labels = None,
+) -> list[Axes]:
+    """Draw several dose-response curves as small panels, each with its own axes.
+
+    Parameters
+    ----------
+    results : list or dict of DoseResponse
+        From ``epi.dose_response``, without subgroups.
+    """
+    curves = list(results.values()) if isinstance(results, Mapping) else results
+    are_curves = isinstance(curves, Sequence) and all(isinstance(x, DoseResponse) for x in curves)
+    if not (are_curves and curves and all(x.curve.index.nlevels == 1 for x in curves)):
+        raise wrong_kind("shapes", "a list of results of epi.dose_response without by=", results)
+    axes = canvas.panels(ax, [labelled(result.exposure, labels) for result in curves])
+    for panel, result in zip(axes, curves, strict=True):
+        _draw_ratios(panel, result)
+        canvas.name_axes(panel, "", RATIOS[result.measure])
+        panel.locator_params(axis="x", nbins=4)
+    return axes
+
+
+def _curves(result: DoseResponse) -> dict[str, pd.DataFrame]:
+    if result.curve.index.nlevels == 1:
+        return {RATIOS[result.measure]: result.curve}
+    return {group: x.droplevel(0) for group, x in result.curve.groupby(level=0, sort=False)}
+
+
+def _draw_ratios(ax: Axes, result: DoseResponse) -> list[Entry]:
+    entries: list[Entry] = []
+    for number, (name, curve) in enumerate(_curves(result).items()):
+        curve, style = curve.sort_index(), canvas.line_style(number)
+        marker = "o" if len(curve) < 10 else None
+        (line,) = ax.plot(curve.iloc[:, 0], label=name, marker=marker, markersize=3, **style)
+        band = canvas.shade(ax, curve.index, curve["lower"], curve["upper"], style["color"])
+        overall, nonlinear = (
+            p[name] if isinstance(p, pd.Series) else p for p in (result.overall_p, result.bend_p)
+        )
+        tests = f"Overall {p_phrase(overall)}"
+        tests += "" if np.isnan(nonlinear) else f"\nNon-linearity {p_phrase(nonlinear)}"
+        entries.append(((band, line), canvas.legend_name(name, tests)))
+    ax.margins(x=0.01)
+    ax.set_xlim(ax.get_xlim())
+    estimates = result.curve[[result.curve.columns[0], "lower", "upper"]].to_numpy(float).T
+    effect_axis(ax, "y", estimates, result.measure)
+    (low, high), measure = ax.get_ylim(), MEASURES[result.measure]
+    ax.set_ylim(low * (low / high) ** _BARS if measure.is_ratio else low - (high - low) * _BARS)
+    (dot,) = ax.plot([result.against], [measure.null], "D", color="black", markersize=4)
+    bins = result.distribution
+    heights = _BARS * bins["n"] / bins["n"].max()
+    place: dict[str, Any] = {"align": "edge", "transform": ax.get_xaxis_transform(), "zorder": 0}
+    bars = ax.bar(bins["left"], heights, bins["right"] - bins["left"], color=PALE, **place)
+    return [*entries, (dot, f"Reference: {format_value(result.against)}"), (bars, "Distribution")]
 
 
 @documented(PANELS)
@@ -68,7 +151,7 @@ def effects(
     shown, note = leading(pd.DataFrame(index=names), max_features)
     drawn = [own[name] for name in shown.index]
     missing = [f"Missing: {x:+.2f}" if (x := coef[at][-1]) else "" for _, at in drawn]
-    axes = panels(ax, [labelled(name, labels) for name in shown.index], missing)
+    axes = canvas.panels(ax, [labelled(name, labels) for name in shown.index], missing)
     scale = "Log odds" if predictor.baseline is None else "Log hazard"
     for panel, (term, at) in zip(axes, drawn, strict=True):
         if term.breakpoints:
@@ -76,7 +159,7 @@ def effects(
         else:
             _draw_levels(panel, list(term.level_rows.values()), coef[at][:-1], means[at][:-1])
         panel.axhline(0, **GUIDE)
-        name_axes(panel, note.strip() if panel is axes[-1] else "", scale)
+        canvas.name_axes(panel, note.strip() if panel is axes[-1] else "", scale)
     limits = np.array([panel.get_ylim() for panel in axes])
     for panel in axes:
         panel.set_ylim(limits.min(), limits.max())
@@ -85,11 +168,11 @@ def effects(
 
 def _draw_curve(ax: Axes, knots: Floats, heights: Floats) -> None:
     if len(knots) > _FEW_KNOTS:
-        # The outer knots are the most extreme values, and outliers would squeeze the rest.
+        # The outer knots are means of the most extreme values, which would squeeze the rest.
         reach = (knots[-2] - knots[1]) / 2
         is_near = (knots > knots[1] - reach) & (knots < knots[-2] + reach)
         knots, heights = knots[is_near], heights[is_near]
-    ax.plot(knots, heights, marker="o", markersize=2.5, **line_style(0))
+    ax.plot(knots, heights, marker="o", markersize=2.5, **canvas.line_style(0))
     if knots[0] > 0 and knots[-1] > _SKEWED * np.median(knots):
         ax.set_xscale("log")
         ticks = [float(f"{x:.1g}") for x in np.geomspace(knots[0], knots[-1], 4)]
@@ -106,8 +189,8 @@ def _draw_levels(ax: Axes, levels: list[str], heights: Floats, shares: Floats) -
     names = [wrap(levels[at], 16, 1) for at in kept]
     is_crowded = len(names) * max(map(len, names), default=0) > 20
     turned: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    ax.plot(heights[kept], **marker_style(0))
-    ax.set_xticks(range(len(kept)), names, **plain(7.5), **turned if is_crowded else {})
+    ax.plot(heights[kept], **canvas.marker_style(0))
+    ax.set_xticks(range(len(kept)), names, **canvas.plain(7.5), **turned if is_crowded else {})
     ax.set_xlim(-0.5, len(kept) - 0.5)
 
 
@@ -152,22 +235,18 @@ def contributions(
     if n_others := len(parts) - len(sizes):
         names, widths = [*names, f"{n_others:,} more"], [*widths, parts.sum() - sizes.sum()]
     figures = [f"{width:+z.2f}" for width in widths]
-    rows = RowAxes.draw(ax, names, figures=["Effect", *figures])
-    rows.stripe()
+    rows = RowAxes.draw(ax, names, columns=[["Effect", *figures]])
     rows.ax.barh(rows.y, widths, 0.9, color=[COLOURS[int(width > 0)] for width in widths])
     rows.ax.axvline(0, **GUIDE)
-    rows.write_beside("Effect", figures)
     total = f"Linear predictor against the average training row\n(in all, {parts.sum():+z.2f})"
-    name_axes(rows.ax, total)
+    canvas.name_axes(rows.ax, total)
     return rows.ax
 
 
 def _one_row(given: object, expected: str) -> pd.Series:
-    if isinstance(given, pd.DataFrame) and len(given) == 1:
-        return given.iloc[0]
-    if not isinstance(given, pd.Series):
-        raise wrong_kind("contributions", expected, given)
-    return given
+    row = given.iloc[0] if isinstance(given, pd.DataFrame) and len(given) == 1 else given
+    require(row, pd.Series, "contributions", expected)
+    return row
 
 
 def _value(cell: Any) -> str:

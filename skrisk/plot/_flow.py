@@ -6,8 +6,7 @@ import pandas as pd
 
 from skrisk._options import documented
 from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
-from skrisk.plot._canvas import GREY, Axes, axes_for
-from skrisk.plot._text import LINE, n_lines, plain, wrap
+from skrisk.plot._canvas import GREY, LINE, Axes, axes_for, n_lines, plain, wrap
 
 _LEFT_OUT, _ARM = "left out: ", "arm: "
 # The boxes' edges, as shares of the width, and their padding and gaps, in lines of text.
@@ -33,9 +32,8 @@ def flow(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     boxes = [(x[0].startswith(_LEFT_OUT), _text(*x)) for x in stages if not x[0].startswith(_ARM)]
     arms = [(x[0].removeprefix(_ARM), *x[1:]) for x in stages if x[0].startswith(_ARM)]
     below = [_text(*x, letters=min(2 * _LETTERS // len(arms) - 2, _LETTERS)) for x in arms]
-    lines = [n_lines(text) for _, text in boxes] + [
-        max(map(n_lines, below)) + _GAP for _ in below[:1]
-    ]
+    lines = [n_lines(text) for _, text in boxes]
+    lines += [max(map(n_lines, below)) + _GAP] if below else []
     depth = sum(lines) + len(lines) * (_PADDING + 2 * _GAP)
     inches = 0.2 + depth * LINE / 72
     ax = axes_for(ax, 6.7, inches, inches)

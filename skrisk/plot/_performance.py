@@ -10,24 +10,10 @@ from skrisk import metrics
 from skrisk._options import documented
 from skrisk._text import format_interval
 from skrisk.exceptions import InputError
-from skrisk.plot._arguments import DRAWING, is_table, wrong_kind
-from skrisk.plot._canvas import (
-    COLOURS,
-    GREY,
-    GUIDE,
-    Axes,
-    Entry,
-    curve_axes,
-    legend_beside,
-    legend_name,
-    line_style,
-    marker_style,
-    name_axes,
-    shade,
-    swatch,
-)
+from skrisk.plot import _canvas as canvas
+from skrisk.plot._arguments import DRAWING, is_table, require, wrong_kind
+from skrisk.plot._canvas import COLOURS, GREY, GUIDE, Axes, Entry
 from skrisk.plot._rows import RowAxes
-from skrisk.plot._text import by_time
 from skrisk.validation import ExternalValidation, ModelComparison
 
 _COMPARISON = "the result of validation.compare_models"
@@ -55,16 +41,16 @@ def roc(result: ModelComparison, ax: Axes | None = None) -> Axes:
         From ``validation.compare_models``, which also takes fixed scores.
     """
     table = _summary(result, "roc")
-    ax, entries = curve_axes(ax, list(table.index)), []
+    ax, entries = canvas.curve_axes(ax, list(table.index)), []
     for number, (name, auc) in enumerate(zip(table.index, _figures(table), strict=True)):
         points = result.roc(name)
         false, true = 1 - points["specificity"], points["sensitivity"]
-        (line,) = ax.plot(false, true, label=str(name), **line_style(number))
-        entries.append((line, legend_name(name, f"AUC {auc}")))
+        (line,) = ax.plot(false, true, label=str(name), **canvas.line_style(number))
+        entries.append((line, canvas.legend_name(name, f"AUC {auc}")))
     (chance,) = ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set(xlim=_UNIT, ylim=_UNIT)
-    name_axes(ax, "1 - specificity", "Sensitivity" + by_time(result.horizon))
-    legend_beside(ax, [*entries, (chance, "Chance")])
+    canvas.name_axes(ax, "1 - specificity", "Sensitivity" + canvas.by_time(result.horizon))
+    canvas.legend_beside(ax, [*entries, (chance, "Chance")])
     return ax
 
 
@@ -78,18 +64,20 @@ def precision_recall(result: ModelComparison, ax: Axes | None = None) -> Axes:
         From ``validation.compare_models``, which also takes fixed scores.
     """
     table = _summary(result, "precision_recall")
-    ax, entries = curve_axes(ax, list(table.index)), []
+    ax, entries = canvas.curve_axes(ax, list(table.index)), []
     for number, name in enumerate(table.index):
         points = result.roc(name)
         # Where no one is called positive there is no precision, so the first step is extended.
         recall, precision = points["sensitivity"], points["ppv"].bfill()
-        (line,) = ax.step(recall, precision, where="pre", label=str(name), **line_style(number))
+        (line,) = ax.step(
+            recall, precision, where="pre", label=str(name), **canvas.line_style(number)
+        )
         average = table.loc[name, "average_precision"]
-        entries.append((line, legend_name(name, f"Average precision {average:.3f}")))
+        entries.append((line, canvas.legend_name(name, f"Average precision {average:.3f}")))
     chance = ax.axhline(precision.iloc[-1], **GUIDE)
     ax.set(xlim=_UNIT, ylim=_UNIT)
-    name_axes(ax, "Recall (sensitivity)", "Precision (positive predictive value)")
-    legend_beside(ax, [*entries, (chance, "Prevalence")])
+    canvas.name_axes(ax, "Recall (sensitivity)", "Precision (positive predictive value)")
+    canvas.legend_beside(ax, [*entries, (chance, "Prevalence")])
     return ax
 
 
@@ -109,15 +97,17 @@ def calibration(
     models = _by_model(
         result, "calibration", metrics.calibration, lambda x: isinstance(x, metrics.Calibration)
     )
-    ax, entries = curve_axes(ax, list(models)), []
+    ax, entries = canvas.curve_axes(ax, list(models)), []
     for number, (name, fit) in enumerate(models.items()):
         if fit is None:
             entries.append(_left_out(name))
             continue
         slope = format_interval(*fit.intervals.loc["slope"])
-        entries.append((_draw_groups(ax, fit, name, number), legend_name(name, f"Slope {slope}")))
+        entries.append(
+            (_draw_groups(ax, fit, name, number), canvas.legend_name(name, f"Slope {slope}"))
+        )
     horizon = result.horizon if isinstance(result, ModelComparison) else None
-    legend_beside(ax, [*entries, _draw_ideal(ax, horizon)])
+    canvas.legend_beside(ax, [*entries, _draw_ideal(ax, horizon)])
     return ax
 
 
@@ -130,28 +120,27 @@ def external_validation(result: ExternalValidation, ax: Axes | None = None) -> A
     result : ExternalValidation
         From ``validation.external_validate``. ``decision_curve`` takes its ``net_benefit``.
     """
-    if not isinstance(result, ExternalValidation):
-        raise wrong_kind("external_validation", "the result of external_validate", result)
+    require(result, ExternalValidation, "external_validation", "the result of external_validate")
     table = result.summary()[["estimate", "lower", "upper"]]
     figures = [
-        (swatch(), f"{name}\n{format_interval(*table.loc[row], digits=digits)}")
+        (canvas.swatch(), f"{name}\n{format_interval(*table.loc[row], digits=digits)}")
         for row, (name, digits) in _EXTERNAL.items()
     ]
-    ax = curve_axes(ax, ["Smooth curve", *(text for _, text in figures)])
+    ax = canvas.curve_axes(ax, ["Smooth curve", *(text for _, text in figures)])
     dots = _draw_groups(ax, result.calibration, "Model", 0)
     entries: list[Entry] = [(dots, "Groups of risk")]
     if len(smooth := result.smooth_calibration.set_index("predicted")):
         dots.set_linestyle("none")
         (line,) = ax.plot(smooth["observed"], label="Smooth", color=COLOURS[1])
-        band = shade(ax, smooth.index, smooth["lower"], smooth["upper"], COLOURS[1])
+        band = canvas.shade(ax, smooth.index, smooth["lower"], smooth["upper"], COLOURS[1])
         error = f"Mean error {result.calibration_error['ici']:.3f}"
-        entries.append(((band, line), legend_name("Smooth curve", error)))
-    legend_beside(ax, [*entries, _draw_ideal(ax, result.horizon), *figures])
+        entries.append(((band, line), canvas.legend_name("Smooth curve", error)))
+    canvas.legend_beside(ax, [*entries, _draw_ideal(ax, result.horizon), *figures])
     return ax
 
 
 def _draw_groups(ax: Axes, fit: metrics.Calibration, name: object, number: int) -> Any:
-    curve, style = fit.curve, marker_style(number) | line_style(number)
+    curve, style = fit.curve, canvas.marker_style(number) | canvas.line_style(number)
     ax.vlines(curve["predicted"], curve["lower"], curve["upper"], style["color"], lw=0.7)
     return ax.plot(curve["predicted"], curve["observed"], label=str(name), **style)[0]
 
@@ -160,7 +149,9 @@ def _draw_ideal(ax: Axes, horizon: float | None) -> Entry:
     top = max(ax.dataLim.x1, ax.dataLim.y1)
     ideal = ax.axline((0, 0), slope=1, **GUIDE)
     ax.set(xlim=(-0.02 * top, 1.04 * top), ylim=(-0.02 * top, 1.04 * top))
-    name_axes(ax, f"Predicted risk{by_time(horizon)}", f"Observed risk{by_time(horizon)}")
+    canvas.name_axes(
+        ax, f"Predicted risk{canvas.by_time(horizon)}", f"Observed risk{canvas.by_time(horizon)}"
+    )
     return ideal, "Ideal"
 
 
@@ -185,17 +176,23 @@ def decision_curve(
         result, "decision_curve", metrics.net_benefit, lambda x: is_table(x, columns)
     )
     everyone, of_everyone = _treat_all([table for table in models.values() if table is not None])
-    ax, entries = curve_axes(ax, [*models, of_everyone]), []
+    ax, entries = canvas.curve_axes(ax, [*models, of_everyone]), []
     for number, (name, table) in enumerate(models.items()):
         if table is None:
             entries.append(_left_out(name))
             continue
         benefit, marker = table["net_benefit"].sort_index(), "o" if len(table) < 10 else None
-        (line,) = ax.plot(benefit, label=str(name), marker=marker, **line_style(number))
+        (line,) = ax.plot(benefit, label=str(name), marker=marker, **canvas.line_style(number))
         if "lower" in table:
             limits = table.sort_index()
-            shade(ax, limits.index, limits["lower"], limits["upper"], line_style(number)["color"])
-        entries.append((line, legend_name(name)))
+            canvas.shade(
+                ax,
+                limits.index,
+                limits["lower"],
+                limits["upper"],
+                canvas.line_style(number)["color"],
+            )
+        entries.append((line, canvas.legend_name(name)))
     (treat_all,) = ax.plot(everyone, color=GREY, linewidth=1, label="Treat all", zorder=1)
     treat_none = ax.axhline(0, label="Treat none", **GUIDE)
     if (top := ax.dataLim.y1) > 0:
@@ -203,8 +200,8 @@ def decision_curve(
         best = pd.concat([x["net_benefit"] for x in models.values() if x is not None])
         if len(useful := best.index[best > 0.02 * top]):
             ax.set_xlim(right=min(ax.get_xlim()[1], max(1.5 * useful.max(), 2 * best.index.min())))
-    name_axes(ax, "Risk threshold", "Net benefit")
-    legend_beside(ax, [*entries, (treat_all, of_everyone), (treat_none, "Treat none")])
+    canvas.name_axes(ax, "Risk threshold", "Net benefit")
+    canvas.legend_beside(ax, [*entries, (treat_all, of_everyone), (treat_none, "Treat none")])
     return ax
 
 
@@ -223,16 +220,13 @@ def model_comparison(result: ModelComparison, ax: Axes | None = None) -> Axes:
     table = _summary(result, "model_comparison")
     column, name = next((column, name) for column, name in _COMPARED.items() if column in table)
     values = table[[column, "lower", "upper"]].to_numpy(float)
-    rows = RowAxes.of_estimates(
-        ax, table.index, values, f"{name} (95% CI)", _figures(table, column)
-    )
-    name_axes(rows.ax, f"{name} on held-out rows{by_time(result.horizon)}")
-    return rows.ax
+    figures = [f"{name} (95% CI)", *_figures(table, column)]
+    title = f"{name} on held-out rows{canvas.by_time(result.horizon)}"
+    return RowAxes.of_estimates(ax, table.index, values, figures, title)
 
 
-def _summary(result: object, function: str) -> pd.DataFrame:
-    if not isinstance(result, ModelComparison):
-        raise wrong_kind(function, f"{_COMPARISON}, which also takes fixed scores", result)
+def _summary(result: ModelComparison, function: str) -> pd.DataFrame:
+    require(result, ModelComparison, function, f"{_COMPARISON}, which also takes fixed scores")
     table = result.summary()
     if "auc" not in table and function != "model_comparison":
         remedy = (
@@ -270,7 +264,7 @@ def _by_model(
 
 
 def _left_out(name: object) -> Entry:
-    return swatch(), legend_name(name, "Not drawn: gives no risks")
+    return canvas.swatch(), canvas.legend_name(name, "Not drawn: gives no risks")
 
 
 def _treat_all(tables: list[pd.DataFrame]) -> tuple[pd.Series, str]:

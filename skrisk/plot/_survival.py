@@ -8,21 +8,9 @@ import pandas as pd
 from skrisk._options import documented
 from skrisk._text import p_phrase
 from skrisk.epi import CumulativeIncidence, KaplanMeier
-from skrisk.plot._arguments import DRAWING, Labels, labelled, wrong_kind
-from skrisk.plot._canvas import (
-    AXIS_DEPTH,
-    GREY,
-    Axes,
-    curve_axes,
-    legend_beside,
-    legend_name,
-    line_style,
-    name_axes,
-    percent_ticks,
-    shade,
-    shifted,
-)
-from skrisk.plot._text import LINE, bold, n_lines, plain, wrap
+from skrisk.plot import _canvas as canvas
+from skrisk.plot._arguments import DRAWING, Labels, labelled, require
+from skrisk.plot._canvas import AXIS_DEPTH, GREY, LINE, Axes, wrap
 
 # More marks than this merge into a bar that hides the curve.
 _MOST_CENSOR_MARKS = 100
@@ -44,8 +32,7 @@ def kaplan_meier(
     intervals : bool, default=True
         Shade the pointwise 95% intervals.
     """
-    if not isinstance(result, KaplanMeier):
-        raise wrong_kind("kaplan_meier", "the result of epi.kaplan_meier", result)
+    require(result, KaplanMeier, "kaplan_meier", "the result of epi.kaplan_meier")
     ax = _draw(ax, result, "survival", intervals, labels)
     lowest = ax.dataLim.y0
     bottom = lowest - 0.1 * (1 - lowest) if 0.5 < lowest < 1 else 0
@@ -72,12 +59,16 @@ def cumulative_incidence(
     intervals : bool, default=True
         Shade the pointwise 95% intervals.
     """
-    if not isinstance(result, CumulativeIncidence):
-        raise wrong_kind("cumulative_incidence", "the result of epi.cumulative_incidence", result)
+    require(
+        result,
+        CumulativeIncidence,
+        "cumulative_incidence",
+        "the result of epi.cumulative_incidence",
+    )
     ax = _draw(ax, result, "incidence", intervals, labels)
     ax.set_ylim(0, 1.05 * ax.dataLim.y1 or 1)
     ax.set_ylabel("Cumulative incidence")
-    percent_ticks(ax.yaxis)
+    canvas.percent_ticks(ax.yaxis)
     return ax
 
 
@@ -90,18 +81,18 @@ def _draw(
 ) -> Axes:
     groups, time = result.groups.index, labelled(result.time, labels)
     names = list(groups) if len(groups) > 1 else []
-    ax, entries = curve_axes(ax, names, below=LINE * (2 + 2.4 * len(names))), []
+    ax, entries = canvas.curve_axes(ax, names, below=LINE * (2 + 2.4 * len(names))), []
     for number, group in enumerate(groups):
         line = _draw_curve(ax, result.curves.loc[group], column, result.start, number, intervals)
         line.set_label(group)
-        entries.append((line, legend_name(group)))
-    name_axes(ax, wrap(time, 50, 2), column.capitalize())
+        entries.append((line, canvas.legend_name(group)))
+    canvas.name_axes(ax, wrap(time, 50, 2), column.capitalize())
     if names:
         name, found = "Log-rank", result.logrank
         if isinstance(result, CumulativeIncidence) and result.groups["competing"].any():
             name, found = "Gray's test", result.gray
         test = "" if np.isnan(found.p) else f"{name} {p_phrase(found.p)}"
-        legend_beside(ax, entries, legend_name(labelled(groups.name, labels), test))
+        canvas.legend_beside(ax, entries, canvas.legend_name(labelled(groups.name, labels), test))
     _write_at_risk(ax, result)
     return ax
 
@@ -109,14 +100,14 @@ def _draw(
 def _draw_curve(
     ax: Axes, curve: pd.DataFrame, column: str, start: float, number: int, intervals: bool
 ) -> Any:
-    style = line_style(number)
+    style = canvas.line_style(number)
     # Events at the start are a step from where no one has had one.
     heights = np.append(float(column == "survival"), curve[column])
     (line,) = ax.step(np.append(start, curve.index), heights, where="post", **style)
     if intervals:
         # Each step is drawn to its own end, so that a missing limit in the next does not erase it.
         lower, upper = (np.repeat(curve[name].to_numpy(), 2)[:-1] for name in ("lower", "upper"))
-        shade(ax, np.repeat(curve.index, 2)[1:], lower, upper, style["color"])
+        canvas.shade(ax, np.repeat(curve.index, 2)[1:], lower, upper, style["color"])
     censored = curve.loc[curve["censored"] > 0, column]
     if len(censored) <= _MOST_CENSOR_MARKS:
         ax.plot(censored.index, censored, "|", color=style["color"], markersize=5)
@@ -133,14 +124,14 @@ def _write_at_risk(ax: Axes, result: KaplanMeier | CumulativeIncidence) -> None:
     times = times[(times >= first) & (times <= last)]
     ax.set_xticks(times)
     ax.set_xlim(first - 0.02 * span, last + 0.02 * span)
-    properties, depth = plain(), AXIS_DEPTH + LINE * (n_lines(ax.get_xlabel()) - 1)
+    properties, depth = canvas.plain(), AXIS_DEPTH + LINE * (canvas.n_lines(ax.get_xlabel()) - 1)
 
     def write(x: float, text: str, **style: Any) -> None:
-        below = shifted(ax, ax.get_xaxis_transform(), down=depth)
+        below = canvas.shifted(ax, ax.get_xaxis_transform(), down=depth)
         ax.text(x, 0, text, transform=below, va="top", **properties | style)
 
     heading = "Number at risk"
-    write(first, heading, **bold(heading))
+    write(first, heading, **canvas.bold(heading))
     for group, counts in result.at_risk(times).iterrows():
         if len(result.groups) > 1:
             depth += 1.3 * LINE

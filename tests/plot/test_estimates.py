@@ -44,7 +44,7 @@ def test_a_spline_is_one_line_of_a_path_on_the_scale_of_the_others(ax):
     at = np.argmin(np.abs(model.alphas_ - model.alpha_))
     central = X[X["bmi"].between(*X["bmi"].quantile([0.05, 0.95]))].assign(smoker=0)
     spread = model.decision_function(central).std() * X["bmi"].std() / central["bmi"].std()
-    assert abs(drawn(ax, "bmi, as a curve").get_ydata()[at]) == pytest.approx(spread, rel=0.15)
+    assert abs(drawn(ax, "bmi, as a spline").get_ydata()[at]) == pytest.approx(spread, rel=0.15)
     assert drawn(ax, "smoker").get_ydata()[at] == pytest.approx(
         model.coef_path_[at, -1] / 2, rel=0.01
     )

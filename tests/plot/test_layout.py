@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from skrisk import AdditiveLogistic, RepresentativeUnderSampler, epi, pdp_importance, plot
 from skrisk._text import text_width
 from skrisk.exceptions import InputError
-from skrisk.plot._text import plain, wrap
+from skrisk.plot._canvas import plain, wrap
 from tests.plot.conftest import AWKWARD, LONG, bare_axes
 
 
