@@ -126,7 +126,7 @@ class SharedFits:
         """The Hessian is the warm start's, if that has one, and else the one at ``theta``."""
         coordinates = np.flatnonzero(np.repeat(allowed, basis.sizes))
         if start is not None and start.cholesky is not None:
-            lower = start.cholesky.astype(_precision(basis))
+            lower: Floats = start.cholesky.astype(_precision(basis))
             hessian = lower @ lower.T * float(basis.variance)
             np.einsum("ii->i", hessian)[1:] -= start.ridge
         else:
@@ -201,7 +201,7 @@ class SharedFits:
             shrunk = ridges[models, None] * thetas * is_slope
             losses, gradients = losses + np.sum(shrunk * thetas, axis=1) / 2, gradients + shrunk
             if pulls is not None:
-                own = pulls[np.ix_(models, self.places)]
+                own = pulls[models][:, self.places]
                 losses, gradients = losses + np.sum(own * steps, axis=1), gradients + own
             values = np.where(np.isfinite(losses), -losses, -np.inf)
             slopes = (gradients.astype(self.dtype) @ -axes.T).astype(float)
@@ -228,7 +228,8 @@ class SharedFits:
 
     def gather(self, rows: Ints, terms: Ints, n_spare: int) -> Floats:
         """Some standardised terms of some rows, one term in each row, and spare rows after them."""
-        basis, found = self.basis, np.empty((len(terms) + n_spare, len(rows)), self.dtype)
+        basis = self.basis
+        found: Floats = np.empty((len(terms) + n_spare, len(rows)), self.dtype)
         blocks = Blocks(basis.source, terms, basis.centre, basis.scale, self.dtype)
         for block, span in blocks.stream(range(blocks.n_rows)):
             own = slice(*rows.searchsorted([span.start, span.stop]))

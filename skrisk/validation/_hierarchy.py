@@ -134,7 +134,8 @@ def _distances_to(basis: Basis, is_used: Bools, size: float) -> Floats:
     used = np.vstack([block * basis.shares[rows, None] for rows, block in blocks()])
     for part in np.array_split(others, -(-len(others) // _COORDINATES_AT_ONCE)):
         is_own = np.repeat(np.isin(np.arange(len(sizes)), part), sizes)
-        cross = sum(used[rows].T @ block for rows, block in basis.blocks(np.flatnonzero(is_own))())
+        blocks = basis.blocks(np.flatnonzero(is_own))
+        cross = np.asarray(sum(used[rows].T @ block for rows, block in blocks()))
         distances[part] = _unexplained(cross, sizes[is_used], sizes[part], size).min(axis=0)
     return distances
 
@@ -145,7 +146,7 @@ def _distances(basis: Basis, chosen: Bools, size: float) -> Floats:
     Total and LDL cholesterol correlate at 0.87, but at 0.99 given the rest of the lipid panel.
     """
     sizes, blocks = basis.sizes[chosen], basis.blocks(np.flatnonzero(chosen.repeat(basis.sizes)))
-    correlations = sum(weighted_square(block, basis.shares[rows]) for rows, block in blocks())
+    correlations = np.asarray(sum(weighted_square(x, basis.shares[rows]) for rows, x in blocks()))
     distances = _unexplained(correlations, sizes, sizes, size)
     if size <= sizes.sum() + 1:
         return distances

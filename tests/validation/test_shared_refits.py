@@ -8,9 +8,11 @@ import pytest
 
 from skrisk import follow_up
 from skrisk._cohort import Cohort
+from skrisk._outcomes import kind_of
 from skrisk._pipelines import Refitter, half
 from skrisk.datasets import load_nhanes
 from skrisk.linear_model import (
+    AdaptiveLassoLinear,
     AdaptiveLassoLogistic,
     Cox,
     GroupLassoCox,
@@ -34,7 +36,7 @@ KNOTS = {"x0": [-2, -0.5, 0.5, 2], "x30": [-1, 0, 1]}
 
 def refits(model, table, y, n_resamples=2):
     """Pairs of a shared and a separate refit, of bootstrap resamples and of halves."""
-    cohort, rng = Cohort.read(table, y, outcomes="any"), np.random.default_rng(1)
+    cohort, rng = Cohort.read(table, y, outcomes=kind_of(y, model)), np.random.default_rng(1)
     refitter = Refitter.of(model, cohort).whole(rng, None)[1]
     draws = [cohort.sampling.resample, lambda rng: half(cohort, rng)] * (n_resamples // 2)
     block = np.array([draw(rng) for draw in draws])
@@ -92,3 +94,16 @@ def test_a_small_table_with_outliers_gets_those_models_to_the_last_digits():
     assert len(pairs) >= 7
     for shared, separate in pairs:
         np.testing.assert_allclose(shared.coef_, separate.coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("effect", [0, 1])
+@pytest.mark.parametrize("model", [AdaptiveLassoLogistic, GroupLassoLogistic, AdaptiveLassoLinear])
+def test_a_lasso_may_keep_all_variables_or_none(model, effect):
+    table = X.iloc[:6000, 2:12].to_numpy()
+    y = 0.25 * effect * table.sum(axis=1) + np.random.default_rng(2).logistic(size=6000)
+    for shared, separate in refits(
+        model(), table, y + 100 if "Linear" in model.__name__ else y > 0
+    ):
+        assert effect == separate.get_support().mean().round()
+        np.testing.assert_allclose(shared.coef_, separate.coef_, rtol=1e-6)
+        np.testing.assert_allclose(shared.intercept_, separate.intercept_, rtol=1e-6)

@@ -148,7 +148,7 @@ def deviances(maximum: Maximum, groups: Sequence[Ints], *, quick: bool = False) 
             found[own] = _fitted_together(maximum, places[own], share)
         if maximum.firth and np.isnan(found).any():
             profile = Profile(maximum.likelihood, maximum.point.coef, firth=True)
-        for at in np.flatnonzero(np.isnan(found)):
+        for at in np.flatnonzero(np.isnan(found)).tolist():
             found[at] = (
                 profile.deviance(groups[at]) if maximum.firth else _refitted(maximum, places[at])
             )
@@ -182,7 +182,10 @@ def _fitted_together(maximum: Maximum, groups: Sequence[Ints], share: float) -> 
         tilted = values - (np.array(coefs) - top.coef) @ top.gradient
         gradients = likelihood.gradient(rows.T).T - top.gradient
         found = zip(models, coefs, tilted, gradients, strict=True)
-        return [_Held(*point, top.cholesky, covariance, *held[at]) for at, *point in found]
+        return [
+            _Held(coef, value, slope, top.cholesky, covariance, *held[at])
+            for at, coef, value, slope in found
+        ]
 
     def tol(point: Point, _: Floats) -> float:
         return share * max(2 * (top.value - point.value), 1) if point.value > -np.inf else 0

@@ -65,7 +65,8 @@ class Quadratic(Problem):
     def _step(self, *models: Floats) -> Floats:
         """Minimise from models with their gradients, penalties and limits."""
         if self.basis.source.is_small:
-            return by_splitting(self._groups, *(x[None] for x in (self._hessian, *models)))[0]
+            stacked = (x[None] for x in (self._hessian, *models))
+            return np.asarray(by_splitting(self._groups, *stacked)[0])
         descent = HessianModel(self._loss, self._groups)
         descent.hessian = self._hessian
         return descent.minimise(*models)
@@ -129,7 +130,7 @@ class Quadratic(Problem):
         for at in np.flatnonzero((among[:, 1:] > among[:, :-1]).any(axis=1)):
             own, thetas[at] = among[at], 0
             thetas[at, used[own]] = -solve(cholesky(hessian[own][:, own]), self._pull[used[own]])
-        return thetas, owns
+        return np.asarray(thetas), list(owns)
 
     def least_losses(self, supports: Bools) -> Floats:
         """The quadratic's minimum over each set of groups."""

@@ -6,6 +6,7 @@ separate refit, on those groups alone, and a last shared pass confirms that no o
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -64,7 +65,7 @@ class _Sketch:
         end = max(start, np.append(-1, lasts)[last] + 1)
         self.high = path.alphas[start - 1] if start else np.inf
         self.low, self.theta = np.append(path.alphas, 0)[end + 1], path.thetas[(start + end) // 2]
-        self.groups = solver.basis.norms(path.thetas[: end + _SPARE_STEPS + 2, 1:]).any(axis=0)
+        self.groups: Any = solver.basis.norms(path.thetas[: end + _SPARE_STEPS + 2, 1:]).any(axis=0)
         self.groups |= solver.penalty.is_free
 
     def _contenders(self, margin: float) -> tuple[int, int]:
@@ -122,9 +123,8 @@ class _Search:
         allowed = whole.solver.penalty.is_allowed
         shared = SharedFits.of(whole.basis, allowed, pilot.theta if pilot else theta, start)
         is_in = whole.basis.norms(choice.path.thetas[:, 1:]) > 0
-        top, appears = choice.path.alphas[
-            [0, np.argmax((is_in == is_in[choice.index]).all(axis=1))]
-        ]
+        first = int(np.argmax((is_in == is_in[choice.index]).all(axis=1)))
+        top, appears = choice.path.alphas[0], choice.path.alphas[max(first - 1, 0)]
         fine = _COARSE_UNTIL * appears * _STEP ** np.arange(_MOST_STEPS)
         alphas = np.append(np.geomspace(_HEADROOM * top, fine[0], _AT_ONCE, endpoint=False), fine)
         return cls(
@@ -156,7 +156,10 @@ class _Search:
         rests = self._rests(sketches)
 
         def solve(at: int) -> _Chosen | None:
-            return self._solve(cohorts[at], resamples[at], sketches[at], rests.get(at))
+            # Terms that are collinear in this resample are for a separate refit to deal with.
+            with suppress(np.linalg.LinAlgError):
+                return self._solve(cohorts[at], resamples[at], sketches[at], rests.get(at))
+            return None
 
         found = {
             at: x for at, x in zip(sketches, in_order(solve, list(sketches)), strict=True) if x
@@ -253,8 +256,8 @@ class _Search:
     ) -> Choice | None:
         """From the stretch that the sketch points to or, if that misled, from the path up to it."""
         tol, grid, criterion = self.model.tol, self.model._grid(whole), Criterion("auto", whole)
-        first = max(np.count_nonzero(grid > sketch.high) - 1, 0)
-        stop = max(np.count_nonzero(grid >= sketch.low), first) + 1
+        first = max(int(np.sum(grid > sketch.high)) - 1, 0)
+        stop = max(int(np.sum(grid >= sketch.low)), first) + 1
         solver, alphas, start = whole.solver, grid[first:stop], part.from_whole(sketch.theta, 0.0)
         near = Quadratic.at(whole.basis, solver.penalty, start, self.shared.dtype)
         path = near.solve(alphas) if isinstance(solver, Problem) else solver.path(alphas, tol)
@@ -263,7 +266,7 @@ class _Search:
             whole.basis.sizes
         )
         own, deviances = criterion.refit_all(path, near)
-        supports = np.zeros((len(own), len(sketch.groups)), bool)
+        supports = np.zeros((len(own), len(sketch.groups)), dtype=bool)
         supports[:, sketch.groups] = own[:, is_listed]
         starts_early, ends_late = sketch.is_spanned(supports, deviances)
         if first and not starts_early:
@@ -377,7 +380,11 @@ class SharedSelection:
             size = basis.sizes @ penalty.is_allowed
             if pilot and (pilot.kind == "firth" or len(pilot.warm_start.coef) != size + 1):
                 return None
-            if penalty.l2.any() or model.design_.pairs or not (size and can_share(basis.source)):
+            if (
+                penalty.l2.any()
+                or model.design_.pairs
+                or not (len(choice.whole.candidates) and can_share(basis.source))
+            ):
                 return None
         return cls(model, {cause: _Search.of(model, *fit) for cause, fit in fits.items()})
 
