@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from skrisk._inference.estimates import ChiSquare, Estimates, Positions, critical_value
+from skrisk._inference.estimates import Estimates, critical_value
 from skrisk._inference.fit import Fit
 from skrisk._sampling import Sampling
 from skrisk._solvers.kernels.group_sums import group_totals
@@ -180,10 +180,3 @@ def reri(log_ratios: Estimates) -> Floats:
     slopes = [signs * ratios, *(ratios * np.expm1(x) / np.where(se, se, 1) for x in reaches)]
     error, below, above = (np.sqrt(np.abs(x @ log_ratios.covariance @ x)) for x in slopes)
     return np.array([estimate, error, estimate - below, estimate + above])
-
-
-def equality_test(estimates: Estimates, at: Positions = slice(None)) -> ChiSquare:
-    """Wald's test that those of these estimates that exist are equal."""
-    if len(known := estimates.estimated(at)) < 2:
-        return ChiSquare()
-    return differences(estimates.take(known)).test(hotelling=True)

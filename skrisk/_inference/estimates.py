@@ -45,7 +45,7 @@ def critical_value(df: float | Floats = np.inf) -> Floats:
 def wald_interval(
     coef: Floats | float, se: Floats | float, df: float | Floats = np.inf
 ) -> tuple[Floats, Floats, Floats]:
-    """The 95% limits of each estimate, and the two-sided p-value that agrees with them."""
+    """Each estimate's 95% confidence limits, and the two-sided p-value that agrees with them."""
     reach = critical_value(df) * se
     with np.errstate(divide="ignore", invalid="ignore"):
         return coef - reach, coef + reach, 2 * stdtr(df, -np.abs(np.divide(coef, se)))

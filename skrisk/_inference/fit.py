@@ -21,16 +21,11 @@ from skrisk._inference.estimates import ChiSquare, Estimates, Positions, Z
 from skrisk._inference.one_step import one_step
 from skrisk._inference.proportionality import nonproportionality
 from skrisk._sampling import Sampling, Weights
-from skrisk._solvers.families import (
-    Evaluation,
-    Family,
-    LogisticFamily,
-)
+from skrisk._solvers.families import Evaluation, Family
 from skrisk._solvers.newton.centred import estimable
 from skrisk._solvers.newton.maximum import Firth, Maximum, maximize, penalized
 from skrisk._solvers.newton.profile import Profile, deviances
 from skrisk._solvers.newton.separation import Separation, explain_separation, is_searchable
-from skrisk._solvers.rows.sources import Codes, source_of
 from skrisk._solvers.warm_start import WarmStart
 from skrisk._terms import ModelTerms
 from skrisk._text import Notes, listing
@@ -107,13 +102,6 @@ class Fit(Maximum):
             start = WarmStart(start if family.has_intercept else np.append(0, start))
         found = maximize(X, family, firth=firth, start=start, low_precision=low_precision)
         return cls(**vars(found), sampling=sampling or Sampling(Weights(family.weights, True)))
-
-    @classmethod
-    def of_counts(cls, counts: Floats, *, firth: Firth = "auto") -> Self:
-        """Fit one factor from its controls and cases, shape (n_levels, 2)."""
-        level, y = np.nonzero(counts)
-        source = source_of([Codes(level, len(counts))], len(level))
-        return cls.of_arrays(source, LogisticFamily(1.0 * y, 1.0 * counts[level, y]), firth=firth)
 
     @property
     def _variance_factor(self) -> float:

@@ -10,20 +10,16 @@ from skrisk._solvers.families import CoxFamily, RiskSets
 from skrisk._solvers.kernels.group_sums import group_totals
 from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._solvers.newton.maximum import Maximum
-from skrisk._text import listing
+from skrisk._text import require_choice
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import InputError
 
-TIME_TRANSFORMS = ("km", "rank", "identity", "log")
 # A variance that is a smaller share of what it is the difference of needs float64.
 _CLEAR_SHARE = 1e-3
 
 
 def require_time_transform(transform: str) -> None:
-    if transform not in TIME_TRANSFORMS:
-        raise InputError(
-            f"time_transform must be one of {listing(TIME_TRANSFORMS)}, not {transform!r}."
-        )
+    require_choice("time_transform", transform, ("km", "rank", "identity", "log"))
 
 
 def clock(family: CoxFamily, transform: str) -> Floats:

@@ -21,6 +21,8 @@ from skrisk._outcomes.base import (
     RoleReader,
     RowLoss,
     Wording,
+    refuse_unknown,
+    require_one_per_row,
 )
 from skrisk._outcomes.binary import event_indicator, is_follow_up
 from skrisk._sampling import Weights
@@ -255,13 +257,8 @@ def _read_y(y: VectorLike, n_rows: int) -> Floats:
     name = str(getattr(y, "name", None) or "y")
     is_column = np.asarray(y).shape[1:] == (1,)
     values = read_numbers(column_or_1d(y, warn=True) if is_column else y, name)
-    if len(values) != n_rows:
-        raise InputError(
-            f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(values):,}. Give "
-            "one outcome per row."
-        )
-    if missing := int(np.isnan(values).sum()):
-        raise InputError(f"{name} is missing (NaN) in {missing:,} row(s). Drop those rows.")
+    require_one_per_row(values, n_rows)
+    refuse_unknown(name, np.isnan(values))
     require_usable_scale(Numeric(name, values))
     return values
 

@@ -1,7 +1,7 @@
 """What any analysis may ask of an outcome. No caller asks which kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias, TypeVar, overload
 
@@ -103,6 +103,19 @@ class Wording:
     imputed_from: str = "the outcome"
     #: The rows that inform a fit, without strata and with them.
     informative: tuple[str, str] = ("rows", "rows")
+
+
+def refuse_unknown(name: str, is_missing: Bools) -> None:
+    if count := int(np.count_nonzero(is_missing)):
+        raise InputError(f"{name} is missing (NaN) in {count:,} row(s). Drop those rows.")
+
+
+def require_one_per_row(y: Sized, n_rows: int) -> None:
+    if len(y) != n_rows:
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(y):,}. Give one "
+            "outcome per row."
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

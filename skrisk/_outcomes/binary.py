@@ -15,7 +15,15 @@ from skrisk._data.columns import SAS_ZERO, Column, Factor, NotAVariableError, la
 from skrisk._data.readers import is_dask, read_vector
 from skrisk._data.states import evident_states, plain_state
 from skrisk._data.text import is_number
-from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
+from skrisk._outcomes.base import (
+    EffectMeasure,
+    Outcome,
+    RoleReader,
+    RowLoss,
+    Wording,
+    refuse_unknown,
+    require_one_per_row,
+)
 from skrisk._solvers.families import ConditionalFamily, Family, LogisticFamily, PoissonFamily
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._text import listing, without_values
@@ -86,8 +94,7 @@ class Binary(Outcome):
     def read_observed(cls, y: VectorLike, event: object) -> tuple[VectorLike, object]:
         """Read labels by the rules for a table's outcome, which forgive more than a model's."""
         indicator = event_indicator(y, event)
-        if n_missing := int(np.isnan(indicator).sum()):
-            raise InputError(f"y is missing (NaN) in {n_missing:,} row(s). Drop those rows.")
+        refuse_unknown("y", np.isnan(indicator))
         if (n_cases := int(indicator.sum())) in (0, len(indicator)):
             raise InputError(
                 f"y has {n_cases:,} cases in {len(indicator):,} rows, so at most one class. Both "
@@ -183,18 +190,13 @@ def class_labels(y: VectorLike, n_rows: int) -> tuple[NDArray[Any], Ints]:
         )
     if is_dask(y):
         refuse_gathering()
-    if missing := int(np.count_nonzero(pd.isna(np.asarray(y)))):
-        raise InputError(f"y is missing (NaN) in {missing:,} row(s). Drop those rows.")
+    refuse_unknown("y", pd.isna(np.asarray(y)))
     try:
         is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
         labels = y if is_plain else column_or_1d(y, warn=True)
     except ValueError as error:
         raise InputError(f"y must hold one label per row: {without_values(error)}") from None
-    if len(labels) != n_rows:
-        raise InputError(
-            f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(labels):,}. Give "
-            "one label per row."
-        )
+    require_one_per_row(labels, n_rows)
     if labels.dtype == object and not isinstance(labels[0], str):
         labels = pd.Series(labels).infer_objects().to_numpy()
     if labels.dtype == np.float64:

@@ -9,7 +9,7 @@ from skrisk._outcomes.amounts import Continuous, Count, has_person_time
 from skrisk._outcomes.base import EffectMeasure, Outcome
 from skrisk._outcomes.binary import Binary, is_follow_up
 from skrisk._outcomes.time_to_event import TimeToEvent
-from skrisk._text import listing
+from skrisk._text import require_choice
 from skrisk.exceptions import InputError
 
 _KINDS: tuple[type[Outcome], ...] = Binary, TimeToEvent, Continuous, Count
@@ -40,9 +40,8 @@ def kind_of(y: object, model: Any = None) -> type[Outcome]:
 
 def declared_kind(options: Mapping[str, object]) -> type[Outcome]:
     """The kind that ``measure``, ``time`` and ``person_time`` declare to a table or a study."""
-    measure = options.get("measure")
-    if not (measure is None or (isinstance(measure, str) and measure in MEASURES)):
-        raise InputError(f"measure must be one of {listing(MEASURES)}, not {measure!r}.")
+    if (measure := options.get("measure")) is not None:
+        require_choice("measure", measure, MEASURES)
     has_time, has_person_time = (options.get(x) is not None for x in ("time", "person_time"))
     if has_time and has_person_time:
         raise InputError("Give time (for hazard ratios) or person_time (for rates), not both.")

@@ -15,7 +15,15 @@ from skrisk._data.lazy_rows import derived
 from skrisk._data.readers import read_vector, require_aligned
 from skrisk._data.states import plain_state, unknown_levels
 from skrisk._data.text import is_number
-from skrisk._outcomes.base import EffectMeasure, Outcome, RoleReader, RowLoss, Wording
+from skrisk._outcomes.base import (
+    EffectMeasure,
+    Outcome,
+    RoleReader,
+    RowLoss,
+    Wording,
+    refuse_unknown,
+    require_one_per_row,
+)
 from skrisk._outcomes.binary import RISK_PERFORMANCE, event_indicator
 from skrisk._sampling import Weights
 from skrisk._solvers.families import CoxFamily, Family
@@ -122,11 +130,7 @@ class TimeToEvent(Outcome):
                 f"{'None' if y is None else 'not one'}. Make it with skrisk.follow_up(time, "
                 "status); for an outcome of yes or no, use a logistic model."
             )
-        if len(y) != n_rows:
-            raise InputError(
-                f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(y):,}. Give "
-                "one outcome per row."
-            )
+        require_one_per_row(y, n_rows)
         time = read_vector(y[names[1]], names[1], "days")
         entry = read_vector(y["entry"], "entry", "days") if "entry" in names[2:] else None
         _require_known([time, entry or time])
@@ -219,10 +223,8 @@ class TimeToEvent(Outcome):
         """Each cause, and its Nelson-Aalen cumulative hazard (White and Royston 2009)."""
         codes, causes = None if strata is None else strata.codes, self.competing().values()
         families = [x.family(weights.counts, codes, ties="breslow") for x in (self, *causes)]
-        events, hazards = (
-            [x.y for x in families],
-            [x.at_null().curvature / x.weights for x in families],
-        )
+        events = [x.y for x in families]
+        hazards = [x.at_null().curvature / x.weights for x in families]
         design: list[Column] = [] if strata is None else [strata]
         design += [] if self.entry is None else [Numeric("entry", self.entry)]
         return [*events, *hazards], [events[0] - hazards[0], hazards[0]], design
@@ -324,10 +326,7 @@ def read_moment(value: object, name: str) -> float:
 
 def _require_known(columns: list[Column]) -> None:
     for column in columns:
-        if count := int(column.missing.sum()):
-            raise InputError(
-                f"{column.name!r} is missing (NaN) in {count:,} row(s). Drop those rows."
-            )
+        refuse_unknown(repr(column.name), column.missing)
 
 
 def _causes(status: Factor, event: object, censored: object) -> list[int]:

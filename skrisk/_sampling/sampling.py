@@ -17,7 +17,7 @@ from skrisk._sampling.weights import Weights
 from skrisk._solvers.families import Evaluation, RowBlocks
 from skrisk._solvers.kernels.group_sums import add_to_groups, group_totals
 from skrisk._solvers.kernels.squares import scaled_rows, weighted_square
-from skrisk._text import listing
+from skrisk._text import listing, require_choice
 from skrisk._typing import Bools, Floats, Ints, Matrix
 from skrisk.exceptions import InputError
 
@@ -149,8 +149,7 @@ class Sampling:
 
     def with_variance(self, kind: str) -> Self:
         """The same design under the user's ``variance``; "auto" changes nothing."""
-        if not (isinstance(kind, str) and kind in VARIANCES):
-            raise InputError(f"variance must be one of {listing(VARIANCES)}, not {kind!r}.")
+        require_choice("variance", kind, VARIANCES)
         return self if kind == "auto" else replace(self, variance_kind=kind)
 
     def reweighted(self, factors: Floats) -> "Sampling":

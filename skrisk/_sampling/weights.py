@@ -1,4 +1,4 @@
-"""Read weights, which are either counts of people or sampling weights."""
+"""Read weights, which are either frequency weights or sampling weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _FEW_ROWS, _SMALL_COUNT = 45, 10
 class Weights:
     """One non-negative weight per row; all ones when none were given.
 
-    ``repeats`` holds counts of people that were then multiplied by sampling weights.
+    ``repeats`` holds frequency weights that were then multiplied by sampling weights.
     """
 
     values: Floats
@@ -81,9 +81,8 @@ def quantiles(
         ordered, ends = values[order], np.cumsum(counts[order])
     place = np.asarray(shares) * ((len(ordered) if ends is None else ends[-1]) - 1)
     places = np.array([np.floor(place), np.ceil(place)], dtype=int)
-    low, high = ordered[places if ends is None else np.searchsorted(ends, places + 0.5)].astype(
-        float
-    )
+    places = places if ends is None else np.searchsorted(ends, places + 0.5)
+    low, high = ordered[places].astype(float)
     return np.asarray(low + place % 1 * (high - low))
 
 

@@ -17,4 +17,10 @@ from skrisk._terms.kinds import (
     term_from_data,
 )
 from skrisk._terms.knots import Splines, quantile_knots
-from skrisk._terms.model_terms import INTERCEPT, Interactions, ModelTerms, require_distinct_terms
+from skrisk._terms.model_terms import (
+    INTERCEPT,
+    Interactions,
+    ModelTerms,
+    read_pairs,
+    require_distinct_terms,
+)

@@ -104,11 +104,8 @@ class Bands:
 
     def codes(self, values: Floats) -> Any:
         # A value stored in float32 must fall on the edge that it was written as.
-        edges = (
-            self.edges.astype(np.float32)
-            if self.side == "right" and _is_single(values)
-            else self.edges
-        )
+        is_single = self.side == "right" and np.array_equal(values, values.astype(np.float32), True)
+        edges = self.edges.astype(np.float32) if is_single else self.edges
         return np.where(np.isnan(values), -1, np.searchsorted(edges, values, self.side))
 
     def medians(self, found: Distribution) -> dict[str, float]:
@@ -118,10 +115,6 @@ class Bands:
 
     def factor(self, values: Floats) -> Factor:
         return Factor(self.name, self.codes(values), self.labels, order=self.labels)
-
-
-def _is_single(values: Floats) -> bool:
-    return bool(np.array_equal(values, values.astype(np.float32), equal_nan=True))
 
 
 def written(values: Floats, fewest: int = 6) -> list[str]:

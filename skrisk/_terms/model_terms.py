@@ -52,7 +52,6 @@ from skrisk.exceptions import InputError
 Interactions: TypeAlias = Iterable[Sequence[ColumnKey]] | str | None
 
 INTERCEPT = "(Intercept)"
-# Rows are converted to float64 a few megabytes at a time.
 
 
 @dataclass(frozen=True)
@@ -143,11 +142,7 @@ class ModelTerms:
 
     @classmethod
     def from_data(cls, data: Iterable[Mapping[str, Any]]) -> "ModelTerms":
-        return cls.of(map(term_from_data, data))
-
-    @classmethod
-    def of(cls, terms: Iterable[Term]) -> "ModelTerms":
-        listed = list(terms)
+        listed = list(map(term_from_data, data))
         return cls(
             tuple(term for term in listed if isinstance(term, MainTerm)),
             tuple(term for term in listed if isinstance(term, InteractionTerm)),
@@ -363,26 +358,34 @@ class ModelTerms:
         return sizes
 
 
+def read_pairs(
+    interactions: Interactions, table: Table, variables: Sequence[int]
+) -> list[tuple[int, int]]:
+    """The distinct pairs of positions, all among ``variables``."""
+    if isinstance(interactions, str) and interactions == "all" and variables:
+        return list(combinations(variables, 2))
+    listed: Any = [interactions] if isinstance(interactions, str) else interactions
+    known, pairs = set(variables), dict[frozenset[int], tuple[int, int]]()
+    for pair in () if listed is None else listed:
+        if len(own := table.positions(pair, "interactions")) != 2 or not known.issuperset(own):
+            raise InputError(
+                "interactions takes pairs of the model's variables, such as [('age', 'sex')], but "
+                f"has {pair!r}. Name two different features or confounders, and no strata."
+            )
+        pairs.setdefault(frozenset(own), (own[0], own[1]))
+    return list(pairs.values())
+
+
 def _read_interactions(
     interactions: Interactions, table: Table, main: Sequence[MainTerm]
 ) -> tuple[InteractionTerm, ...]:
-    if interactions is None:
-        return ()
-    sizes = np.array([term.width for term in main])
+    sizes = np.array([term.width for term in main], int)
     if isinstance(interactions, str):
         _require_few_interactions((int(sizes.sum()) ** 2 - int(sizes @ sizes)) // 2)
         pairs = list(combinations(np.flatnonzero(sizes).tolist(), 2))
     else:
-        distinct: dict[frozenset[int], tuple[int, int]] = {}
-        for pair in interactions:
-            positions = table.positions(pair, "interactions")
-            if len(positions) != 2 or any(isinstance(main[at], OmittedTerm) for at in positions):
-                raise InputError(
-                    "interactions takes pairs of different columns that are not strata, such as "
-                    f"[('age', 'sex')], but has {pair!r}."
-                )
-            distinct.setdefault(frozenset(positions), (positions[0], positions[1]))
-        pairs = list(distinct.values())
+        variables = [at for at, term in enumerate(main) if not term.is_stratum]
+        pairs = read_pairs(interactions, table, variables)
         _require_few_interactions(sum(int(sizes[a] * sizes[b]) for a, b in pairs))
     return tuple(InteractionTerm(main[a], main[b]) for a, b in pairs)
 

@@ -4,8 +4,10 @@ import inspect
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
+
+from skrisk.exceptions import InputError
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -15,6 +17,13 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     quoted = [repr(item) for item in items]
     shown = ", ".join(text if len(text) <= 60 else text[:57] + "..." for text in quoted[:most])
     return shown if len(quoted) <= most else f"{shown} and {len(quoted) - most:,} more"
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuse any other value. One that may be a column is named only by its type."""
+    if not (isinstance(value, str) and value in choices):
+        shown = repr(value) if isinstance(value, str | float | int | None) else type(value).__name__
+        raise InputError(f"{option} must be one of {listing(choices, 9)}, not {shown}.")
 
 
 def sql_text(text: str, quote: str = "'") -> str:

@@ -22,7 +22,8 @@ from skrisk._imputation import (
     impute_cohort,
 )
 from skrisk._options import ImputationOptions, documented
-from skrisk._text import listing
+from skrisk._terms import read_pairs
+from skrisk._text import listing, require_choice
 from skrisk._typing import ColumnKey, Floats, Ints, Seed, TableLike
 from skrisk.exceptions import InputError
 
@@ -79,11 +80,10 @@ class ImputedData(Sequence[TableLike]):
             if isinstance(after, Numeric):
                 numbers[position] = self._placed(table, position, rows, after.values)
             else:
-                gaps = np.flatnonzero(before.missing & ~after.missing)
+                blank = np.flatnonzero(before.missing & ~after.missing)
                 assert isinstance(before, Factor)
-                donors[position] = self._sources(
-                    gaps, np.argmax(before.codes == after.codes[gaps[0]])
-                )
+                donor = np.argmax(before.codes == after.codes[blank[0]])
+                donors[position] = self._sources(blank, donor)
         return numbers, donors
 
     def _placed(self, table: Table, position: int, rows: Ints, values: Floats) -> Floats:
@@ -93,10 +93,10 @@ class ImputedData(Sequence[TableLike]):
         cells[self._places] = values
         return cells
 
-    def _sources(self, gaps: Ints, donors: Ints | np.integer) -> Ints:
+    def _sources(self, blank: Ints, donors: Ints | np.integer) -> Ints:
         """For each row of a frame, the row whose cell it takes."""
         sources = np.arange(self._n_rows)
-        sources[self._places[gaps]] = self._places[donors]
+        sources[self._places[blank]] = self._places[donors]
         return sources
 
     def __len__(self) -> int:
@@ -236,10 +236,11 @@ def impute(
     )
     cohort.require_cases()
     _among_features(table, cohort, auxiliary, "auxiliary")
+    pairs = read_pairs(interactions, table, [table.names.index(x) for x in cohort.table.names])
     chains = Chains(
         cohort,
         splines=_curved(table, cohort, splines),
-        interactions=[_pair(table, cohort, pair) for pair in interactions or ()],
+        interactions=[[table.names[at] for at in pair] for pair in pairs],
         n_imputations=n_imputations,
         n_sweeps=n_sweeps,
         random_state=random_state,
@@ -260,8 +261,7 @@ def read_completed(
     **roles: Any,
 ) -> Completed:
     """Read one table or completed ones. The imputation allows for splines and interactions."""
-    if not (isinstance(missing, str) and missing in ("impute", "drop")):
-        raise InputError(f"missing must be 'impute' or 'drop', not {missing!r}.")
+    require_choice("missing", missing, ("impute", "drop"))
     roles["checks"] = [*roles.get("checks", ()), absent_gates, skip_patterns]
     if are_frames(data):
         return _read_frames(data, missing, roles)
@@ -333,12 +333,3 @@ def _curved(table: Table, cohort: Cohort, splines: Columns | None) -> list[str]:
             f"splines names {factors[0]!r}, but a spline needs numbers, not a factor. Remove it."
         )
     return [column.name for column in columns]
-
-
-def _pair(table: Table, cohort: Cohort, pair: Sequence[ColumnKey]) -> list[str]:
-    if isinstance(pair, str) or len(table.positions(pair, "interactions")) != 2:
-        raise InputError(
-            "interactions takes pairs of different columns, such as [('age', 'sex')], but has "
-            f"{pair!r}."
-        )
-    return [column.name for column in _among_features(table, cohort, pair, "interactions")]

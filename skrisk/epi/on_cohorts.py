@@ -8,7 +8,7 @@ from skrisk.epi._descriptive.baseline import tabulate_baseline, tabulate_left_ou
 from skrisk.epi._descriptive.crude import compare_proportions, tabulate_rates
 from skrisk.epi._exposure.dose_response import fit_dose_response
 from skrisk.epi._exposure.exposure_table import nonproportionality_p, read_models, tabulate_exposure
-from skrisk.epi._exposure.standardized import require_overlap, standardize_means, standardize_risks
+from skrisk.epi._exposure.standardized import require_overlap, standardize
 from skrisk.epi._exposure.subgroups import tabulate_subgroups
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.ratios import tabulate_ratios
@@ -17,30 +17,3 @@ from skrisk.epi._scan.table import Scan, Times
 from skrisk.epi._stratified.analysis import stratify
 from skrisk.epi._survival.curves import estimate_incidence, estimate_survival
 from skrisk.epi._survival.restricted_mean import estimate_restricted_mean
-
-__all__ = [
-    "FALSE_DISCOVERY_RATE",
-    "Analysis",
-    "Scan",
-    "Times",
-    "categories_of",
-    "compare_proportions",
-    "estimate_incidence",
-    "estimate_restricted_mean",
-    "estimate_survival",
-    "fit_dose_response",
-    "nonproportionality_p",
-    "pairs_of",
-    "read_categories",
-    "read_models",
-    "require_overlap",
-    "standardize_means",
-    "standardize_risks",
-    "stratify",
-    "tabulate_baseline",
-    "tabulate_exposure",
-    "tabulate_left_out",
-    "tabulate_rates",
-    "tabulate_ratios",
-    "tabulate_subgroups",
-]

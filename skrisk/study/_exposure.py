@@ -82,13 +82,10 @@ def standardize(
     """The risks, or the means, at each level of the exposure."""
     (name,), roles = tables.people.exposures, tables.people.roles
     analysis = tables.analysis([*adjust, name])
-    options = {x: settings[x] for x in ("method", "target") if x in settings}
-    if not roles.has_cases:
-        return on_cohorts.standardize_means(analysis, name, adjust, **options)
+    options = {x: settings[x] for x in ("method", "target", "prevalence") if x in settings}
     if roles.horizon is None and roles.entry:
         raise InputError("With delayed entry, risks need horizon=.")
-    options |= {"horizon": roles.horizon, "prevalence": settings.get("prevalence")}
-    risks, notes = on_cohorts.standardize_risks(analysis, name, adjust, **options)
+    risks, notes = on_cohorts.standardize(analysis, name, adjust, horizon=roles.horizon, **options)
     # An attributable fraction needs declared confounders, and a level that all could have.
     if not adjust or roles.design in ("", "trial") or "n" not in risks:
         risks.attrs = {x: y for x, y in risks.attrs.items() if "attributable" not in x}

@@ -229,7 +229,7 @@ def test_options_in_combination(options):
         ({"splines": ["sex"]}, "'sex'.*not a factor"),
         ({"splines": ["flag2"]}, "Did you mean 'flag'"),
         ({"interactions": ["age", "sex"]}, "pairs"),
-        ({"interactions": [("age", "flag")]}, "'flag', which is not a feature"),
+        ({"interactions": [("age", "flag")]}, "pairs of the model's variables"),
         ({"auxiliary": ["y"]}, "'y' is given as both"),
         ({"n_imputations": 0}, "n_imputations must be"),
         ({"n_sweeps": 2.5}, "n_sweeps must be"),

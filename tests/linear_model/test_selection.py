@@ -372,7 +372,7 @@ def test_max_features_counts_columns_and_ties_give_fewer(cohort):
         (GroupLassoLogistic(groups=[0, 1]), "each of the 5 columns"),
         (GroupLassoLogistic(groups=[[0], [1], [2], [3], [4]]), "each of the 5 columns"),
         (GroupLassoLogistic(groups=[0, 0, 1, 2, 3], penalty_factor={0: 0, 1: 2}), "one value"),
-        (GroupLassoLogistic(interactions=["age", "bmi"]), "pairs of different columns"),
+        (GroupLassoLogistic(interactions=["age", "bmi"]), "pairs of the model's variables"),
     ],
 )
 def test_bad_options_name_the_remedy(estimator, message, cohort):

@@ -200,7 +200,7 @@ def test_the_printed_equation_gives_the_models_risks():
     score = coef["bmi"] * data["bmi"] + coef["smoker: Checked"] * (data["smoker"] == "Checked")
     for j in 0, 1:
         ends = (c[:, 3] * (k[2] - k[j]) - c[:, 2] * (k[3] - k[j])) / (k[3] - k[2])
-        score += coef[f"bmi, bend {j + 1}"] * (c[:, j] + ends) / (k[3] - k[0]) ** 2
+        score += coef[f"bmi, spline term {j + 1}"] * (c[:, j] + ends) / (k[3] - k[0]) ** 2
     hazard, shift = map(float, re.search(r"exp\(-(\S+) exp\(score (\S+)\)\)", notes).groups())
     risks = 1 - np.exp(-hazard * np.exp(score + shift))
     np.testing.assert_allclose(risks, study.predict_risk(data, [6])[:, 0], rtol=1e-4)

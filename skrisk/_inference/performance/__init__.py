@@ -9,7 +9,7 @@ from skrisk._inference.performance.calibration import (
     log_observed_to_expected,
     smooth_calibration,
 )
-from skrisk._inference.performance.censoring import is_conditional, read_horizon
+from skrisk._inference.performance.censoring import is_conditional
 from skrisk._inference.performance.concordance import concordance
 from skrisk._inference.performance.figures import BY_CHANCE, DISCRIMINATION, RESAMPLED, risk_figures
 from skrisk._inference.performance.means import mean_figures, mean_intervals

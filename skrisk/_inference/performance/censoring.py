@@ -8,7 +8,8 @@ import numpy as np
 
 from skrisk._inference.life_table import LifeTable, share
 from skrisk._inference.performance.censoring_model import CensoringModel, normal_scores
-from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent, read_moment
+from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent
+from skrisk._text import require_choice
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.exceptions import InputError
 
@@ -123,10 +124,6 @@ class Censoring:
         return np.asarray(life.weights * (own - expected[life.last]))
 
 
-def read_horizon(horizon: object, outcome: TimeToEvent) -> float:
-    return outcome.read_horizon(read_moment(horizon, "horizon")) or 0.0
-
-
 def refuse_delayed_entry(outcome: TimeToEvent) -> None:
     if outcome.entry is not None and outcome.entry.any():
         raise InputError(
@@ -138,9 +135,7 @@ def refuse_delayed_entry(outcome: TimeToEvent) -> None:
 
 def is_conditional(censoring: object, horizon: float | None) -> bool:
     """Read the option ``censoring``."""
-    if not (isinstance(censoring, str) and censoring in ("conditional", "marginal")):
-        shown = repr(censoring) if np.isscalar(censoring) else f"a {type(censoring).__name__}"
-        raise InputError(f"censoring must be 'conditional' or 'marginal', not {shown}.")
+    require_choice("censoring", censoring, ("conditional", "marginal"))
     if censoring == "marginal" and horizon is None:
         raise InputError("censoring is about the weights at a horizon. Give horizon= too.")
     return censoring == "conditional"

@@ -6,7 +6,7 @@ Their coefficients are too many for a likelihood alone, so each says how they va
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from skrisk._data.scales import require_usable_scale
 from skrisk._data.table import Table
 from skrisk._sampling import Weights
 from skrisk._solvers.additive import LINE, MISSING, WAVE, CodedColumn
-from skrisk._terms.kinds.base import MainTerm, Values
+from skrisk._terms.kinds.base import MainTerm, Values, as_floats
 from skrisk._terms.kinds.factor import FactorTerm
 from skrisk._typing import Floats, Ints
 
@@ -31,6 +31,7 @@ _OUTER_SCORE = 2.5
 _STEPS = 16
 # Standardising a nearly constant column would allow its few other rows any effect.
 _LEAST_VARIANCE = 0.01
+_DECLARED = ("missing_share", float), ("detection_limits", bool), ("missing_codes", tuple)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,8 +71,7 @@ class AdditiveTerm(MainTerm):
     def expand(self, values: Values) -> Floats:
         return np.column_stack([self.effect(values, unit) for unit in np.eye(self.width)])
 
-    def pieces(self, values: Values) -> list[Any]:
-        return list(self.expand(values).T)
+    pieces = MainTerm.pieces
 
     def coded(self, column: Column, shares: Floats, n_waves: int) -> tuple[CodedColumn, Floats]:
         """The training rows as the solver takes them, and the mean of each coefficient's column."""
@@ -92,21 +92,13 @@ class AdditiveTerm(MainTerm):
         """Columns of effects at the knots or levels, which have ``shares``, and their kinds."""
         raise NotImplementedError
 
-    def to_data(self) -> dict[str, Any]:
-        own = _declarations(vars(self))
-        return super().to_data() | own | {"missing_codes": list(self.missing_codes)}
-
-
-def _declarations(data: Mapping[str, Any]) -> dict[str, Any]:
-    own = {key: data[key] for key in ("missing_share", "detection_limits")}
-    return own | {"missing_codes": tuple(data["missing_codes"])}
-
 
 @dataclass(frozen=True, eq=False)
 class CurveTerm(AdditiveTerm):
     """Straight between the effects at neighbouring ``knots``, and flat beyond the outer ones."""
 
     kind = "curve"
+    stored = (*_DECLARED, ("knots", as_floats))
     knots: Floats
 
     @cached_property
@@ -145,19 +137,13 @@ class CurveTerm(AdditiveTerm):
         line /= np.sqrt(shares @ line**2 + _LEAST_VARIANCE)
         return np.column_stack([line, waves]), [LINE, *[WAVE] * len(speeds)]
 
-    def to_data(self) -> dict[str, Any]:
-        return super().to_data() | {"knots": self.knots.tolist()}
-
-    @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["column"], np.array(data["knots"], dtype=float), **_declarations(data))
-
 
 @dataclass(frozen=True, eq=False)
 class LevelsTerm(AdditiveTerm, FactorTerm):
     """A factor without a reference level. A level that training did not see has the effect 0."""
 
     kind = "levels"
+    stored = (*FactorTerm.stored, *_DECLARED)
 
     @property
     def points(self) -> list[str]:
@@ -176,11 +162,6 @@ class LevelsTerm(AdditiveTerm, FactorTerm):
         scale = 1 / np.sqrt(shares @ (1 - shares) + 2 * _LEAST_VARIANCE)
         size = len(shares) * (len(shares) > 1)
         return scale * np.eye(len(shares), size), [LINE] * size
-
-    @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> Self:
-        factor = FactorTerm.from_data(data)
-        return cls(factor.name, factor.levels, factor.shares, **_declarations(data))
 
 
 def additive_term(table: Table, position: int, weights: Weights) -> AdditiveTerm:

@@ -1,7 +1,8 @@
 """What every kind of term provides, and the two simplest kinds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -12,8 +13,11 @@ from skrisk._typing import Floats
 
 #: By column name, numbers or training-level codes, as ``MainTerm.encode`` gives them.
 Values: TypeAlias = Mapping[str, NDArray[Any]]
+#: The fields that a model file holds, and how each is read back.
+Stored: TypeAlias = tuple[tuple[str, Callable[[Any], Any]], ...]
 
 _KINDS: dict[str, type["Term"]] = {}
+as_floats = partial(np.array, dtype=float)
 
 
 class Term:
@@ -79,7 +83,7 @@ class Term:
         return self.expand(values) @ coef
 
     def to_data(self) -> dict[str, Any]:
-        return {"kind": self.kind, "column": self.name}
+        raise NotImplementedError
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
@@ -92,6 +96,7 @@ class MainTerm(Term):
 
     reads: ClassVar[str] = "numeric"
     takes_missing: ClassVar[bool] = False
+    stored: ClassVar[Stored] = ()
     name: str
 
     @property
@@ -125,9 +130,13 @@ class MainTerm(Term):
         """Values that stand in for the training rows, if the term knows any."""
         return None
 
+    def to_data(self) -> dict[str, Any]:
+        own = {key: np.asarray(getattr(self, key), object).tolist() for key, _ in self.stored}
+        return {"kind": self.kind, "column": self.name} | own
+
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["column"])
+        return cls(data["column"], **{key: read(data[key]) for key, read in cls.stored})
 
 
 class NumberTerm(MainTerm):

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from skrisk._data.columns import Column, Factor
 from skrisk._data.text import may_quote
 from skrisk._solvers.rows.sources import Codes
-from skrisk._terms.kinds.base import MainTerm, Values
+from skrisk._terms.kinds.base import MainTerm, Stored, Values, as_floats
 from skrisk._text import listing, warn
 from skrisk._typing import Floats, Ints
 from skrisk.exceptions import UnseenLevelWarning
@@ -24,6 +24,7 @@ class FactorTerm(MainTerm):
 
     kind = "factor"
     reads = "factor"
+    stored: ClassVar[Stored] = (("levels", tuple), ("shares", as_floats))
     levels: tuple[str, ...]
     shares: Floats
 
@@ -89,10 +90,3 @@ class FactorTerm(MainTerm):
     def column_covariance(self, values: Values, shares: Floats) -> Floats:
         own = Factor(self.name, values[self.name], self.levels).counts(shares)[1:]
         return np.diag(own) - np.outer(own, own)
-
-    def to_data(self) -> dict[str, Any]:
-        return super().to_data() | {"levels": list(self.levels), "shares": self.shares.tolist()}
-
-    @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["column"], tuple(data["levels"]), np.array(data["shares"], dtype=float))

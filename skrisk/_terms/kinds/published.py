@@ -22,6 +22,7 @@ class PowersTerm(MainTerm):
     """
 
     kind = "powers"
+    stored = (("powers", lambda x: tuple(map(float, x))), ("scale", float))
     powers: tuple[float, ...]
     scale: float = 1.0
 
@@ -67,18 +68,12 @@ class PowersTerm(MainTerm):
             )
         return np.column_stack([x**p * (np.log(x) ** n if n else 1) for p, n in self.factors])
 
-    def to_data(self) -> dict[str, Any]:
-        return super().to_data() | {"powers": list(self.powers), "scale": self.scale}
-
-    @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["column"], tuple(map(float, data["powers"])), float(data["scale"]))
-
 
 class ListedTerm(FactorTerm):
     """A factor that refuses any other level, as it knows no average effect to give one."""
 
     kind = "listed"
+    stored = (("levels", tuple),)
 
     def encode(self, column: Column) -> Ints:
         assert isinstance(column, Factor)
@@ -103,9 +98,6 @@ class ListedTerm(FactorTerm):
                 "level that the table lacks. Check how the column is coded. If nobody has that "
                 "level, leave it out of the model, or make it a category of the column."
             )
-
-    def to_data(self) -> dict[str, Any]:
-        return {"kind": self.kind, "column": self.name, "levels": list(self.levels)}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> Self:

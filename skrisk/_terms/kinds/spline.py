@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skrisk._solvers.rows.sources import SplinePart, dense_source
-from skrisk._terms.kinds.base import MainTerm, Values
+from skrisk._terms.kinds.base import MainTerm, Values, as_floats
 from skrisk._typing import Floats
 
 # Enough rows to tell the spread of an effect to about 1%.
@@ -19,6 +19,7 @@ class SplineTerm(MainTerm):
     """The column itself, then ``len(knots) - 2`` non-linear columns, as in R's rms."""
 
     kind = "spline"
+    stored = (("knots", as_floats),)
     knots: Floats
     covariance: Floats | None = None
 
@@ -34,7 +35,7 @@ class SplineTerm(MainTerm):
 
     def words(self, labels: Mapping[str, str]) -> list[str]:
         label = labels.get(self.name, self.name)
-        return [label, *(f"{label}, bend {at}" for at in range(1, self.width))]
+        return [label, *(f"{label}, spline term {at}" for at in range(1, self.width))]
 
     def expand(self, values: Values) -> Floats:
         return dense_source(self.pieces(values), len(values[self.name]))[:]
@@ -54,10 +55,3 @@ class SplineTerm(MainTerm):
     def typical_values(self) -> Floats:
         """Knots lie at evenly spread quantiles."""
         return np.asarray(np.quantile(self.knots, np.linspace(0, 1, 50)))
-
-    def to_data(self) -> dict[str, Any]:
-        return super().to_data() | {"knots": self.knots.tolist()}
-
-    @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> Self:
-        return cls(data["column"], np.array(data["knots"], dtype=float))

@@ -66,8 +66,8 @@ def baseline_table(
         describe all rows, and ``n[group]`` and so on each group. Sampling weights apply to all
         but the counts. Per variable: ``skewed``, ``standardized_difference`` (absolute; the
         largest between two groups), ``p`` and the name of the ``test``. With two groups,
-        ``difference`` is the second's proportion or mean minus the first's, with 95% limits
-        ``lower`` and ``upper``. ``attrs`` has ``n``, ``groups`` (their sizes), ``rows_left_out``
+        ``difference`` is the second's proportion or mean minus the first's, with the interval
+        ``lower`` to ``upper``. ``attrs`` has ``n``, ``groups`` (their sizes), ``rows_left_out``
         (for a missing group), ``weighted``, ``variables``, ``levels`` and ``notes``.
 
     Examples
@@ -260,12 +260,12 @@ class Describer:
         overall = Estimand.ratios(self.cohort.sampling, np.minimum(codes, 0), 1, values).estimates
         means = Estimand.ratios(self.cohort.sampling, codes, n_groups, values).estimates
         if len(usable := np.flatnonzero(~np.isnan(means.se))) > 1:
-            gaps = differences(means.take(usable))
-            gaps = replace(gaps, df=gaps.df - len(gaps.coef))
-            if not np.isnan(p := gaps.test().p):
+            contrasts = differences(means.take(usable))
+            contrasts = replace(contrasts, df=contrasts.df - len(contrasts.coef))
+            if not np.isnan(p := contrasts.test().p):
                 test = ("design t" if len(usable) == 2 else "design F", p)
             if n_groups == 2:
-                difference = np.append(gaps.coef, gaps.intervals()[:2])
+                difference = np.append(contrasts.coef, contrasts.intervals()[:2])
         return np.append(overall.se, means.se), difference, test
 
     def _factor(self, column: Factor) -> VariableRows:
@@ -310,8 +310,8 @@ class Describer:
         se = np.vstack([overall.se, np.where(usable[:, None], by_group.se.reshape(shape), np.nan)])
         difference = np.full((3, n_levels), np.nan)
         if n_groups == 2 and usable.all():
-            gaps = by_group.transformed(np.kron([-1, 1], np.eye(n_levels)))
-            difference = np.clip([gaps.coef, *gaps.intervals()[:2]], -1, 1)
+            contrasts = by_group.transformed(np.kron([-1, 1], np.eye(n_levels)))
+            difference = np.clip([contrasts.coef, *contrasts.intervals()[:2]], -1, 1)
         return se.T, difference, rao_scott(totals, positions[usable])
 
 

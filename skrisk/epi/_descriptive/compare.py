@@ -209,9 +209,11 @@ def mean_imbalance(groups: Sequence[GroupValues]) -> float:
     if len(by_group) < 2:
         return np.nan
     means, variances = np.transpose(by_group)
-    gaps = np.abs(means - means[:, None])
+    contrasts = np.abs(means - means[:, None])
     with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.where(gaps, gaps / np.sqrt((variances + variances[:, None]) / 2), 0).max())
+        return float(
+            np.where(contrasts, contrasts / np.sqrt((variances + variances[:, None]) / 2), 0).max()
+        )
 
 
 def is_skewed(groups: Sequence[GroupValues]) -> bool:
@@ -254,7 +256,7 @@ def _rank_test(groups: Sequence[GroupValues]) -> float:
 
 
 def mean_limits(first: GroupValues, second: GroupValues) -> Floats:
-    """The second mean minus the first, with Welch's 95% limits."""
+    """The second mean minus the first, with Welch's 95% confidence interval."""
     if min(first.n, second.n) < 2 or not first.variance + second.variance:
         return np.full(3, np.nan)
     squares = np.array([first.variance / first.n, second.variance / second.n])

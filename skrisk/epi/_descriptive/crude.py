@@ -56,8 +56,8 @@ def proportion_difference(
     Returns
     -------
     DataFrame
-        By group: ``n``, ``cases``, ``reference``, ``proportion``, ``difference``, its 95% limits
-        ``lower`` and ``upper``, ``p`` and the name of the ``test``. ``attrs`` has ``n``,
+        By group: ``n``, ``cases``, ``reference``, ``proportion``, ``difference``, its interval
+        ``lower`` to ``upper``, ``p`` and the name of the ``test``. ``attrs`` has ``n``,
         ``cases``, ``rows_left_out``, ``cases_left_out`` and ``notes``.
 
     Examples
@@ -107,10 +107,10 @@ def _exact_differences(cells: Floats, correct: bool) -> tuple[Floats, list[tuple
 
 
 def _design_differences(shares: Estimates) -> tuple[Floats, list[tuple[str, float]]]:
-    gaps = differences(shares)
-    lower, upper, p_values = np.where(gaps.se > 0, gaps.intervals(), np.nan)
+    contrasts = differences(shares)
+    lower, upper, p_values = np.where(contrasts.se > 0, contrasts.intervals(), np.nan)
     tests = [NO_TEST if np.isnan(p) else ("design t", p) for p in p_values]
-    return np.clip([gaps.coef, lower, upper], -1, 1), tests
+    return np.clip([contrasts.coef, lower, upper], -1, 1), tests
 
 
 @documented(COLUMNS)
@@ -138,7 +138,7 @@ def rate_table(
     -------
     DataFrame
         By group: ``n``, ``cases``, ``person_time``, ``reference``, the ``rate`` with its 95%
-        limits ``lower`` and ``upper``, and the ``rate_ratio`` with ``rate_ratio_lower``,
+        interval ``lower`` to ``upper``, and the ``rate_ratio`` with ``rate_ratio_lower``,
         ``rate_ratio_upper`` and ``p``. ``attrs`` has ``n``, ``cases``, ``rows_left_out``,
         ``cases_left_out``, ``per``, ``time`` and ``notes``.
 

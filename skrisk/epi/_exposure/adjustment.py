@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,27 +16,30 @@ from skrisk.epi._regression.analysis import Analysis
 from skrisk.exceptions import InputError
 
 
-def name_columns(
+def read_exposure(
     data: TableLike | Sequence[TableLike],
     exposure: ColumnKey,
     adjust: Mapping[str, Any],
-    options: Mapping[str, Any],
-) -> tuple[str, dict[str, list[str]]]:
-    """The exposure's name, and the names of each model's other columns."""
+    others: Sequence[str] = (),
+    *,
+    is_curved: bool = False,
+    **options: Any,
+) -> tuple[Analysis, str, dict[str, list[str]]]:
+    """The analysis of these columns, the exposure's name, and each model's confounders."""
     table = first_table(data)
     own, by = table.position(exposure, "exposure"), table.positions(options.get("by"), "by")
+    name = table.names[own]
     if own in by:
-        raise InputError(
-            f"Column {table.names[own]!r} is given as both exposure and by. Remove it from one."
-        )
+        raise InputError(f"Column {name!r} is given as both exposure and by. Remove it from one.")
     models = {title: table.positions(keys, "adjust") for title, keys in adjust.items()}
     if any(own in positions for positions in models.values()):
         raise InputError(
-            f"The exposure {table.names[own]!r} is among its own confounders. Remove it from "
-            "adjust."
+            f"The exposure {name!r} is among its own confounders. Remove it from adjust."
         )
     names = {title: [table.names[at] for at in x if at not in by] for title, x in models.items()}
-    return table.names[own], names
+    features = list(dict.fromkeys([*chain(*names.values()), *others, name]))
+    analysis = Analysis.read(data, features=features, curved=[name] * is_curved, **options)
+    return analysis, name, names
 
 
 def read_value(value: Any, name: str) -> float:
@@ -45,9 +49,11 @@ def read_value(value: Any, name: str) -> float:
 
 
 def distribution(analysis: Analysis, name: str) -> Distribution | None:
-    """The exposure's observed values, or None if it is a factor."""
+    """A variable's observed values, or None if it is a factor. It must have several."""
     cohort = analysis.completed.observed
     column = cohort.columns[cohort.table.names.index(name)]
+    if not analysis.terms[name].width:
+        raise InputError(f"Column {name!r} has one value, so there is nothing to compare.")
     return Distribution.of(column, cohort.weights.people) if isinstance(column, Numeric) else None
 
 

@@ -14,7 +14,7 @@ from skrisk._outcomes import EffectMeasure
 from skrisk._terms import Distribution, MainTerm, read_values
 from skrisk._text import Noted, Notes, issued
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
-from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value
+from skrisk.epi._exposure.adjustment import distribution, read_exposure, read_value
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.model import Model
 from skrisk.epi._regression.nonlinearity import confounder_splines, spline_note
@@ -106,9 +106,9 @@ def dose_response(
     >>> result.curve["ratio"].round().tolist()
     [1.0, 6.0]
     """
-    name, models = name_columns(data, exposure, {"": adjust}, options)
-    names = [*models[""], name]
-    analysis = Analysis.read(data, outcome=outcome, features=names, curved=[name], **options)
+    analysis, name, models = read_exposure(
+        data, exposure, {"": adjust}, is_curved=True, outcome=outcome, **options
+    )
     return issued(*fit_dose_response(analysis, name, models[""], at, against))
 
 
@@ -128,7 +128,7 @@ def fit_dose_response(
     against = float(median) if against is None else read_value(against, "against")
     grid = np.union1d(np.linspace(lowest, highest, _N_POINTS), against)
     values = grid if at is None else read_values(at, "at")
-    curved = confounder_splines(analysis, names)
+    curved, measure = confounder_splines(analysis, names), analysis.measure
     if others := [x for x in curved if x != name]:
         notes.add(spline_note(others))
 
@@ -137,13 +137,9 @@ def fit_dose_response(
         notes.extend(model.notes)
         if _extrapolates(subgroup, name, np.append(values, against)):
             notes.add(f"Beyond the observed values of {name!r} the curve is an extrapolation.")
-        return _curve(model, spline, values, against, analysis.measure)
+        return _curve(model, spline, values, against, measure)
 
-    shared: dict[str, Any] = {
-        "exposure": name,
-        "against": against,
-        "measure": analysis.measure.name,
-    }
+    shared: dict[str, Any] = {"exposure": name, "against": against, "measure": measure.name}
     curve = analysis.tabulate(tabulate, notes, **shared | analysis.attrs, splines=others)[0]
     tests = {key: curve.attrs[key] for key in ("overall_p", "bend_p")}
     result = DoseResponse(
@@ -181,12 +177,8 @@ def _curve(
     lower, upper = (np.where(se == 0, coef, limit) for limit in (lower, upper))
     with np.errstate(over="ignore"):
         ratio, lower, upper = measure.from_coef(np.array([coef, lower, upper]))
-    columns = {
-        "ratio" if measure.is_ratio else measure.name: ratio,
-        "se": se,
-        "lower": lower,
-        "upper": upper,
-    }
+    name = "ratio" if measure.is_ratio else measure.name
+    columns = {name: ratio, "se": se, "lower": lower, "upper": upper}
     curve = pd.DataFrame(columns, pd.Index(values, name=spline.name))
     curve.attrs = {"overall_p": own.test().p, "bend_p": own.test(slice(1, None)).p}
     return curve

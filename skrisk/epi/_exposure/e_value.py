@@ -5,10 +5,9 @@ from numbers import Real
 
 import numpy as np
 
-from skrisk._text import listing
+from skrisk._outcomes import MEASURES
+from skrisk._text import require_choice
 from skrisk.exceptions import InputError
-
-_MEASURES = ("risk_ratio", "odds_ratio", "hazard_ratio", "rate_ratio", "mean_difference")
 
 
 @dataclass(frozen=True)
@@ -73,8 +72,7 @@ def e_value(
     >>> round(found.estimate, 2), round(found.limit, 2)
     (7.26, 3.0)
     """
-    if measure not in _MEASURES:
-        raise InputError(f"measure must be one of {listing(_MEASURES)}, not {measure!r}.")
+    require_choice("measure", measure, MEASURES)
     is_difference = measure == "mean_difference"
     if is_difference != (sd is not None) or not (sd is None or (isinstance(sd, Real) and sd > 0)):
         raise InputError("sd is for measure='mean_difference', which needs a positive one.")

@@ -13,7 +13,7 @@ from skrisk._options import ExposureOptions, documented
 from skrisk._terms import FEW_VALUES, Bands, MainTerm, Values
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike, VectorLike
-from skrisk.epi._exposure.adjustment import distribution, name_columns, read_value, with_bands
+from skrisk.epi._exposure.adjustment import distribution, read_exposure, read_value, with_bands
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout
 from skrisk.epi._regression.nonlinearity import confounder_splines, spline_note
@@ -70,9 +70,8 @@ def exposure_table(
     >>> table.loc["Adjusted"].index.tolist()
     ['age[<50]', 'age[50 to <65]', 'age[≥65]']
     """
-    name, models = name_columns(data, exposure, read_models(adjust), options)
-    features = list(dict.fromkeys([*(x for names in models.values() for x in names), name]))
-    analysis = Analysis.read(data, outcome=outcome, features=features, **options)
+    models = read_models(adjust)
+    analysis, name, models = read_exposure(data, exposure, models, outcome=outcome, **options)
     return issued(*tabulate_exposure(analysis, name, models, quantiles, cuts, against))
 
 
@@ -166,10 +165,6 @@ def _with_levels(
 
 def _factor_scores(factor: Column, notes: Notes) -> dict[str, float]:
     assert isinstance(factor, Factor)
-    if len(factor.levels) < 2:
-        raise InputError(
-            f"The exposure {factor.name!r} has one value, so there is nothing to compare."
-        )
     order = factor.levels if len(factor.levels) == 2 else factor.order or ()
     ordered = [level for level in order if level in factor.levels]
     if not ordered:

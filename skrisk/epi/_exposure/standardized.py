@@ -1,6 +1,6 @@
 """Risks and means standardised to a target population, by level of one exposure."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -13,11 +13,11 @@ from skrisk._cohort import Cohort, Columns
 from skrisk._inference import Estimates
 from skrisk._inference.estimands import against_first, compare_risks
 from skrisk._options import RegressionOptions, RiskOptions, documented
-from skrisk._outcomes import Binary, Continuous, TimeToEvent, read_moment
+from skrisk._outcomes import Binary, TimeToEvent, read_moment
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, read_values
-from skrisk._text import Noted, Notes, issued, listing
+from skrisk._text import Noted, Notes, issued, require_choice
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
-from skrisk.epi._exposure.adjustment import distribution, name_columns, with_bands
+from skrisk.epi._exposure.adjustment import distribution, read_exposure, with_bands
 from skrisk.epi._exposure.counterfactual import METHODS, Counterfactuals
 from skrisk.epi._exposure.propensity import TARGETS, Propensity
 from skrisk.epi._regression.analysis import Analysis
@@ -109,9 +109,10 @@ def standardized_risks(
         raise InputError(
             "Matched sets have no risks, as their cases were chosen. Use exposure_table."
         )
-    read = _read(data, outcome, exposure, adjust, interactions, options)
-    choices: dict[str, Any] = {"method": method, "target": target, "prevalence": prevalence}
-    return issued(*standardize_risks(*read, at, start, horizon, **choices))
+    roles: dict[str, Any] = {"outcome": outcome, "interactions": interactions}
+    analysis, name, models = read_exposure(data, exposure, {"": adjust}, **roles, **options)
+    choices = method, target, at, start, horizon, prevalence
+    return issued(*standardize(analysis, name, models[""], *choices))
 
 
 @documented(_SHARED)
@@ -146,68 +147,9 @@ def standardized_means(
     >>> table["mean_difference"].round().tolist()
     [0.0, 3.0]
     """
-    declared = {**options, "measure": "mean_difference"}
-    read = _read(data, outcome, exposure, adjust, interactions, declared)
-    return issued(*standardize_means(*read, at, method=method, target=target))
-
-
-def _read(
-    data: TableLike | Sequence[TableLike],
-    outcome: ColumnKey,
-    exposure: ColumnKey,
-    adjust: Columns,
-    interactions: Iterable[Sequence[ColumnKey]] | None,
-    options: Any,
-) -> tuple[Analysis, str, list[str]]:
-    name, models = name_columns(data, exposure, {"": adjust}, options)
-    names = [*models[""], name]
-    analysis = Analysis.read(
-        data, outcome=outcome, features=names, interactions=interactions, **options
-    )
-    return analysis, name, models[""]
-
-
-def standardize_risks(
-    analysis: Analysis,
-    name: str,
-    adjust: Sequence[str],
-    at: VectorLike | None = None,
-    start: float | None = None,
-    horizon: float | None = None,
-    *,
-    method: str = "regression",
-    target: str = "everyone",
-    prevalence: float | None = None,
-) -> Noted[pd.DataFrame]:
-    """The models are logistic or cause-specific, whatever the measure of the analysis."""
-    analysis, notes = analysis.then(_with_own_measure), Notes()
-    window = _read_window(analysis.cohort, start, horizon)
-    if window and method != "regression" and (start is not None or window[0] > 0):
-        raise InputError(
-            f"method={method!r} cannot take start or delayed entry, as the weights are those of "
-            "time zero. Use method='regression'."
-        )
-    if prevalence is not None:
-        analysis = analysis.then(partial(_at_prevalence, _read_prevalence(prevalence, analysis)))
-        notes.add(f"Cases and controls are weighted to a prevalence of {100 * prevalence:.3g}%.")
-    attrs = {} if window is None else {"start": max(window[0], 0.0), "horizon": window[1]}
-    attrs |= {} if prevalence is None else {"prevalence": float(prevalence)}
-    choices = method, target, window
-    return _standardize(analysis, name, adjust, at, choices, _with_risks, notes, attrs)
-
-
-def standardize_means(
-    analysis: Analysis,
-    name: str,
-    adjust: Sequence[str],
-    at: VectorLike | None = None,
-    *,
-    method: str = "regression",
-    target: str = "everyone",
-) -> Noted[pd.DataFrame]:
-    outcome = analysis.cohort.outcome.require(Continuous, "A standardised mean")
-    choices, attrs = (method, target, None), {"outcome": outcome.name}
-    return _standardize(analysis, name, adjust, at, choices, _with_means, Notes(), attrs)
+    roles: Any = {"outcome": outcome, "interactions": interactions, "measure": "mean_difference"}
+    analysis, name, models = read_exposure(data, exposure, {"": adjust}, **roles, **options)
+    return issued(*standardize(analysis, name, models[""], method, target, at))
 
 
 def require_overlap(analysis: Analysis, name: str, adjust: Sequence[str]) -> None:
@@ -222,18 +164,34 @@ def require_overlap(analysis: Analysis, name: str, adjust: Sequence[str]) -> Non
             Propensity.of(design, confounders, codes).require_overlap(name, design.names)
 
 
-def _standardize(
+def standardize(
     analysis: Analysis,
     name: str,
     adjust: Sequence[str],
-    at: VectorLike | None,
-    choices: tuple[str, str, tuple[float, float] | None],
-    with_contrasts: Callable[[pd.DataFrame, Estimates], pd.DataFrame],
-    more_notes: Notes,
-    attrs: dict[str, Any],
+    method: str = "regression",
+    target: str = "everyone",
+    at: VectorLike | None = None,
+    start: float | None = None,
+    horizon: float | None = None,
+    prevalence: float | None = None,
 ) -> Noted[pd.DataFrame]:
-    (method, target, window), notes = choices, analysis.notes()
-    notes.extend(more_notes)
+    """Means or risks; those from logistic or Cox models, whatever the measure of the analysis."""
+    require_choice("method", method, METHODS)
+    require_choice("target", target, TARGETS)
+    analysis, notes = analysis.then(Cohort.as_predicted), analysis.notes()
+    has_risks = analysis.measure.is_ratio
+    attrs: dict[str, Any] = {} if has_risks else {"outcome": analysis.cohort.outcome.name}
+    if window := _read_window(analysis.cohort, start, horizon) if has_risks else None:
+        attrs |= {"start": max(window[0], 0.0), "horizon": window[1]}
+        if method != "regression" and (start is not None or window[0] > 0):
+            raise InputError(
+                f"method={method!r} cannot take start or delayed entry, as the weights are those "
+                "of time zero. Use method='regression'."
+            )
+    if prevalence is not None:
+        attrs["prevalence"] = _read_prevalence(prevalence, analysis)
+        analysis = analysis.then(partial(_at_prevalence, attrs["prevalence"]))
+        notes.add(f"Cases and controls are weighted to a prevalence of {100 * prevalence:.3g}%.")
     analysis, values = _with_settings(replace(analysis, is_plain=True), name, at)
     _check_choices(analysis, name, method, target, values)
     adjust = [x for x in analysis.completed.with_gates([*adjust, name]) if x != name]
@@ -247,7 +205,7 @@ def _standardize(
 
     def tabulate(subgroup: Analysis, notes: Notes) -> pd.DataFrame:
         terms = subgroup.design(names, splines), subgroup.design(adjust, in_scores)
-        fixed = "prevalence" in attrs
+        fixed, with_contrasts = prevalence is not None, _with_risks if has_risks else _with_means
         found = Counterfactuals(subgroup, *terms, method, target, values, window, fixed, notes)
         table = with_contrasts(_described(subgroup, name, values), found.estimate())
         if found.is_weighted:
@@ -262,16 +220,11 @@ def _standardize(
 def _check_choices(
     analysis: Analysis, name: str, method: str, target: str, values: Floats | None
 ) -> None:
-    for option, given, known in ("method", method, METHODS), ("target", target, TARGETS):
-        if not (isinstance(given, str) and given in known):
-            raise InputError(f"{option} must be one of {listing(known)}, not {given!r}.")
     if values is not None and (method, target) != ("regression", "everyone"):
         raise InputError(
             f"Weighting and targets need an exposure with levels, but {name!r} is continuous. Cut "
             "it into bands, or use method='regression' with target='everyone'."
         )
-    if values is None and len(analysis.terms[name].level_rows) < 2:
-        raise InputError(f"The exposure {name!r} has one value, so there is nothing to compare.")
     if method == "ipw" and any(name in pair for pair in analysis.interactions):
         raise InputError(
             f"method='ipw' has no model of the outcome, so {name!r} can have no interactions. "
@@ -284,16 +237,10 @@ def _propensity_splines(analysis: Analysis, name: str, adjust: list[str]) -> lis
     exposure: Any = analysis.cohort.select([name]).columns[0]
     groups, people = analysis.cohort.grouping("by"), analysis.cohort.weights.people
     sizes = np.bincount(groups.codes * len(exposure.levels) + exposure.codes, people)
-    if supports(
-        sizes[sizes > 0].min(), analysis.design(adjust, every := flexible(analysis, adjust))
-    ):
+    every = flexible(analysis, adjust)
+    if supports(sizes[sizes > 0].min(), analysis.design(adjust, every)):
         return every
     return confounder_splines(analysis, [*adjust, name])
-
-
-def _with_own_measure(cohort: Cohort) -> Cohort:
-    sampling = replace(cohort.sampling, forces_sandwich=False)
-    return replace(cohort, outcome=cohort.outcome.with_measure(None), sampling=sampling)
 
 
 def _read_prevalence(prevalence: object, analysis: Analysis) -> float:
@@ -323,40 +270,27 @@ def _read_window(
     outcome = cohort.outcome.require(TimeToEvent, "start" if horizon is None else "horizon")
     outcome.require_risks(horizon)
     first = -np.inf if outcome.entry is None else float(outcome.entry.min())
-    window = (
-        first if start is None else read_moment(start, "start"),
-        read_moment(horizon, "horizon"),
-    )
+    begins = first if start is None else read_moment(start, "start")
+    window = begins, read_moment(horizon, "horizon")
     if not first <= window[0] < window[1] or window[1] <= 0:
         raise InputError(
             "horizon must be positive and after start, and start no earlier than the first entry."
         )
-    if window[1] > _last_time(cohort):
+    strata = np.zeros(cohort.n_rows) if cohort.strata is None else cohort.strata.codes
+    if window[1] > pd.Series(outcome.time).groupby(strata).max().min():
         raise InputError(
             f"horizon={window[1]:g} is past the last follow-up in {outcome.time_name!r}"
             f"{'' if cohort.strata is None else ' of some stratum'}. Choose an earlier one."
         )
     if outcome.entry is not None and cohort.sampling.is_clustered:
-        entries, exits = (
-            cohort.sampling.units + 1j * times for times in (outcome.entry, outcome.time)
-        )
-        if (
-            np.isin(entries, exits).sum()
-            > 0.5 * (cohort.n_rows - cohort.sampling.units.max() - 1)
-            > 0
-        ):
+        units = cohort.sampling.units
+        is_continued = np.isin(units + 1j * outcome.entry, units + 1j * outcome.time)
+        if is_continued.sum() > 0.5 * (cohort.n_rows - cohort.sampling.n_units) > 0:
             raise InputError(
                 "Rows of start and stop cannot be standardised, as each person has several. Keep "
                 "one row a person, with the values at entry."
             )
     return window
-
-
-def _last_time(cohort: Cohort) -> float:
-    """The time to which every stratum has somebody followed."""
-    time = cohort.outcome.require(TimeToEvent, "horizon").time
-    strata = np.zeros(cohort.n_rows) if cohort.strata is None else cohort.strata.codes
-    return float(pd.Series(time).groupby(strata).max().min())
 
 
 def _with_settings(

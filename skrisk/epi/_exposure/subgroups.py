@@ -15,7 +15,7 @@ from skrisk._options import ExposureOptions, documented
 from skrisk._terms import FEW_VALUES, MOST_BANDS, Bands, ModelTerms
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, Floats, Ints, TableLike
-from skrisk.epi._exposure.adjustment import distribution, name_columns, split_by, with_bands
+from skrisk.epi._exposure.adjustment import distribution, read_exposure, split_by, with_bands
 from skrisk.epi._impute import first_table
 from skrisk.epi._regression.analysis import Analysis
 from skrisk.epi._regression.layout import Layout, round_units
@@ -74,16 +74,13 @@ def subgroup_table(
     """
     if options.get("by") is not None:
         raise InputError("subgroup_table takes no by. Name that column in subgroups.")
-    name, models = name_columns(data, exposure, {"": adjust}, options)
     table = first_table(data)
     groups = [table.names[at] for at in table.positions(subgroups, "subgroups")]
-    if not groups or name in groups:
+    if (name := table.names[table.position(exposure, "exposure")]) in groups or not groups:
         raise InputError(f"subgroups must name at least one column, and not the exposure {name!r}.")
-    features, pairs = list(dict.fromkeys([*models[""], *groups, name])), [(name, x) for x in groups]
     # The imputation allows for the interactions that are to be tested.
-    analysis = Analysis.read(
-        data, outcome=outcome, features=features, interactions=pairs, **options
-    )
+    roles: dict[str, Any] = {"outcome": outcome, "interactions": [(name, x) for x in groups]}
+    analysis, _, models = read_exposure(data, exposure, {"": adjust}, groups, **roles, **options)
     return issued(*tabulate_subgroups(replace(analysis, interactions=()), name, groups, models[""]))
 
 
@@ -102,10 +99,8 @@ def tabulate_subgroups(
     overall = _Level.of(analysis, layout, adjust, splines, notes, "")
     tables = {(_ALL, _ALL): overall.rows}
     for group in subgroups:
-        bands = _bands(analysis, group)
+        bands, is_constant = _bands(analysis, group)
         split = split_by(analysis, group, bands)
-        # Within a tertile a confounder still varies; within a level it does not.
-        is_constant = bands is None or len(bands.labels) == len(np.unique(_values(analysis, group)))
         others = [x for x in adjust if x != group or not is_constant]
         own = confounder_splines(split, [*others, name], splines)
         levels = {
@@ -121,22 +116,13 @@ def tabulate_subgroups(
     table = table.reindex(columns=[*overall.rows, "interaction_p", *_RERI])
     table = table.droplevel("term") if term.width == 1 else table
     table.attrs = layout.attrs | asdict(analysis.cohort.counts) | analysis.attrs
-    table.attrs |= {
-        "exposure": name,
-        "arms": list(term.level_rows.values()),
-        "adjust": list(adjust),
-    }
-    table.attrs |= {"splines": splines, "n_imputations": len(analysis.completed)}
+    table.attrs |= {"exposure": name, "arms": list(term.level_rows.values()), "splines": splines}
+    table.attrs |= {"adjust": list(adjust), "n_imputations": len(analysis.completed)}
     if not term.level_rows:
         table.attrs["unit"] = unit
         notes.add(f"Estimates are per {unit:g} of {name!r}.")
     table.attrs["notes"] = list(notes)
     return table, notes
-
-
-def _values(analysis: Analysis, name: str) -> Floats:
-    found = distribution(analysis, name)
-    return np.empty(0) if found is None else found.values
 
 
 def _with_exposure_term(analysis: Analysis, name: str) -> Analysis:
@@ -145,24 +131,23 @@ def _with_exposure_term(analysis: Analysis, name: str) -> Analysis:
         raise InputError(f"splines names the exposure {name!r}. For its curve, use dose_response.")
     if (found := distribution(analysis, name)) and len(np.unique(found.values)) == 2:
         return with_bands(analysis, Bands.of_values(found))
-    if not analysis.terms[name].width:
-        raise InputError(f"The exposure {name!r} has one value, so there is nothing to compare.")
     return analysis.with_term(analysis.terms[name])
 
 
-def _bands(analysis: Analysis, name: str) -> Bands | None:
-    if (found := distribution(analysis, name)) is not None:
-        if len(np.unique(found.values)) <= FEW_VALUES:
-            return Bands.of_values(found)
-        bands = Bands.of_quantiles(found, 3)
-        # "Q1" would suggest quartiles.
-        return replace(bands, labels=tuple(x.split("(")[-1].rstrip(")") for x in bands.labels))
-    if not 2 <= (size := len(analysis.terms[name].level_rows)) <= MOST_BANDS:
-        raise InputError(
-            f"The subgroup variable {name!r} has {size:,} level(s), but needs from 2 to "
-            f"{MOST_BANDS}. Pool its levels, or leave it out."
-        )
-    return None
+def _bands(analysis: Analysis, name: str) -> tuple[Bands | None, bool]:
+    """Those of a continuous variable, and whether the variable is constant within each subgroup."""
+    if (found := distribution(analysis, name)) is None:
+        if (size := len(analysis.terms[name].level_rows)) > MOST_BANDS:
+            raise InputError(
+                f"The subgroup variable {name!r} has {size:,} levels, but needs from 2 to "
+                f"{MOST_BANDS}. Pool its levels, or leave it out."
+            )
+        return None, True
+    if len(np.unique(found.values)) <= FEW_VALUES:
+        return Bands.of_values(found), True
+    bands = Bands.of_quantiles(found, 3)
+    # "Q1" would suggest quartiles.
+    return replace(bands, labels=tuple(x.split("(")[-1].rstrip(")") for x in bands.labels)), False
 
 
 @dataclass(frozen=True, eq=False)

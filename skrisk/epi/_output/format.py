@@ -220,8 +220,8 @@ def _summaries(attrs: Mapping[Any, Any], digits: int) -> list[str]:
             )
     if "overall_p" in attrs:
         for where, values in by_subgroup("overall_p", "bend_p"):
-            overall, bend = (format_p(p) or "not estimable" for p in values)
-            notes.append(f"p for any association{where}: {overall}; p for non-linearity: {bend}.")
+            overall, curve = (format_p(p) or "not estimable" for p in values)
+            notes.append(f"p for any association{where}: {overall}; p for non-linearity: {curve}.")
     return notes
 
 
@@ -287,10 +287,8 @@ def _estimate_cells(
         words = _ESTIMATES.get(stem, stem.replace("_", " "))
         if name in owners:
             # Other limits under a column's own name may be a range of refits.
-            kind, (factor, unit) = (
-                "CI" if stem in _ESTIMATES else "limits",
-                scales.get(name, (1, "")),
-            )
+            kind = "CI" if stem in _ESTIMATES else "interval"
+            factor, unit = scales.get(name, (1, ""))
             own = max(digits - 1, 0) if factor == 100 and name != "rate" else digits
             heading = _heading(f"{label}{words}{unit} (95% {kind})")
             cells[heading] = _estimate(row, name, owners[name], own, factor)

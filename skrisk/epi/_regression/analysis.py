@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from itertools import combinations
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,22 +13,11 @@ from skrisk._cohort import Cohort, Columns
 from skrisk._data import Factor, Numeric, require_square_fits
 from skrisk._imputation import Completed
 from skrisk._inference import Estimates, Fit, pooled
-from skrisk._outcomes import (
-    EffectMeasure,
-    TimeToEvent,
-    declared_kind,
-    refuse_misplaced,
-)
+from skrisk._outcomes import EffectMeasure, TimeToEvent, declared_kind, refuse_misplaced
 from skrisk._outcomes.subdistribution import Subdistribution
 from skrisk._solvers.families import Family
-from skrisk._terms import (
-    Interactions,
-    InteractionTerm,
-    MainTerm,
-    ModelTerms,
-    Splines,
-)
-from skrisk._text import Noted, Notes, listing
+from skrisk._terms import Interactions, InteractionTerm, MainTerm, ModelTerms, Splines, read_pairs
+from skrisk._text import Noted, Notes, listing, require_choice
 from skrisk._typing import Bools, TableLike
 from skrisk.epi._impute import first_table, read_completed
 from skrisk.epi._regression.matching import matching_notes, mixed_sets, with_matched_sets
@@ -86,7 +74,9 @@ class Analysis:
     ) -> Self:
         """Read and complete the cohort. The imputation takes ``curved`` as splines too."""
         check_options(firth, ties, roles)
-        interactions = _read_pairs(data, interactions, roles["features"])
+        table = first_table(data)
+        pairs = read_pairs(interactions, table, table.positions(roles["features"], "features"))
+        interactions = [(table.names[a], table.names[b]) for a, b in pairs]
         is_plain = splines is None and roles.get("missing") == "drop"
         splines = splines_by_name(data, splines)
 
@@ -263,31 +253,10 @@ def splines_by_name(data: TableLike | Sequence[TableLike], splines: Splines) -> 
     return [table.names[at] for at in table.positions(splines, "splines")]
 
 
-def _read_pairs(
-    data: TableLike | Sequence[TableLike], interactions: Interactions, features: Columns | None
-) -> list[tuple[str, str]]:
-    if interactions is None:
-        return []
-    table, pairs = first_table(data), dict[frozenset[str], tuple[str, str]]()
-    names = [table.names[at] for at in table.positions(features, "features")]
-    if isinstance(interactions, str) and interactions == "all" and names:
-        return list(combinations(names, 2))
-    for pair in [interactions] if isinstance(interactions, str) else interactions:
-        own = [table.names[at] for at in table.positions(pair, "interactions")]
-        if len(own) != 2 or not set(own) <= set(names):
-            raise InputError(
-                "interactions takes pairs of the model's variables, such as [('age', 'sex')], but "
-                f"has {pair!r}. Name both among the features or in adjust."
-            )
-        pairs.setdefault(frozenset(own), (own[0], own[1]))
-    return list(pairs.values())
-
-
 def check_options(firth: object, ties: object, roles: Mapping[str, Any]) -> None:
     if not isinstance(firth, bool | np.bool_) and not (isinstance(firth, str) and firth == "auto"):
         raise InputError(f"firth must be 'auto', True or False, not {firth!r}.")
-    if not (isinstance(ties, str) and ties in ("efron", "breslow")):
-        raise InputError(f"ties must be 'efron' or 'breslow', not {ties!r}.")
+    require_choice("ties", ties, ("efron", "breslow"))
     kind, asked = roles.get("kind") or declared_kind(roles), firth if firth != "auto" else None
     refuse_misplaced(
         kind, {**roles, "ties": None if ties == "efron" else ties, "firth": asked or None}
@@ -312,8 +281,7 @@ def spline_terms(cohort: Cohort, splines: Any) -> dict[str, MainTerm]:
 
 
 def is_subdistribution(hazard: object) -> bool:
-    if not (isinstance(hazard, str) and hazard in ("cause_specific", "subdistribution")):
-        raise InputError(f"hazard must be 'cause_specific' or 'subdistribution', not {hazard!r}.")
+    require_choice("hazard", hazard, ("cause_specific", "subdistribution"))
     return hazard == "subdistribution"
 
 

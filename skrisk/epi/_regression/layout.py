@@ -58,12 +58,11 @@ class Layout:
             own = completed.select(completed.with_gates(term.columns))
             if len(term.columns) > 1:
                 found = _cell_totals(own.observed.select(term.columns))
-                totals.append(_rounded(dict(zip(columns, found, strict=False))))
                 sparse.append(_fewest(own.first, found) < _FEWEST_CASES)
-                continue
-            found = _totals(_asked(own, own.observed))
+            else:
+                found = _totals(_asked(own, own.observed))
+                sparse.append(_is_sparse(_asked(own, own.first), found))
             totals.append(_rounded(dict(zip(columns, found, strict=False))))
-            sparse.append(_is_sparse(_asked(own, own.first), found))
         table = pd.DataFrame(
             {x: np.hstack([own[x] for own in totals]) for x in columns}, self.index
         )

@@ -76,10 +76,10 @@ def shared_splines(analysis: Analysis, names: Sequence[str]) -> list[str]:
     if not analysis.selects_splines or not set(names) & set(analysis.curves) - analysis.declared:
         return [name for name in names if name in analysis.declared]
     if analysis.is_split:
-        analysis, names = (
-            _with_subgroup_term(analysis),
-            [analysis.cohort.grouping("by").name, *names],
-        )
+        groups, base = analysis.cohort.grouping("by"), analysis.completed.base
+        completed = replace(analysis.completed, base=base.with_columns([*base.columns, groups]))
+        term, names = ModelTerms.learn(base.with_columns([groups])).main[0], [groups.name, *names]
+        analysis = replace(analysis, completed=completed).with_term(term)
     return splines_of(select_splines(analysis, names))
 
 
@@ -90,11 +90,8 @@ def supports(size: float, design: ModelTerms) -> bool:
 
 def flexible(analysis: Analysis, names: Sequence[str]) -> list[str]:
     """Those of the variables that may be splines."""
-    return [
-        x
-        for x in names
-        if x in (analysis.curves if analysis.selects_splines else analysis.declared)
-    ]
+    allowed = analysis.curves if analysis.selects_splines else analysis.declared
+    return [name for name in names if name in allowed]
 
 
 def _fewest_cases(analysis: Analysis) -> float:
@@ -155,13 +152,6 @@ def confounding_splines(analysis: Analysis, names: Sequence[str]) -> frozenset[s
 
 def spline_note(names: Collection[str]) -> str:
     return f"Restricted cubic splines were used for {listing(names, 20)}."
-
-
-def _with_subgroup_term(analysis: Analysis) -> Analysis:
-    groups, base = analysis.cohort.grouping("by"), analysis.completed.base
-    completed = replace(analysis.completed, base=base.with_columns([*base.columns, groups]))
-    term = ModelTerms.learn(base.with_columns([groups])).main[0]
-    return replace(analysis, completed=completed).with_term(term)
 
 
 def _lines(curves: Mapping[str, MainTerm], design: ModelTerms) -> list[str]:

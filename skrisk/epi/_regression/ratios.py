@@ -33,6 +33,8 @@ _TABLE = """
     ----------
     data : pandas or polars frame, or a sequence of them
         Several frames are imputations of one table, such as those of ``impute``.
+    outcome : str or int
+        A column with two values. Rows without it are left out.
     features : list of str or int
     """
 
@@ -48,11 +50,6 @@ def odds_ratio_table(
 
     Both come from logistic models of the same rows. By default missing values are imputed and
     non-linear variables are splines; ``missing="drop", splines=None`` gives R's plain ``glm``.
-
-    Parameters
-    ----------
-    outcome : str or int
-        A column with two values. Rows without it are left out.
 
     Returns
     -------
@@ -79,7 +76,7 @@ def odds_ratio_table(
     smoker[no]   40      7        1.00
     smoker[yes]  20     13        8.76
     """
-    return _tabulated(data, outcome=outcome, features=features, **options)
+    return _tabulated(data, outcome, features, **options)
 
 
 @documented(_TABLE, COLUMNS)
@@ -142,11 +139,6 @@ def risk_ratio_table(
     They come from modified Poisson regression (Zou 2004), whose standard errors are robust. Unlike
     odds ratios they need a cohort, a trial or a survey, and cannot be ``matched``.
 
-    Parameters
-    ----------
-    outcome : str or int
-        A column with two values. Rows without it are left out.
-
     Returns
     -------
     DataFrame
@@ -161,7 +153,7 @@ def risk_ratio_table(
     term
     smoker         2.0   1.05   3.81
     """
-    return _tabulated(data, outcome=outcome, features=features, measure="risk_ratio", **options)
+    return _tabulated(data, outcome, features, measure="risk_ratio", **options)
 
 
 @documented(_TABLE)
@@ -199,8 +191,8 @@ def rate_ratio_table(
     term
     frail     80         80.0         3.0
     """
-    roles = {"outcome": outcome, "features": features, "person_time": person_time}
-    return _tabulated(data, measure="rate_ratio", **roles, **options)
+    roles = {"measure": "rate_ratio", "person_time": person_time}
+    return _tabulated(data, outcome, features, **roles, **options)
 
 
 @documented(_TABLE)
@@ -235,12 +227,12 @@ def mean_difference_table(
     quit[no]   10              0.0   NaN
     quit[yes]  10              3.5  0.72
     """
-    roles = {"outcome": outcome, "features": features}
-    return _tabulated(data, measure="mean_difference", **roles, **options)
+    return _tabulated(data, outcome, features, measure="mean_difference", **options)
 
 
-def _tabulated(data: TableLike | Sequence[TableLike], **options: Any) -> pd.DataFrame:
-    return issued(*tabulate_ratios(Analysis.read(data, **options)))
+def _tabulated(data: Any, outcome: ColumnKey, features: Columns, **options: Any) -> pd.DataFrame:
+    analysis = Analysis.read(data, outcome=outcome, features=features, **options)
+    return issued(*tabulate_ratios(analysis))
 
 
 def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.DataFrame]:
@@ -291,9 +283,9 @@ def tabulate_ratios(analysis: Analysis, time_transform: str = "km") -> Noted[pd.
 def _table(
     analysis: Analysis, layout: Layout, model: Model, untested: Collection[str]
 ) -> pd.DataFrame:
-    names, curved, bends = layout.names, splines_of(model), nonlinearity_p(analysis, model)
+    names, curved, p = layout.names, splines_of(model), nonlinearity_p(analysis, model)
     threshold = FALSE_SPLINE_RATE / max(len(analysis.curves), 1)
-    nonlinear = [x for x in curved if x not in untested or bends.get(x, 1) < threshold]
+    nonlinear = [x for x in curved if x not in untested or p.get(x, 1) < threshold]
     adjusted = _with_average_slopes(
         analysis, model.effects(names), list(analysis.terms), curved, nonlinear
     )
@@ -312,7 +304,7 @@ def _table(
     table.attrs["curves"] = {name: analysis.curves[name].breakpoints for name in curved}
     return table.assign(
         sparse=table.pop("sparse"),
-        bend_p=layout.by_variable([bends.get(name, np.nan) for name in names]),
+        bend_p=layout.by_variable([p.get(name, np.nan) for name in names]),
         bends=layout.by_variable([name in nonlinear for name in names]),
     )
 

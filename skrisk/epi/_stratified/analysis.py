@@ -16,7 +16,7 @@ from skrisk._options import MissingOptions, documented
 from skrisk._outcomes import Binary
 from skrisk._terms import Bands, Distribution, ModelTerms
 from skrisk._text import Noted, format_interval, format_p, issued, listing
-from skrisk._typing import ColumnKey, TableLike, VectorLike
+from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._descriptive.compare import MAX_CELLS, design_notes
 from skrisk.epi._impute import first_table, read_completed
 from skrisk.epi._stratified.cells import CountedCells, EstimatedCells, ModelledCells, OddsRatio
@@ -264,7 +264,9 @@ def stratify(
     completed = completed.select([exposure, *by]).with_factors(factors)
     cohort, cohorts = completed.first, list(completed)
     cohort.require_cases()
-    bands = None if quantiles is None else _bands(completed.observed, quantiles)
+    bands = None
+    if quantiles is not None and isinstance(number := completed.observed.columns[1], Numeric):
+        bands = Bands.of_quantiles(Distribution.of(number, cohort.weights.people), quantiles)
     versions = zip(*(each.columns for each in cohorts), strict=True)
     exposed, *others = (_stacked(column, bands) for column in versions)
     notes = completed.notes()
@@ -282,12 +284,17 @@ def stratify(
     )
     tallied: CountedCells | EstimatedCells = CountedCells(people.reshape(-1, 2, 2), correct)
     if cohort.sampling.is_complex or len(cohorts) > 1:
-        _require_few_strata(strata)
+        if len(strata.levels) > (most := MAX_CELLS // 4):
+            raise InputError(
+                f"{strata.name!r} makes {len(strata.levels):,} strata; with weights, clusters or "
+                f"imputation the limit is {most:,}. Pool them, pass missing='drop' if that is the "
+                "cause, or use odds_ratio_table with matched=."
+            )
         tallied = EstimatedCells.of(cohort, list(codes), len(strata.levels))
     cells: Cells = tallied
     if bands is not None:
         curve = ModelTerms.learn(completed.observed, splines="auto").main[1]
-        cells = ModelledCells.of(tallied, cohorts, strata, curve)
+        cells = ModelledCells.of(tallied.counts, cohorts, strata, curve)
         notes.add(
             f"Within its bands, {strata.name} is adjusted for as a spline, so the pooled and the "
             "strata's odds ratios are those of logistic models."
@@ -299,14 +306,14 @@ def stratify(
         exposure=f"{exposed.name}[{exposed.levels[1]}]",
         unexposed=f"{exposed.name}[{exposed.levels[0]}]",
         by=strata.name,
-        crude=cells.crude(),
+        crude=tallied.crude(),
         mantel_haenszel=cells.mantel_haenszel(),
         strata=table.join(pd.DataFrame(map(asdict, cells.by_stratum()), index)),
-        standardized=_standardized(cells),
-        associations=pd.DataFrame(cells.associations(), ["exposure", "outcome"], ["test", "p"]),
+        standardized=_standardized(cells, tallied.counts),
+        associations=pd.DataFrame(tallied.associations(), ["exposure", "outcome"], ["test", "p"]),
         interaction=interaction,
         interaction_method=method,
-        reri=_excess_risks(cells).set_axis(index[1:]),
+        reri=_excess_risks(cells, len(index)).set_axis(index[1:]),
         n_imputations=len(cohorts),
         is_modelled=bands is not None,
         _notes=tuple(notes),
@@ -314,20 +321,20 @@ def stratify(
     return result, notes
 
 
-def _standardized(cells: Cells) -> pd.DataFrame:
+def _standardized(cells: Cells, counts: Floats) -> pd.DataFrame:
     """Risks had nobody, or everybody, been exposed, and their contrasts."""
     index = ["risk_unexposed", "risk_exposed", "risk_difference", "risk_ratio", "odds_ratio"]
     table = pd.DataFrame(np.nan, pd.Index(index, name="measure"), ["estimate", "lower", "upper"])
-    if cells.counts.sum(axis=2).all(axis=1).any():
+    if counts.sum(axis=2).all(axis=1).any():
         risks, *contrasts = compare_risks(cells.standardized_risks()).values()
         table.iloc[:] = np.column_stack([risks, *(x[:, 1] for x in contrasts)])[[0, 2, 3]].T
     return table
 
 
-def _excess_risks(cells: Cells) -> pd.DataFrame:
+def _excess_risks(cells: Cells, n_strata: int) -> pd.DataFrame:
     """RERI of each later stratum against the first, from risk ratios and from odds ratios."""
     rows, names = [], ["reri", "lower", "upper"]
-    for stratum in range(1, len(cells.counts)):
+    for stratum in range(1, n_strata):
         risks = cells.risks_at(np.array([0, 1, 2 * stratum, 2 * stratum + 1]))
         ratios = (differences(scale(risks)) for scale in (logarithms, log_odds))
         rows.append(np.ravel([reri(x)[[0, 2, 3]] for x in ratios]))
@@ -335,12 +342,6 @@ def _excess_risks(cells: Cells) -> pd.DataFrame:
     if isinstance(cells, EstimatedCells):
         table.iloc[np.minimum(cells.df[1:], cells.df[0]) == 0, [1, 2, 4, 5]] = np.nan
     return table
-
-
-def _bands(observed: Cohort, quantiles: int | VectorLike) -> Bands:
-    number = observed.columns[1]
-    assert isinstance(number, Numeric)
-    return Bands.of_quantiles(Distribution.of(number, observed.weights.people), quantiles)
 
 
 def _stacked(versions: Sequence[Column], bands: Bands | None) -> Factor:
@@ -351,12 +352,3 @@ def _stacked(versions: Sequence[Column], bands: Bands | None) -> Factor:
         return replace(first, codes=cells.astype(int))
     assert bands is not None
     return Factor(first.name, bands.codes(cells.astype(float)), bands.labels)
-
-
-def _require_few_strata(strata: Factor) -> None:
-    if len(strata.levels) > (most := MAX_CELLS // 4):
-        raise InputError(
-            f"{strata.name!r} makes {len(strata.levels):,} strata; with weights, clusters or "
-            f"imputation the limit is {most:,}. Pool them, pass missing='drop' if that is the "
-            "cause, or use odds_ratio_table with matched=."
-        )

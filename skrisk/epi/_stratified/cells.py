@@ -7,7 +7,7 @@ spline, as within a band the exposed may still be the older.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import xlogy
@@ -16,7 +16,7 @@ from scipy.stats import nchypergeom_fisher
 from skrisk._cohort import Cohort
 from skrisk._data import Factor, Numeric
 from skrisk._inference import ChiSquare, Estimates, Fit, pooled, wald_interval
-from skrisk._inference.estimands import Estimand, equality_test, shares
+from skrisk._inference.estimands import Estimand, differences, shares
 from skrisk._solvers.families import LogisticFamily
 from skrisk._terms import FactorTerm, MainTerm, ModelTerms, NumberTerm, Values
 from skrisk._typing import Bools, Floats, Ints
@@ -30,7 +30,7 @@ _STEP = 1e-30
 
 @dataclass(frozen=True)
 class OddsRatio:
-    """An odds ratio with its 95% limits; NaN where there is no estimate.
+    """An odds ratio with its 95% confidence interval; NaN where there is no estimate.
 
     ``firth`` marks Firth's estimate with a profile interval, given where a cell is empty.
     """
@@ -105,7 +105,10 @@ def odds_ratio(table: Floats) -> OddsRatio:
     """One table's odds ratio, with Woolf's interval."""
     if not is_informative(table):
         return OddsRatio()
-    model = Fit.of_counts(table)
+    exposed, case = np.nonzero(table)
+    model = Fit.of_arrays(
+        1.0 * exposed[:, None], LogisticFamily(1.0 * case, 1.0 * table[exposed, case])
+    )
     estimates = np.append(model.slopes.coef, model.intervals())
     ratio, lower, upper = np.exp(estimates[:3]).tolist()
     return OddsRatio(ratio, lower, upper, float(estimates[3]), model.firth)
@@ -167,7 +170,7 @@ class EstimatedCells:
     has_design: bool
 
     @classmethod
-    def of(cls, cohort: Cohort, completions: list[Ints], n_strata: int) -> "EstimatedCells":
+    def of(cls, cohort: Cohort, completions: list[Ints], n_strata: int) -> Self:
         """From each row's cell in every completed table, pooled by Rubin's rules if several."""
         sampling, strata = cohort.sampling, completions[0] // 4
         complete_df = sampling.df if sampling.is_complex else cohort.weights.sample_size - 1
@@ -245,8 +248,10 @@ def _log_ratios(counts: Floats) -> Floats:
 
 
 def wald_homogeneity(log_ratios: Estimates) -> tuple[ChiSquare, str]:
-    test = equality_test(log_ratios)
-    return test, "Wald" if test.df else "none"
+    """The test that those of the ratios that exist are equal, and its name."""
+    if len(known := log_ratios.estimated()) < 2:
+        return ChiSquare(), "none"
+    return differences(log_ratios.take(known)).test(hotelling=True), "Wald"
 
 
 def odds_ratios(logs: Estimates, most_df: Floats | float = np.inf) -> list[OddsRatio]:
@@ -258,14 +263,13 @@ def odds_ratios(logs: Estimates, most_df: Floats | float = np.inf) -> list[OddsR
 
 @dataclass(frozen=True, eq=False)
 class ModelledCells:
-    """What two logistic models say of the ``tallied`` cells.
+    """What two logistic models say of the cells.
 
     Both have the bands and the spline. The exposure has one coefficient, ``common``, in the first,
     and one ``by_band`` in the second, which also gives the standardised ``risks`` and each band's
     unexposed and exposed ``band_risks``.
     """
 
-    tallied: CountedCells | EstimatedCells
     common: Estimates
     by_band: Estimates
     risks: Estimates
@@ -273,13 +277,7 @@ class ModelledCells:
     firth: tuple[bool, bool]
 
     @classmethod
-    def of(
-        cls,
-        tallied: CountedCells | EstimatedCells,
-        cohorts: Sequence[Cohort],
-        bands: Factor,
-        curve: MainTerm,
-    ) -> "ModelledCells":
+    def of(cls, counts: Floats, cohorts: Sequence[Cohort], bands: Factor, curve: MainTerm) -> Self:
         """Each cohort's columns are the exposure and the variable; ``bands`` has all their rows."""
         codes = bands.codes.reshape(len(cohorts), -1)
         fitted = [
@@ -289,17 +287,11 @@ class ModelledCells:
         common, by_band, risks, band_risks = (
             pooled(each, df) for each in zip(*(x for x, _ in fitted), strict=True)
         )
-        by_band = replace(
-            by_band, coef=np.where(is_informative(tallied.counts), by_band.coef, np.nan)
-        )
-        is_mixed = tallied.counts.all(axis=2).ravel()
+        by_band = replace(by_band, coef=np.where(is_informative(counts), by_band.coef, np.nan))
+        is_mixed = counts.all(axis=2).ravel()
         band_risks = replace(band_risks, coef=np.where(is_mixed, band_risks.coef, np.nan))
         firth = any(fits[0].firth for _, fits in fitted), any(fits[1].firth for _, fits in fitted)
-        return cls(tallied, common, by_band, risks, band_risks, firth)
-
-    @property
-    def counts(self) -> Floats:
-        return self.tallied.counts
+        return cls(common, by_band, risks, band_risks, firth)
 
     def risks_at(self, groups: Ints) -> Estimates:
         return self.band_risks.take(groups)
@@ -308,17 +300,11 @@ class ModelledCells:
         ratios = odds_ratios(self.by_band)
         return [x if np.isnan(x.odds_ratio) else replace(x, firth=self.firth[1]) for x in ratios]
 
-    def crude(self) -> OddsRatio:
-        return self.tallied.crude()
-
     def mantel_haenszel(self) -> OddsRatio:
         return replace(odds_ratios(self.common)[0], firth=self.firth[0])
 
     def homogeneity(self) -> tuple[ChiSquare, str]:
         return wald_homogeneity(self.by_band)
-
-    def associations(self) -> list[tuple[str, float]]:
-        return self.tallied.associations()
 
     def standardized_risks(self) -> Estimates:
         return self.risks

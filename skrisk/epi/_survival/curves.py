@@ -21,7 +21,7 @@ from skrisk._inference.logrank import (
 from skrisk._options import COLUMNS, FollowUpOptions, documented
 from skrisk._outcomes import TIME_TOLERANCE, TimeToEvent, read_moment
 from skrisk._sampling import Sampling
-from skrisk._text import Noted, issued, listing
+from skrisk._text import Noted, issued, listing, require_choice
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.epi._descriptive.compare import cohort_notes
 from skrisk.exceptions import InputError
@@ -110,7 +110,7 @@ class Group:
     def limits(
         self, free: Floats, variance: Floats, interval: str
     ) -> tuple[Floats, Floats, Floats]:
-        """The standard error and 95% limits of a chance of being ``free`` of the event."""
+        """The standard error and 95% confidence limits of a chance of being ``free`` of the event."""
         df = self.sampling.df
         is_known = (free > 1e-12) & ((df > 0) | (free == 1))
         se = np.where(is_known, np.sqrt(variance), np.nan) * (free < 1)
@@ -229,7 +229,7 @@ class KaplanMeier(Curves):
         ``se``, ``lower`` and ``upper``.
     groups : DataFrame
         By group: ``n``, ``events``, ``expected`` (were the hazards equal), and the ``median``
-        time with its limits ``lower`` and ``upper``; NaN where a curve stays above one half.
+        time with its interval ``lower`` to ``upper``; NaN where a curve stays above one half.
     logrank : ChiSquare
         ``chisq``, ``df`` and ``p``; NaN with fewer than two groups at risk.
     time : str
@@ -279,8 +279,7 @@ def kaplan_meier(
     group time
     all   2.0         3       0.5
     """
-    if interval not in ("log-log", "log"):
-        raise InputError(f"interval must be 'log-log' or 'log', not {interval!r}.")
+    require_choice("interval", interval, ("log-log", "log"))
     cohort = Cohort.from_roles(data, outcome=outcome, time=time, groups={"by": by}, **options)
     return issued(*estimate_survival(cohort, start, interval))
 

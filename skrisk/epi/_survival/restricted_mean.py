@@ -64,12 +64,7 @@ def restricted_mean(
 
 def estimate_restricted_mean(cohort: Cohort, horizon: float) -> Noted[pd.DataFrame]:
     followed = Followed(cohort, None)
-    cohort, outcome, groups, notes = (
-        followed.cohort,
-        followed.outcome,
-        followed.groups,
-        followed.notes,
-    )
+    cohort, outcome, groups = followed.cohort, followed.outcome, followed.groups
     refuse_competing(outcome)
     horizon = outcome.read_horizon(read_moment(horizon, "horizon"))
     if len(groups.levels) > MOST_BANDS:
