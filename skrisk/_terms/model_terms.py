@@ -142,7 +142,11 @@ class ModelTerms:
 
     @classmethod
     def from_data(cls, data: Iterable[Mapping[str, Any]]) -> "ModelTerms":
-        listed = list(map(term_from_data, data))
+        return cls.of(map(term_from_data, data))
+
+    @classmethod
+    def of(cls, terms: Iterable[Term]) -> "ModelTerms":
+        listed = list(terms)
         return cls(
             tuple(term for term in listed if isinstance(term, MainTerm)),
             tuple(term for term in listed if isinstance(term, InteractionTerm)),

@@ -1,6 +1,6 @@
 """A fitted model made from its predictor alone, as a model file needs."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,34 +11,11 @@ from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._regression_model import ContinuousModel, CountModel
 
-
-class _Fitted:
-    def fit(self, *data: Any, **options: Any) -> NoReturn:
-        """scikit-learn knows an estimator by this method."""
-        raise NotImplementedError
-
-
-class _BareLogistic(_Fitted, LogisticModel):
-    pass
-
-
-class _BareCox(_Fitted, CoxModel):
-    pass
-
-
-class _BareLinear(_Fitted, ContinuousModel):
-    pass
-
-
-class _BarePoisson(_Fitted, CountModel):
-    pass
-
-
 _MODELS: dict[str, type[LinearModel]] = {
-    "logistic": _BareLogistic,
-    "cox": _BareCox,
-    "linear": _BareLinear,
-    "poisson": _BarePoisson,
+    "logistic": LogisticModel,
+    "cox": CoxModel,
+    "linear": ContinuousModel,
+    "poisson": CountModel,
 }
 
 

@@ -93,10 +93,8 @@ class LinearModel(CohortStep, BaseEstimator):
             survey_strata=survey_strata,
             **design,
         )
-        if (
-            self.weight_kind is None
-            and (weights := as_repeats(cohort.weights)) is not cohort.weights
-        ):
+        weights = as_repeats(cohort.weights) if self.weight_kind is None else cohort.weights
+        if weights is not cohort.weights:
             cohort = replace(cohort, sampling=self._repeating(cohort.sampling, weights))
         cohort = self._as_declared(cohort)
         refuse_design_features(table, cohort.strata_positions, **design)
@@ -136,7 +134,7 @@ class LinearModel(CohortStep, BaseEstimator):
         return replace(report, starts={at: x.named(names) for at, x in report.starts.items()})
 
     def _learn_terms(self, cohort: Cohort) -> ModelTerms:
-        options = {name: getattr(self, name, None) for name in ("splines", "interactions")}
+        options: Any = {name: getattr(self, name, None) for name in ("splines", "interactions")}
         return ModelTerms.learn(cohort, **options)
 
     def _fit_terms(self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool) -> FitReport:
@@ -229,7 +227,7 @@ class LinearModel(CohortStep, BaseEstimator):
         return pd.Index([*first, *self.design_.coef_names], name="term")
 
     def _inferences(self, cause: int, interval: str | None) -> tuple[Estimates, Floats]:
-        """The estimates, and rows of their lower limits, upper limits and p-values."""
+        """The estimates, and rows of their confidence limits and p-values."""
         if interval not in (None, "wald"):
             raise InputError(f"This model has only interval='wald', not {interval!r}.")
         estimates = self.predictor_.estimates(cause)
@@ -250,11 +248,8 @@ class LinearModel(CohortStep, BaseEstimator):
                 coef, se = estimates.coef, {"se": estimates.se}
                 limits = {"lower": lower, "upper": upper, "p": intervals[2]}
             # Adding zero turns -0.0 into 0.0.
-            columns = {
-                "coef": sign * coef + 0.0,
-                **se,
-                measure.name: measure.from_coef(sign * coef),
-            }
+            coef = sign * coef + 0.0
+            columns = {"coef": coef, **se, measure.name: measure.from_coef(coef)}
         table, design = pd.DataFrame(columns | limits, self._term_index()), self.design_
         table.attrs["variables"] = {name: x.name for x in design.terms for name in x.coef_names}
         rows = (row for term in design.main for row in term.level_rows.items())

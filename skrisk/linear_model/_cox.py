@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from skrisk._options import ESTIMATES, MODEL_PARAMETERS, documented
-from skrisk._text import listing
-from skrisk.exceptions import InputError
+from skrisk._text import require_choice
 from skrisk.linear_model import _diagnostics
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._maximum_likelihood import MaximumLikelihoodModel
@@ -74,16 +72,12 @@ class Cox(MaximumLikelihoodModel, CoxModel):
         DataFrame
             By variable or term, and last for ``(All)``: ``chisq``, ``df`` and ``p``.
         """
-        if by not in (choices := ("variable", "term")):
-            raise InputError(f"by must be one of {listing(choices)}, not {by!r}.")
+        require_choice("by", by, ("variable", "term"))
         fit, design = self._rows().fits[0], self.design_
         scores = fit.nonproportionality(time_transform, robust=robust)
+        groups = {x.name: at for x, at in zip(design.terms, design.slices, strict=True) if x.width}
         if by == "term":
             groups = {name: slice(at, at + 1) for at, name in enumerate(design.coef_names)}
-        else:
-            groups = {
-                x.name: at for x, at in zip(design.terms, design.slices, strict=True) if x.width
-            }
         tests = map(scores.test, [*groups.values(), slice(None)])
         rows = [(test.chisq, test.df, test.p) for test in tests]
         return pd.DataFrame(rows, pd.Index([*groups, "(All)"], name=by), ["chisq", "df", "p"])
@@ -135,15 +129,3 @@ class Cox(MaximumLikelihoodModel, CoxModel):
         """
         rows = self._rows()
         return pd.DataFrame(_diagnostics.hazard_diagnostics(rows.fits[0]), rows.labels.copy())
-
-    def dfbeta(self) -> pd.DataFrame:
-        """Approximate each coefficient minus its value without each training row.
-
-        Returns
-        -------
-        DataFrame
-            Rows as in ``diagnostics``, one column per term; unscaled.
-        """
-        rows = self._rows()
-        change = np.where(rows.fits[0].has_estimate, rows.fits[0].influence(by_row=True), np.nan)
-        return pd.DataFrame(change, rows.labels.copy(), self._term_index())

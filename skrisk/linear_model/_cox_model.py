@@ -16,6 +16,7 @@ from skrisk._data import is_dask, read_numbers, row_labels
 from skrisk._inference import Fit, Hazards, Predictor, fit_baseline, require_followed
 from skrisk._inference.performance import concordance
 from skrisk._outcomes import TimeToEvent, read_moment
+from skrisk._text import require_choice
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.linear_model._base import LinearModel
@@ -53,8 +54,7 @@ class CoxModel(LinearModel):
     strata: Columns | None = None
 
     def _as_declared(self, cohort: Cohort) -> Cohort:
-        if self.ties not in ("efron", "breslow"):
-            raise InputError(f"ties must be 'efron' or 'breslow', not {self.ties!r}.")
+        require_choice("ties", self.ties, ("efron", "breslow"))
         return super()._as_declared(cohort)
 
     def _predictor(self, cohort: Cohort, coefs: Floats, fits: Sequence[Fit] = ()) -> Predictor:

@@ -15,16 +15,16 @@ _N_KNOTS = 4
 _CURVE_POINTS = 100
 
 
-def _leverage(fit: Fit) -> tuple[Floats, Floats]:
+def leverages(fit: Fit) -> tuple[Floats, Floats]:
     """Hat values, and one minus them; NaN for a row that alone determines a coefficient."""
-    curvature = fit.likelihood.at(fit.point.coef).curvature
+    curvature = fit.evaluation.curvature
     leverage = curvature * fit.likelihood.terms.squares(fit.point.cholesky)
     return leverage, np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
 
 
 def row_diagnostics(fit: Fit, event_sign: int) -> dict[str, Floats]:
     """Pregibon's (1981) logistic diagnostics; ``event_sign`` is -1 to describe the other class."""
-    (leverage, slack), weights = _leverage(fit), fit.family.weights
+    (leverage, slack), weights = leverages(fit), fit.family.weights
     sign, log_odds = event_sign * (2 * fit.family.y - 1), event_sign * fit.linear_predictor
     with np.errstate(over="ignore", invalid="ignore"):
         pearson = sign * np.sqrt(weights) * np.exp(-sign * log_odds / 2)
@@ -43,7 +43,7 @@ def row_diagnostics(fit: Fit, event_sign: int) -> dict[str, Floats]:
 
 def mean_diagnostics(fit: Fit, mean: Callable[[Floats], Floats]) -> dict[str, Floats]:
     """The like for a linear or Poisson fit, whose ``mean`` is that function of the predictor."""
-    (leverage, slack), at, offset = _leverage(fit), fit.evaluation, fit.family.offset
+    (leverage, slack), at, offset = leverages(fit), fit.evaluation, fit.family.offset
     pearson = at.residuals / np.sqrt(np.where(at.curvature, at.curvature, 1))
     return {
         "outcome": fit.family.y.copy(),
@@ -53,12 +53,6 @@ def mean_diagnostics(fit: Fit, mean: Callable[[Floats], Floats]) -> dict[str, Fl
         "standardized_residual": pearson / np.sqrt(slack),
         "cooks_distance": pearson**2 * leverage / (len(fit.point.coef) * slack**2),
     }
-
-
-def dfbeta(fit: Fit) -> Floats:
-    """One-step estimate of a fit minus that without each row, shape (n_rows, n_coefs)."""
-    change = fit.influence(by_row=True) / _leverage(fit)[1][:, None]
-    return np.where(fit.has_estimate, change, np.nan)
 
 
 def variance_inflation(fit: Fit, groups: list[slice]) -> list[tuple[int, float]]:

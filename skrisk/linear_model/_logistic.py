@@ -88,6 +88,4 @@ class Logistic(MaximumLikelihoodModel, LogisticModel):
             Rows as in ``diagnostics``, one column per term: Pregibon's one-step estimate,
             unscaled.
         """
-        rows = self._rows()
-        change = self._event_sign(event) * _diagnostics.dfbeta(rows.fits[0])
-        return pd.DataFrame(change, rows.labels.copy(), self._term_index())
+        return super().dfbeta() * self._event_sign(event)

@@ -71,12 +71,10 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         self.aic_ = -2 * self.loglik_ + 2 * n_estimates
         self.bic_ = -2 * self.loglik_ + float(np.log(family.n_observations)) * n_estimates
 
-    def _variable_index(self) -> pd.Index:
-        return pd.Index([term.name for term in self.design_.terms], name="variable")
-
     def _by_variable(self, rows: list[Any], columns: list[str]) -> pd.DataFrame:
         """Tabulate one row per term of the design, but for the strata."""
-        table = pd.DataFrame(rows, self._variable_index(), columns)
+        index = pd.Index([term.name for term in self.design_.terms], name="variable")
+        table = pd.DataFrame(rows, index, columns)
         return table.drop(table.index[self.predictor_.strata_positions])
 
     def term_tests(self) -> pd.DataFrame:
@@ -109,9 +107,8 @@ class MaximumLikelihoodModel(UnpenalizedModel):
             By variable: ``df``, ``vif`` (for a factor, Fox and Monette's generalisation) and
             ``se_inflation``, ``vif ** (1 / (2 * df))``, which is comparable between variables.
         """
-        rows = _diagnostics.variance_inflation(
-            self._rows(sums_suffice=True).fits[0], self.design_.slices
-        )
+        fit = self._rows(sums_suffice=True).fits[0]
+        rows = _diagnostics.variance_inflation(fit, self.design_.slices)
         table = self._by_variable(rows, ["df", "vif"])
         return table.assign(se_inflation=table["vif"] ** (0.5 / table["df"]))
 
@@ -130,6 +127,20 @@ class MaximumLikelihoodModel(UnpenalizedModel):
         rows = {name: (test.chisq, test.df, test.p) for name, test in tests.items() if test.df}
         index = pd.Index(list(rows), name="variable")
         return pd.DataFrame(list(rows.values()), index, ["chisq", "df", "p"])
+
+    def dfbeta(self) -> pd.DataFrame:
+        """Approximate each coefficient minus its value without each training row.
+
+        Returns
+        -------
+        DataFrame
+            Rows as in ``diagnostics``, one column per term: the one-step estimate, unscaled. It is
+            exact for least squares.
+        """
+        fit = (rows := self._rows()).fits[0]
+        slack = _diagnostics.leverages(fit)[1][:, None] if fit.family.has_intercept else 1
+        change = np.where(fit.has_estimate, fit.influence(by_row=True) / slack, np.nan)
+        return pd.DataFrame(change, rows.labels.copy(), self._term_index())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -143,9 +143,8 @@ class CountModel(RegressionModel):
         cohort = Cohort.read(
             None, y, outcomes=Count, sample_weight=sample_weight, weight_kind="sampling"
         )
-        rates, outcome = np.asarray(self.predict(X)), cohort.outcome.require(Count, "score")
-        weights = cohort.weights.values * outcome.exposure
-        observed = outcome.y / outcome.exposure
+        rates = np.asarray(self.predict(X))
+        observed, weights = cohort.outcome.for_scorers(cohort.weights.values)
         return float(d2_tweedie_score(observed, rates[cohort.rows], sample_weight=weights, power=1))
 
     def __sklearn_tags__(self) -> Any:

@@ -30,18 +30,6 @@ class _Regression(MaximumLikelihoodModel):
         columns = _diagnostics.mean_diagnostics(rows.fits[0], self._outcome_kind.measures[0].mean)
         return pd.DataFrame(columns, rows.labels.copy())
 
-    def dfbeta(self) -> pd.DataFrame:
-        """Approximate each coefficient minus its value without each training row.
-
-        Returns
-        -------
-        DataFrame
-            Rows as in ``diagnostics``, one column per term; unscaled, and exact for least squares.
-        """
-        rows = self._rows()
-        change = _diagnostics.dfbeta(rows.fits[0])
-        return pd.DataFrame(change, rows.labels.copy(), self._term_index())
-
 
 @documented(ESTIMATES, MODEL_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)

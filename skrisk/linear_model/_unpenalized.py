@@ -17,7 +17,7 @@ from skrisk._inference import Estimates, Fit
 from skrisk._sampling import VARIANCES, Sampling, Weights
 from skrisk._solvers.rows.partitions import refuse_gathering
 from skrisk._terms import Interactions, Splines
-from skrisk._text import Notes
+from skrisk._text import Notes, require_choice
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.linear_model._base import LinearModel
@@ -129,8 +129,7 @@ class UnpenalizedModel(LinearModel):
         return self
 
     def _inferences(self, cause: int, interval: str | None) -> tuple[Estimates, Floats]:
-        if interval not in (None, "wald", "profile"):
-            raise InputError(f"interval must be 'wald' or 'profile', not {interval!r}.")
+        require_choice("interval", "wald" if interval is None else interval, ("wald", "profile"))
         stored = self.predictor_.estimates(cause)
         estimates = Estimates(self._coefs[cause], stored.covariance, stored.df)
         if interval == "profile":
@@ -142,9 +141,8 @@ class UnpenalizedModel(LinearModel):
     def _default_profile(self, cause: int) -> Floats:
         """Empty where the default intervals are Wald's."""
         if (found := self._profiles[cause]) is None:
-            found = self._profiles[cause] = (
-                self._rows(sums_suffice=True).fits[cause].intervals(intercept=True)
-            )
+            fit = self._rows(sums_suffice=True).fits[cause]
+            found = self._profiles[cause] = fit.intervals(intercept=True)
         return found
 
     def __getstate__(self) -> dict[str, Any]:

@@ -209,11 +209,9 @@ def mean_imbalance(groups: Sequence[GroupValues]) -> float:
     if len(by_group) < 2:
         return np.nan
     means, variances = np.transpose(by_group)
-    contrasts = np.abs(means - means[:, None])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(
-            np.where(contrasts, contrasts / np.sqrt((variances + variances[:, None]) / 2), 0).max()
-        )
+    apart, spreads = np.abs(means - means[:, None]), np.sqrt((variances + variances[:, None]) / 2)
+    with np.errstate(divide="ignore"):
+        return float((apart / np.where(apart, spreads, 1)).max())
 
 
 def is_skewed(groups: Sequence[GroupValues]) -> bool:

@@ -106,9 +106,8 @@ def odds_ratio(table: Floats) -> OddsRatio:
     if not is_informative(table):
         return OddsRatio()
     exposed, case = np.nonzero(table)
-    model = Fit.of_arrays(
-        1.0 * exposed[:, None], LogisticFamily(1.0 * case, 1.0 * table[exposed, case])
-    )
+    family = LogisticFamily(1.0 * case, 1.0 * table[exposed, case])
+    model = Fit.of_arrays(1.0 * exposed[:, None], family)
     estimates = np.append(model.slopes.coef, model.intervals())
     ratio, lower, upper = np.exp(estimates[:3]).tolist()
     return OddsRatio(ratio, lower, upper, float(estimates[3]), model.firth)

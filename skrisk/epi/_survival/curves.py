@@ -110,7 +110,7 @@ class Group:
     def limits(
         self, free: Floats, variance: Floats, interval: str
     ) -> tuple[Floats, Floats, Floats]:
-        """The standard error and 95% confidence limits of a chance of being ``free`` of the event."""
+        """The standard error and confidence limits of a chance of being ``free`` of the event."""
         df = self.sampling.df
         is_known = (free > 1e-12) & ((df > 0) | (free == 1))
         se = np.where(is_known, np.sqrt(variance), np.nan) * (free < 1)

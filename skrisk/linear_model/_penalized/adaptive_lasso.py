@@ -7,16 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skrisk._data.sklearn_private import Interval, StrOptions
-from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.lsa import LeastSquaresApproximation
-from skrisk._solvers.path import Basis, Penalty, Problem
+from skrisk._solvers.path import Basis, Penalty
 from skrisk._typing import Floats
 from skrisk.exceptions import SeparationWarning
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
 from skrisk.linear_model._penalized.criteria import Criterion
-from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, PATH, POISSON
+from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, POISSON, documented_for
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
 from skrisk.linear_model._penalized.training import Training
@@ -79,7 +78,7 @@ class AdaptiveLasso(PenalizedModel):
         like: Formulation | None,
     ) -> Formulation:
         plain = Penalty(factors, np.zeros(len(factors))).without_copies(basis)
-        method = self.method if like is None else _method_of(like)
+        method = self.method if like is None else like.method
         pilot = training.fit_pilot(
             basis, plain.is_allowed, sample_size, needs_mle=method == "lsa", precise=True
         )
@@ -117,69 +116,28 @@ class AdaptiveLasso(PenalizedModel):
         return super()._grid(whole)
 
     def _store_extras(self, choice: Choice, theta: Floats) -> None:
-        self.method_, self.pilot_ = _method_of(choice.whole), choice.whole.pilot_kind
+        self.method_, self.pilot_ = choice.whole.method, choice.whole.pilot_kind
 
 
-@documented(LOGISTIC, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(LOGISTIC)
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveLassoLogistic(AdaptiveLasso, LogisticModel):
-    """Logistic regression with the adaptive lasso, which penalises weak terms the most.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import make_cohort
-    >>> X, y = make_cohort(return_X_y=True, random_state=0)
-    >>> model = AdaptiveLassoLogistic().fit(X, y)
-    >>> "age" in model.selected_features_, model.method_
-    (True, 'lsa')
-    """
+    """Logistic regression with the adaptive lasso, which penalises weak terms the most."""
 
 
-@documented(LINEAR, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(LINEAR)
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveLassoLinear(AdaptiveLasso, ContinuousModel):
-    """Linear regression with the adaptive lasso, which penalises weak terms the most.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs().dropna(subset="weight_change")
-    >>> X, y = data[["age", "sex", "quit_smoking"]], data["weight_change"]
-    >>> AdaptiveLassoLinear().fit(X, y).selected_features_
-    array(['age', 'quit_smoking'], dtype=object)
-    """
+    """Linear regression with the adaptive lasso, which penalises weak terms the most."""
 
 
-@documented(POISSON, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(POISSON)
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveLassoPoisson(AdaptiveLasso, CountModel):
-    """Poisson regression with the adaptive lasso, which penalises weak terms the most.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs()
-    >>> X, y = data[["age", "bmi"]], data["death"]
-    >>> AdaptiveLassoPoisson().fit(X, y, person_time=data["years"]).selected_features_
-    array(['age'], dtype=object)
-    """
+    """Poisson regression with the adaptive lasso, which penalises weak terms the most."""
 
 
-@documented(COX, AdaptiveLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(COX)
 @dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveLassoCox(AdaptiveLasso, CoxModel):
-    """Cox regression with the adaptive lasso, which penalises weak terms the most.
-
-    Examples
-    --------
-    >>> from skrisk import follow_up
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs()
-    >>> X, y = data[["age", "bmi"]], follow_up(data["years"], data["death"])
-    >>> AdaptiveLassoCox().fit(X, y).selected_features_
-    array(['age'], dtype=object)
-    """
-
-
-def _method_of(formulation: Formulation) -> str:
-    return "exact" if isinstance(formulation.solver, Problem) else "lsa"
+    """Cox regression with the adaptive lasso, which penalises weak terms the most."""

@@ -29,7 +29,7 @@ from skrisk.linear_model._penalized.training import Training
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class PenalizedModel(FrameSelectorMixin, PathSearch):
-    """The base of the elastic nets, adaptive lassos and group lassos, logistic and Cox.
+    """The base of the elastic nets, adaptive lassos and group lassos, for every outcome.
 
     Use it with ``isinstance``. Each fits a path of penalties, chooses one model from it, and then
     both predicts and selects columns.

@@ -189,8 +189,8 @@ class Criterion:
         """Score each set of groups by its refit; one that cannot win gets an upper bound."""
         groups, kept, prices = self._prices(path)
         is_last = _ends_a_run(kept)
-        lasts, runs = np.flatnonzero(is_last), np.cumsum(is_last) - is_last
-        shrunk = self._deviances(path)
+        lasts, shrunk = np.flatnonzero(is_last), self._deviances(path)
+        runs: Ints = np.cumsum(is_last) - is_last
         refitted = self._search(path, lasts, groups, kept[lasts], shrunk[lasts], prices[lasts])[
             runs
         ]

@@ -1,6 +1,13 @@
 """The parts of their docstrings that the penalised models share."""
 
-PATH = """
+from collections.abc import Callable
+from typing import TypeVar
+
+from skrisk._options import MODEL_PARAMETERS, documented
+
+_Model = TypeVar("_Model", bound=type)
+
+_PATH = """
     Parameters
     ----------
     alpha : float, optional
@@ -75,6 +82,13 @@ LOGISTIC = """
         Log odds ratios of ``classes_[1]``, in the input's units.
     intercept_ : ndarray of shape (1,)
     intercept_path_ : ndarray of shape (n_alphas,)
+
+    Examples
+    --------
+    >>> from skrisk.datasets import make_cohort
+    >>> X, y = make_cohort(return_X_y=True, random_state=0)
+    >>> "age" in {model}().fit(X, y).selected_features_
+    True
     """
 LINEAR = """
     The loss is half the mean squared error. The ridge penalty and the pilot estimate are measured
@@ -86,6 +100,14 @@ LINEAR = """
         Mean differences, in the input's units.
     intercept_ : float
     intercept_path_ : ndarray of shape (n_alphas,)
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs().dropna(subset="weight_change")
+    >>> X, y = data[["age", "sex", "quit_smoking"]], data["weight_change"]
+    >>> "age" in {model}().fit(X, y).selected_features_
+    True
     """
 POISSON = """
     The loss is half the mean Poisson deviance, and ``fit`` takes ``person_time``. The criterion
@@ -97,6 +119,14 @@ POISSON = """
         Log rate ratios, in the input's units.
     intercept_ : float
     intercept_path_ : ndarray of shape (n_alphas,)
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> data = load_nhefs()
+    >>> X, y, years = data[["age", "bmi"]], data["death"], data["years"]
+    >>> "age" in {model}().fit(X, y, person_time=years).selected_features_
+    True
     """
 COX = """
     The loss is minus the log partial likelihood, over the total weight of the rows.
@@ -107,4 +137,22 @@ COX = """
     coef_ : ndarray of shape (n_terms,)
         Log hazard ratios of the event, in the input's units. Each competing cause has a path
         and a choice of its own, which only ``predict_risk`` shows.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import load_nhefs
+    >>> X, y = load_nhefs(return_X_y=True)
+    >>> X = X[["age", "bmi"]]
+    >>> "age" in {model}().fit(X, y).selected_features_
+    True
     """
+
+
+def documented_for(family: str) -> Callable[[_Model], _Model]:
+    """Complete a model's docstring from its family's text and its penalty's, the first base."""
+
+    def complete(model: _Model) -> _Model:
+        own = family.format(model=model.__name__), model.__bases__[0].__doc__
+        return documented(*own, _PATH, MODEL_PARAMETERS)(model)
+
+    return complete

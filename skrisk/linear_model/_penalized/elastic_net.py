@@ -7,14 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skrisk._data.sklearn_private import Interval
-from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
-from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, PATH, POISSON
+from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, POISSON, documented_for
 from skrisk.linear_model._penalized.feature_limit import FeatureLimit
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.search import Choice
@@ -103,61 +102,25 @@ class ElasticNet(PenalizedModel):
             self.criterion_ = "max_features"
 
 
-@documented(LOGISTIC, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(LOGISTIC)
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetLogistic(ElasticNet, LogisticModel):
-    """Logistic regression with the elastic net penalty, as in R's glmnet.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import make_cohort
-    >>> X, y = make_cohort(return_X_y=True, random_state=0)
-    >>> ElasticNetLogistic(max_features=2).fit(X, y).selected_features_
-    array(['age', 'sex'], dtype=object)
-    """
+    """Logistic regression with the elastic net penalty, as in R's glmnet."""
 
 
-@documented(LINEAR, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(LINEAR)
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetLinear(ElasticNet, ContinuousModel):
-    """Linear regression with the elastic net penalty, as in R's glmnet.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs().dropna(subset="weight_change")
-    >>> X, y = data[["age", "sex", "quit_smoking"]], data["weight_change"]
-    >>> ElasticNetLinear(max_features=2).fit(X, y).selected_features_
-    array(['age', 'quit_smoking'], dtype=object)
-    """
+    """Linear regression with the elastic net penalty, as in R's glmnet."""
 
 
-@documented(POISSON, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(POISSON)
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetPoisson(ElasticNet, CountModel):
-    """Poisson regression with the elastic net penalty, as in R's glmnet.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs()
-    >>> X, y = data[["age", "bmi"]], data["death"]
-    >>> ElasticNetPoisson(max_features=1).fit(X, y, person_time=data["years"]).selected_features_
-    array(['age'], dtype=object)
-    """
+    """Poisson regression with the elastic net penalty, as in R's glmnet."""
 
 
-@documented(COX, ElasticNet.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(COX)
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetCox(ElasticNet, CoxModel):
-    """Cox regression with the elastic net penalty, as in R's glmnet.
-
-    Examples
-    --------
-    >>> from skrisk import follow_up
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs()
-    >>> X, y = data[["age", "bmi"]], follow_up(data["years"], data["death"])
-    >>> ElasticNetCox(max_features=1).fit(X, y).selected_features_
-    array(['age'], dtype=object)
-    """
+    """Cox regression with the elastic net penalty, as in R's glmnet."""

@@ -39,6 +39,10 @@ class Formulation:
         return self.pilot.kind if self.pilot else None
 
     @property
+    def method(self) -> str:
+        return "exact" if isinstance(self.solver, Problem) else "lsa"
+
+    @property
     def basis(self) -> Basis:
         return self.solver.basis
 
@@ -60,7 +64,8 @@ class Formulation:
         if not self.basis.family.has_dispersion:
             return 2 * self.sample_size * losses
         # Below this share, what is left of the loss may be rounding.
-        return self.sample_size * np.log(np.maximum(losses / (self.basis.null_loss or 1), 1e-12))
+        left: Floats = np.maximum(losses / (self.basis.null_loss or 1), 1e-12)
+        return self.sample_size * np.log(left)
 
     @property
     def fixed_df(self) -> float:

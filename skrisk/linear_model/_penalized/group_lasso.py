@@ -11,7 +11,6 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._data.sklearn_private import StrOptions
-from skrisk._options import MODEL_PARAMETERS, documented
 from skrisk._solvers.path import Basis, Penalty
 from skrisk._solvers.pilot import Pilot
 from skrisk._terms import Interactions
@@ -19,7 +18,7 @@ from skrisk._typing import Bools, Floats
 from skrisk.linear_model._cox_model import CoxModel
 from skrisk.linear_model._logistic_model import LogisticModel
 from skrisk.linear_model._penalized.base import PenalizedModel
-from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, PATH, POISSON
+from skrisk.linear_model._penalized.docstrings import COX, LINEAR, LOGISTIC, POISSON, documented_for
 from skrisk.linear_model._penalized.formulation import Formulation
 from skrisk.linear_model._penalized.grouping import Grouping, Groups, read_groups
 from skrisk.linear_model._penalized.search import Choice
@@ -150,65 +149,28 @@ class GroupLasso(PenalizedModel):
         return pd.Series(shapes, name="shape", dtype=str).rename_axis("variable")
 
 
-@documented(LOGISTIC, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(LOGISTIC)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GroupLassoLogistic(GroupLasso, LogisticModel):
-    """Logistic regression with the group lasso, as in R's grpreg.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import make_cohort
-    >>> X, y = make_cohort(return_X_y=True, random_state=0)
-    >>> model = GroupLassoLogistic(adaptive=True).fit(X, y)
-    >>> "age" in model.selected_features_, "treatment" in model.selected_features_
-    (True, False)
-    """
+    """Logistic regression with the group lasso, as in R's grpreg."""
 
 
-@documented(LINEAR, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(LINEAR)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GroupLassoLinear(GroupLasso, ContinuousModel):
-    """Linear regression with the group lasso, as in R's grpreg.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs().dropna(subset="weight_change")
-    >>> X, y = data[["age", "sex", "quit_smoking"]], data["weight_change"]
-    >>> GroupLassoLinear().fit(X, y).selected_features_
-    array(['age', 'quit_smoking'], dtype=object)
-    """
+    """Linear regression with the group lasso, as in R's grpreg."""
 
 
-@documented(POISSON, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(POISSON)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GroupLassoPoisson(GroupLasso, CountModel):
-    """Poisson regression with the group lasso, as in R's grpreg.
-
-    Examples
-    --------
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs()
-    >>> X, y = data[["age", "bmi"]], data["death"]
-    >>> GroupLassoPoisson().fit(X, y, person_time=data["years"]).selected_features_
-    array(['age'], dtype=object)
-    """
+    """Poisson regression with the group lasso, as in R's grpreg."""
 
 
-@documented(COX, GroupLasso.__doc__, PATH, MODEL_PARAMETERS)
+@documented_for(COX)
 @dataclass(kw_only=True, repr=False, eq=False)
 class GroupLassoCox(GroupLasso, CoxModel):
-    """Cox regression with the group lasso, as in R's grpreg.
-
-    Examples
-    --------
-    >>> from skrisk import follow_up
-    >>> from skrisk.datasets import load_nhefs
-    >>> data = load_nhefs()
-    >>> X, y = data[["age", "bmi"]], follow_up(data["years"], data["death"])
-    >>> GroupLassoCox(adaptive=True, splines="auto").fit(X, y).shapes_.to_dict()
-    {'age': 'line', 'bmi': 'none'}
-    """
+    """Cox regression with the group lasso, as in R's grpreg."""
 
 
 def _yuan_lin(basis: Basis, pilot: Pilot, groups: Bools, norms: Floats, alphas: Floats) -> Floats:

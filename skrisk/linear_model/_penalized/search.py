@@ -39,7 +39,7 @@ class Choice:
     """A path, the ``index`` of its polished best model, and the criterion along it.
 
     ``scores_refits`` says that the criterion judged each model by its unpenalised refit.
-    ``refit`` is then the best one's, as roughly as that needed it.
+    ``refit`` is then the best one's, to the precision that this needed.
     """
 
     whole: Formulation
@@ -186,20 +186,16 @@ class PathSearch(LinearModel):
     def _choose_under_design(self, training: Training, basis: Basis, name: str) -> Choice:
         """Count the rows by the typical design effect, and charge each group for its own."""
         cohort, factors = training.cohort, training.factors[basis.labels]
-        candidates, effects, typical = (
-            (factors > 0) & (factors < np.inf),
-            np.ones(len(factors)),
-            1.0,
-        )
+        candidates = (factors > 0) & (factors < np.inf)
+        effects, typical = np.ones(len(factors)), 1.0
         if candidates.any():
             found = design_effects(basis, cohort, candidates, None)
             typical = float(np.median(found))
             effects[candidates] = found / typical
         # Chance differences between clusters would otherwise enter ahead of real effects.
         is_reordered = cohort.sampling.is_clustered and np.ndim(self.alphas) == 0
-        whole = self._whole(
-            training, basis, effects ** (is_reordered * (1 + self._pilot_power) / 2)
-        )
+        power = is_reordered * (1 + self._pilot_power) / 2
+        whole = self._whole(training, basis, effects**power)
         whole = replace(whole, sample_size=whole.sample_size / typical)
         choice = self._choose_by(criterion := Criterion(name, whole, effects))
         path = choice.path

@@ -25,7 +25,7 @@ _ADDITIVE = (
     "interpolated linearly, and beyond the first and last it is constant. An unlisted level has 0."
 )
 _SPLINES = (
-    "For knots k(1) to k(m), and c(j) = max(x - k(j), 0)³, term j is [c(j) - c(m-1) "
+    "For knots k(1) to k(m), and c(j) = max(x - k(j), 0)³, spline term j is [c(j) - c(m-1) "
     "(k(m) - k(j)) / (k(m) - k(m-1)) + c(m) (k(m-1) - k(j)) / (k(m) - k(m-1))] / (k(m) - k(1))²."
 )
 
