@@ -23,7 +23,9 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
     """Refuse any other value. One that may be a column is named only by its type."""
     if not (isinstance(value, str) and value in choices):
         shown = repr(value) if isinstance(value, str | float | int | None) else type(value).__name__
-        raise InputError(f"{option} must be one of {listing(choices, 9)}, not {shown}.")
+        either = " or ".join(map(repr, choices))
+        wanted = either if len(choices) < 3 else f"one of {listing(choices, 9)}"
+        raise InputError(f"{option} must be {wanted}, not {shown}.")
 
 
 def sql_text(text: str, quote: str = "'") -> str:
