@@ -92,7 +92,9 @@ def run(
     for stage in _stages(steps):
         calls = [delayed(step)({x: found[x] for x in step.needs}, verbose) for step in stage]
         # Threads share the cohort. The user's ``parallel_config`` can choose processes or Dask.
-        for results, log in Parallel(n_jobs if len(calls) > 1 else 1, prefer="threads")(calls):
+        parallel = Parallel(n_jobs, prefer="threads")
+        done = parallel(calls) if len(calls) > 1 else [step(*given) for step, given, _ in calls]
+        for results, log in done:
             found |= results
             whole.skipped.update(log.skipped)
             for name, texts in log.notes.items():

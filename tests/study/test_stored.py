@@ -16,7 +16,7 @@ each_cohort = pytest.mark.parametrize("kind", BEFORE)
 
 @cache
 def now(kind):
-    return stored.results(stored.fitted(kind))
+    return stored.results(stored.fitted(kind, variance="plain"))
 
 
 def assert_holds(kind, table, columns, **tolerance):

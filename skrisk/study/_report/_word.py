@@ -1,6 +1,7 @@
 """Write the report as a Word file, with real headings, captions and tables that can be edited."""
 
 import io
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -99,7 +100,11 @@ def _add_paragraph(file: Any, style: str, lead: str, text: str) -> Any:
     paragraph = file.add_paragraph(style=style)
     if lead:
         paragraph.add_run(f"{printable(lead)} ").bold = True
-    paragraph.add_run(printable(text))
+    # Word would end a line between a minus sign and its number.
+    for at, part in enumerate(re.split(r"(?<=[ (])-(?=\d)", printable(text))):
+        if at:
+            _element(paragraph.add_run()._r, "noBreakHyphen")
+        paragraph.add_run(part)
     return paragraph
 
 
