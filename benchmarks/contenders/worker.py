@@ -35,8 +35,8 @@ def main(folder: Path, name: str, threads: int) -> None:
 
         contender = CONTENDERS[name]
     data = load(folder) | {"threads": threads}
-    # A small first call keeps imports and compiled code out of the timing.
-    small = {key: data[key][:10_000] for key in ("X", "y", "time") if key in data}
+    # A shorter first call keeps imports and compiled code out of the timing.
+    small = {key: data[key][:20_000] for key in ("X", "y", "time") if key in data}
     contender(data | small | {"alphas": data["alphas"][::4], "resamples": 4})[0]()
     call, to_path = contender(data)
     Path("/proc/self/clear_refs").write_text("5")

@@ -6,6 +6,7 @@ import pytest
 from sklearn import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from skrisk import load_model, save_model
 from skrisk.linear_model import (
     AdaptiveLassoLinear,
     AdaptiveLassoPoisson,
@@ -120,6 +121,13 @@ def test_partitions_give_the_model_of_the_whole_table(model):
     parts = {key: dask.from_array(x, 200) for key, x in time.items()}
     lazy = clone(model).fit(dask.from_array(X, (200, -1)), dask.from_array(y, 200), **parts)
     np.testing.assert_allclose(lazy.coef_, model.fit(X, y, **time).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("model", [LINEAR[2], POISSON[0]], ids=repr)
+def test_a_model_file_predicts_the_same(model, tmp_path):
+    X, y, time = simulated(model)
+    save_model(model := clone(model).fit(X, y, **time), tmp_path / "model.json")
+    np.testing.assert_allclose(load_model(tmp_path / "model.json").predict(X), model.predict(X))
 
 
 # Many checks fit noise, where selecting nothing is right.

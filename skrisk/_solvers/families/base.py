@@ -110,7 +110,8 @@ class RowLosses(ABC):
 
     def __getitem__(self, rows: slice | Ints) -> Self:
         unit, *per_row = vars(self).values()
-        return type(self)(unit, *[values if values is None else values[rows] for values in per_row])
+        parts: list[Any] = [values if values is None else values[rows] for values in per_row]
+        return type(self)(unit, *parts)
 
     @abstractmethod
     def to_residuals(

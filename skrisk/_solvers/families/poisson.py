@@ -45,7 +45,7 @@ class PoissonFamily(Family):
 
     @cached_property
     def unbounded(self) -> Floats:
-        return -1.0 * (self.y == 0)
+        return np.where(self.y == 0, -1.0, 0.0)
 
     def row_losses(self) -> RowLosses:
         return MeanLosses.of(self, self._log_y)

@@ -89,7 +89,8 @@ def ascend_together(
 ) -> list[tuple[Point, bool]]:
     """``ascend`` for many functions. Each call gets the numbers and positions of the open ones."""
     searches = [_search(point, **options) for point in points]
-    ends, reached = {}, dict[int, Any].fromkeys(range(len(points)))
+    ends: dict[int, tuple[Point, bool]] = {}
+    reached: dict[int, Any] = dict.fromkeys(range(len(points)))
     while True:
         trials = {}
         for number, point in reached.items():

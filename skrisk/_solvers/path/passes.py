@@ -199,7 +199,9 @@ class SmallPasses(Passes):
     def _etas(self, models: Floats) -> Floats:
         etas = models @ self.blocks.matrix.T
         # A row of weight 0 must not overflow.
-        return etas if self._all_count else np.multiply(etas, self.family.weights > 0, etas)
+        if not self._all_count:
+            etas *= self.family.weights > 0
+        return np.asarray(etas)
 
     @cached_property
     def _all_count(self) -> bool:

@@ -137,7 +137,7 @@ class Problem:
             n_left, working = len(path) - done, self.penalty.is_allowed
             # Neither a last model nor a path that may end early needs room for later groups.
             may_end = is_enough is not never or n_left == 1
-            if may_end or not gram_pays(self.basis, self.basis.sizes @ working, n_left):
+            if may_end or not gram_pays(self.basis, int(self.basis.sizes @ working), n_left):
                 working = self._working_set(start.theta, gradient_norms, required, may_end)
             outside = self.penalty.is_allowed & ~working
             count = self._reach(path.alphas[done:], gradient_norms, outside)
