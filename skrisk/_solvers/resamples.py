@@ -61,7 +61,7 @@ class SharedLoss(Loss):
     """Each resample's mean loss, in some coordinates of the whole cohort's basis."""
 
     def __init__(self, basis: Basis, coordinates: Ints) -> None:
-        super().__init__(basis, coordinates, _precision(basis), keep=True)
+        super().__init__(basis, coordinates, _precision(basis), keep=False)
 
     def predictors(self, thetas: Floats) -> Floats:
         """A row of all the cohort's linear predictors for each model."""
