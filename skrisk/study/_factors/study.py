@@ -75,7 +75,8 @@ class RiskFactorStudy(Study):
         (for a factor, the level that differs most surely), with ``lower``, ``upper``, ``per`` and
         whether it is ``adjusted``; the whole variable's ``p``; ``selected``, ``shape``,
         ``stability`` and ``confirmed``; ``importance`` with ``importance_lower`` and
-        ``importance_upper``; and the published ``undersample_importance``.
+        ``importance_upper``; the ``group`` of correlated variables that share its rank, if any;
+        and the published ``undersample_importance``.
     ranking_ : FactorRanking
         The headline. A variable that is not significant after correction has no rank.
     pipeline_ : Pipeline
