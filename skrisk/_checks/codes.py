@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from skrisk._data import Column, Factor, Table, label_of
+from skrisk._data import Column, Factor, Table, label_of, stored_cells
+from skrisk._data.cells import sides_of_limits
 from skrisk._data.partitioned import PartitionedTable
 from skrisk._data.states import missing_marks
 from skrisk._text import listing
@@ -140,7 +141,11 @@ def code_questions(
     for position in range(table.n_columns) if positions is None else positions:
         if table.missing_codes.get(position) == frozenset() or table.checked:
             continue
-        if codes := suspected_codes(column := read or table.column(position, strict=False)):
+        column = read or table.column(position, strict=False)
+        if column.name in table.detection_limits:
+            # The cell ">999" is no code, though it counts as 999.
+            column = column.take(sides_of_limits(stored_cells(table, position)) == 0)
+        if codes := suspected_codes(column):
             typed = str if isinstance(column, Factor) else _literal
             every = [*sorted(table.missing_codes.get(position, ())), *codes]
             seen = (

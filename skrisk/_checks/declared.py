@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from skrisk._checks.skip_patterns import Skipped, find_patterns
 from skrisk._data import Column, Table, stored_cells
-from skrisk._data.cells import count_beyond_limits
+from skrisk._data.cells import sides_of_limits
 from skrisk.exceptions import InputError
 
 
@@ -31,7 +31,8 @@ def confirm_limits(table: Table, used: Sequence[Column]) -> list[str]:
     notes, names = [], {column.name for column in used}
     for name in sorted(table.detection_limits):
         position = table.names.index(name)
-        below, above = count_beyond_limits(stored_cells(table, position))
+        sides = sides_of_limits(stored_cells(table, position))
+        below, above = (sides < 0).sum(), (sides > 0).sum()
         if not (below or above):
             raise InputError(
                 f"detection_limits names {name!r}, which holds no value such as '<3.66' or "

@@ -120,7 +120,7 @@ def validate(options: Namespace) -> None:
         y, event = model.classes_[np.where(cohort.outcome.events, at, 1 - at)], model.classes_[at]
     result = external_validate(
         model,
-        data.iloc[cohort.rows],
+        rows := data.iloc[cohort.rows],
         y,
         event=event,
         horizon=options.horizon,
@@ -128,11 +128,12 @@ def validate(options: Namespace) -> None:
         sample_weight=None if options.weights is None else cohort.weights.values,
         weight_kind=None if options.weights is None else "sampling",
         groups=None if options.cluster is None else cohort.units,
+        survey_strata=None if options.survey_strata is None else rows[options.survey_strata],
     )
     figures = result.summary()
     cases = "" if model.flat.regression else f", {cohort.n_cases:,} cases"
     say(*cohort.counts.notes(), f"{cohort.n_rows:,} rows{cases}.")
-    say(*imputed_shares(data.iloc[cohort.rows], model))
+    say(*imputed_shares(rows, model))
     for name, row in figures[["estimate", "lower", "upper"]].iterrows():
         say(f"{name:<22}{format_interval(*row, digits=3)}")
     write_all(

@@ -281,7 +281,8 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                STUDIES),
         Option("cluster", _COLUMN, "the person, family, centre or sampling unit that rows share",
                _WITH_OUTCOME, names_factors=True),
-        Option("survey_strata", _COLUMN, "the strata of a survey", STUDIES, names_factors=True),
+        Option("survey_strata", _COLUMN, "the strata of a survey", _WITH_OUTCOME,
+               names_factors=True),
     ),
     Section.STUDY: (
         Option("features", _COLUMNS, "the candidates (default: every column without another role)",

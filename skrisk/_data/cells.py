@@ -303,7 +303,6 @@ def with_limits_as_values(cells: Cells, codes: Collection[str]) -> Cells:
     return replace(cells, values=values)
 
 
-def count_beyond_limits(cells: Cells) -> tuple[int, int]:
-    """The rows below a limit, and those above one."""
-    sides = np.array([*(_beyond_limit(cell)[0] for cell in cells.values), 0])[cells.codes]
-    return int(np.count_nonzero(sides < 0)), int(np.count_nonzero(sides > 0))
+def sides_of_limits(cells: Cells) -> Ints:
+    """By row, -1 below a limit, 1 above one and else 0."""
+    return np.array([*(_beyond_limit(cell)[0] for cell in cells.values), 0])[cells.codes]

@@ -150,7 +150,7 @@ def effects(
             raise InputError(f"features must name some of {listing(own, 12)}, not {features!r}.")
     shown, note = leading(pd.DataFrame(index=names), max_features)
     drawn = [own[name] for name in shown.index]
-    missing = [f"Missing: {x:+.2f}" if (x := coef[at][-1]) else "" for _, at in drawn]
+    missing = [f"Missing: {x:+z.2f}" if (x := coef[at][-1]) else "" for _, at in drawn]
     axes = canvas.panels(ax, [labelled(name, labels) for name in shown.index], missing)
     scale = "Log odds" if predictor.baseline is None else "Log hazard"
     for panel, (term, at) in zip(axes, drawn, strict=True):

@@ -164,8 +164,10 @@ class Study(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         settings["random_state"] = int(seed)
         built = data if isinstance(data, BuiltCohort) else None
-        if built and _takes_follow_up(settings):
-            settings["time"] = built.times.get(settings.get("outcome", ""))
+        if built:
+            data = built.for_options(settings)
+            if role := _role_of_follow_up(settings):
+                settings[role] = built.times.get(settings.get("outcome", ""))
         inputs |= {"settings": settings} | self._read(data, settings)
         found = run(self._steps, inputs, settings["n_jobs"], verbose=bool(settings["verbose"]))
         results = self._results(**{x.name: found[x.name] for x in fields(self._results)})
@@ -243,7 +245,8 @@ class Study(BaseEstimator):
         }
 
 
-def _takes_follow_up(settings: Mapping[str, Any]) -> bool:
-    """Whether the options leave the time of a built cohort's outcome to be filled in."""
+def _role_of_follow_up(settings: Mapping[str, Any]) -> str | None:
+    """The option, if any, that is left for the time of a built cohort's outcome to fill."""
+    roles = {None: "time", "hazard_ratio": "time", "rate_ratio": "person_time"}
     is_open = settings["time"] is None and settings.get("person_time") is None
-    return is_open and settings.get("measure") in (None, "hazard_ratio")
+    return roles.get(settings.get("measure")) if is_open else None

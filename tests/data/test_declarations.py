@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.simulations import cohorts, declarations
-from skrisk import FeatureScreen, RiskFactorStudy, epi
+from skrisk import FeatureScreen, PredictionStudy, RiskFactorStudy, ScanStudy, epi
 from skrisk._command import main
 from skrisk.exceptions import InputError
 from skrisk.preprocessing import FrameImputer
@@ -78,6 +78,22 @@ def test_values_beyond_a_limit_are_substituted_and_counted(as_frame):
         assert any(f"{below} below" in note and "7 above" in note for note in notes)
     frame = epi.impute(table, "y", detection_limits=["troponin"])[0]
     np.testing.assert_allclose(frame["troponin"], by_hand["troponin"].astype(float))
+
+
+def test_a_limit_is_no_code_though_a_code_beside_it_is():
+    data, name = ASSAYS.replace({"troponin": {"> 30": ">9999"}}), "troponin"
+    table = partial(epi.odds_ratio_table, outcome="y", features=name, detection_limits=name)
+    assert table(data).loc["troponin", "n"] == len(data)
+    with pytest.raises(InputError, match="holds 9999, which looks like a code"):
+        table(data.replace({"troponin": {">9999": "9999"}}))
+
+
+def test_a_scan_counts_the_limits_and_an_external_cohort_needs_none():
+    declared = {"detection_limits": ["troponin"]}
+    assert "7 above a detection limit" in ScanStudy(["y"], **declared).fit(ASSAYS).to_html()
+    measured = ASSAYS[~ASSAYS["troponin"].str.contains("[<>]")]
+    study = PredictionStudy("y", ["troponin"], model="full", n_resamples=2, **declared)
+    assert study.fit(ASSAYS, measured).external_.n_rows == len(measured)
 
 
 def test_a_declared_pattern_may_follow_many_sites_or_an_age():

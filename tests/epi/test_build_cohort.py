@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
 
-from skrisk import epi
+from skrisk import ExposureStudy, epi
 from skrisk.exceptions import InputError
 
 # fmt: off
@@ -219,3 +219,18 @@ def test_a_code_for_a_missing_value_excludes_nobody():
     cohort = epi.build_cohort(data, exclude=["age < 40"], missing_codes={"age": [-9]})
     assert len(cohort.data) == 43
     assert "3 row(s) were kept under 'age < 40', as their 'age' is missing" in cohort.notes[0]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_rate_counts_the_events_and_not_those_that_compete(library):
+    rng = np.random.default_rng(0)
+    drug, status = rng.integers(2, size=200), rng.integers(3, size=200)
+    ended = pd.Series(pd.Timestamp("2011") + pd.to_timedelta(rng.integers(900, size=200), "D"))
+    dates = {"diagnosed": ended.where(status == 1), "died": ended.where(status == 2)}
+    data = pd.DataFrame({"drug": drug, "enrolled": pd.Timestamp("2010"), "seen": ended, **dates})
+    cohort = build(library(data), events={"cancer": "diagnosed"}, exclude=None)
+    years = np.asarray(cohort.data["cancer_years"])
+    without, with_drug = np.bincount(drug, status == 1) / np.bincount(drug, years)
+    study = ExposureStudy("cancer", "drug", measure="rate_ratio").fit(cohort)
+    for table in [study.exposure_table_]:
+        assert table["rate_ratio"].iloc[-1] == pytest.approx(with_drug / without)

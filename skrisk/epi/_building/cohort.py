@@ -2,9 +2,9 @@
 
 import datetime
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -49,6 +49,17 @@ class BuiltCohort:
     def flow_of(self, outcome: str) -> pd.DataFrame:
         """Return the steps that lead to the rows in which one outcome is analysed."""
         return self.flow.loc[self.flow["outcome"].isin(["", outcome]), ["rows", "excluded"]]
+
+    def for_options(self, options: Mapping[str, Any]) -> Self:
+        """Under a rate ratio each status is a count, of which a competing event is no part.
+
+        :meta private:
+        """
+        if options.get("measure") != "rate_ratio" and options.get("person_time") is None:
+            return self
+        counts = (nw.col(outcome) % 2 for outcome in self.times)
+        frame = nw.from_native(self.data, eager_only=True).with_columns(counts)
+        return replace(self, data=frame.to_native())
 
 
 @dataclass

@@ -11,7 +11,7 @@ from skrisk.validation import BootstrapValidation
 
 _ADDITIVE = (
     f"The model was a penalised additive {{}}, which is {OWN}. Each continuous predictor had a "
-    "piecewise linear curve through at most 16 of its quantiles, made of a line in its normal "
+    "piecewise linear curve with up to 16 knots near its quantiles, made of a line in its normal "
     "score and up to six cosine waves, and each categorical one an effect for every level. Ridge "
     "penalties on the lines, the waves and the effects of missing values were estimated by "
     "empirical Bayes (MacKay 1992), so nothing was tuned and no predictor was dropped."
@@ -39,8 +39,8 @@ def missing_values(results: PredictionResults, words: Words) -> Iterator[str]:
         yield f"The model applied its own rule to the {counted(incomplete, 'incomplete row')}."
     elif results.kind == "additive":
         yield (
-            f"The {counted(incomplete, 'incomplete row')} were kept, and each predictor had an "
-            "effect of being missing."
+            f"The {counted(incomplete, 'incomplete row')} were kept, and each incomplete "
+            "predictor had an effect of being missing."
         )
     else:
         yield (

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._data import Factor, Table
+from skrisk._data import Factor, Table, stored_cells
+from skrisk._data.cells import sides_of_limits
 from skrisk._pipelines import Chain, NamedColumns
 from skrisk._text import listing
 from skrisk._typing import TableLike
@@ -18,7 +19,7 @@ from skrisk.study._prediction.results import kind_of_model
 from skrisk.study._reading import read_participants
 from skrisk.validation import subgroup_levels
 
-_BY_COLUMN = ("missing_codes", "blanks", "reference", "categorical_features", "detection_limits")
+_BY_COLUMN = ("missing_codes", "blanks", "reference", "categorical_features")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,7 @@ def read_external(
     own: dict[str, Any] = {
         **{name: _among(options[name], table.names) for name in _BY_COLUMN},
         **{role: name if name in table.names else None for role, name in design.items()},
+        "detection_limits": [x for x in first.people.detection_limits if _has_bounds(table, x)],
         "reference": None,
         "labels": None,
         "splines": "auto",
@@ -91,6 +93,13 @@ def read_external(
 
 def _table(data: TableLike | BuiltCohort, argument: str) -> Table:
     return Table(data.data if isinstance(data, BuiltCohort) else data, argument)
+
+
+def _has_bounds(table: Table, name: str) -> bool:
+    """Another laboratory may have had no value beyond its limits."""
+    return name in table.names and any(
+        sides_of_limits(stored_cells(table, table.names.index(name)))
+    )
 
 
 def _among(declared: Any, names: Sequence[str]) -> Any:

@@ -202,6 +202,8 @@ def _boosted(
     cohort: Cohort, splits: Sequence[tuple[Ints, Ints]], horizon: float | None, seed: int
 ) -> Floats:
     """Held-out risks from scikit-learn's booster; with follow-up, of the state at the horizon."""
+    if "auc" not in cohort.outcome.performance(horizon):
+        raise InputError("It learns risks by a horizon, which delayed entry does not allow.")
     actual, columns = WeightedOutcome.of(cohort, horizon), cohort.columns
     cells = [
         np.where(x.missing, np.nan, x.codes) if isinstance(x, Factor) else x.values for x in columns

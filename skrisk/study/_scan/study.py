@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
+from skrisk._checks import confirm_limits
 from skrisk._cohort import Columns
 from skrisk._options import ScanStudyOptions, documented
 from skrisk._typing import TableLike
@@ -34,7 +35,10 @@ def _tabulate(
 ) -> tuple[pd.DataFrame, pd.DataFrame, Description]:
     table, notes = scan.tabulate(settings["n_jobs"], bool(settings["verbose"]))
     log.keep("scan", notes)
-    log.note("flow", *(built.notes if built else ()), *scan.adjusted.first.remarks)
+    assays = [x for x in scan.exposures if x in scan.table.detection_limits]
+    exposures = [scan.table.column(at) for at in scan.table.positions(assays, "exposures")]
+    declared = *scan.adjusted.first.remarks, *confirm_limits(scan.table, exposures)
+    log.note("flow", *(built.notes if built else ()), *declared)
     if settings["categories"] is not None:
         table["category"] = categories_of(table, settings["categories"])
     pairs, adjusted = pairs_of(table.dropna(subset="p")), scan.adjusted.first
@@ -60,6 +64,7 @@ def _tabulate(
             n_clusters=sampling.n_units if sampling.is_clustered else None,
             n_strata=None if sampling.strata is None else len(np.unique(sampling.strata)),
             is_corrected=sampling.is_corrected,
+            declared=tuple(dict.fromkeys(declared)),
         ),
     )
 
