@@ -66,8 +66,10 @@ def peers() -> None:
     odds, hazards = (seconds(partial(scan, data, time=x)) / len(names) for x in (None, "days"))
     splined = seconds(partial(scan, data, splines="auto")) / len(names)
     print(f"skrisk, ms an exposure: {1e3 * odds:.2f}, {1e3 * splined:.2f} with splines")
-    gaps = np.random.default_rng(1).random((len(data), len(names))) < 0.1
-    incomplete = data.drop(columns=names).join(data[names].mask(gaps))
+    gaps = np.random.default_rng(1).random((len(names), len(data))) < 0.1
+    incomplete = pd.DataFrame(
+        dict(data) | {x: data[x].mask(gaps[at]) for at, x in enumerate(names)}
+    )
     print(f"missing values: {seconds(partial(scan, incomplete)) / len(names) / odds:.1f} times")
     loop = looped(data, [("y0", name) for name in names[:N_LOOPED]])
     with tempfile.TemporaryDirectory() as folder:
@@ -89,11 +91,12 @@ def biobank() -> None:
     data = make_biobank_frame(500_000, 941, missing=0, random_state=0).drop(columns="case")
     adjust, names = list(data)[:10], list(data)[10:]
     risk = 0.3 * data[[name for name in data if name.startswith("number")][::40]].sum(axis=1)
-    data = data.assign(**outcomes(risk.to_numpy(), 13, 0.01, np.random.default_rng(0)))
+    cancers = outcomes(risk.to_numpy(), 13, 0.01, np.random.default_rng(0))
+    data = pd.concat([data, pd.DataFrame(cancers)], axis=1)
     scan = partial(epi.scan, data, exposures=names, adjust=adjust)
     taken = seconds(partial(scan, [f"y{at}" for at in range(13)]), 1)
     tracemalloc.start()
-    scan(["y0", "y1"], exposures=names[:200])
+    scan([f"y{at}" for at in range(13)], exposures=names[:128])
     share = tracemalloc.get_traced_memory()[1] / data.memory_usage().sum()
     print(f"13 x 931 on 500,000 rows: {taken:.0f} s; extra memory {share:.2f} of the table")
 

@@ -89,7 +89,8 @@ def levels(rng, n_cohorts=100, n_rows=1500, n_clusters=60):
                 **_followed(rng, 0.12 * np.exp(eta), "ill"),
             )
             for measure, (outcome, own) in measures.items():
-                options = {"measure": measure, "splines": None} | own | roles
+                options = {"measure": measure, "splines": None, "missing_codes": {"falls": []}}
+                options |= own | roles
                 found = epi.scan(data, outcome, exposures, "z", **options)
                 rows += [
                     (measure, design, p < 0.05) for p in found.groupby("exposure")["p"].first()

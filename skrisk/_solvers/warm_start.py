@@ -11,7 +11,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from skrisk._solvers.newton.ascent import Objective, Point, ascend
-from skrisk._typing import Floats
+from skrisk._typing import Bools, Floats
 
 #: The error of the linear predictors in low precision, which serves a fit that is only scored.
 LOW_PRECISION = 1e-3
@@ -41,6 +41,8 @@ class WarmStart:
         Whether the terms were separated or collinear, as they then are in any part of the rows.
     names : tuple of str
         The model's terms, which a resample may not all have.
+    diverges : bool array or None
+        If ``coef`` is Firth's, the coefficients that are known to have no finite maximum.
     """
 
     coef: Floats
@@ -49,6 +51,7 @@ class WarmStart:
     ridge: float = 0.0
     lacks_maximum: bool = False
     names: tuple[str, ...] = ()
+    diverges: Bools | None = None
 
     def named(self, names: Sequence[str]) -> Self:
         return replace(self, names=tuple(names))

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 from joblib import parallel_config
 from scipy.special import expit
 from scipy.stats import false_discovery_control
@@ -161,6 +162,46 @@ def test_separation_gets_firths_estimate_and_test():
     np.testing.assert_allclose(
         row[columns].astype(float), table.loc["spared", columns].astype(float), 1e-6
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "years"}])
+def test_an_outcome_of_one_sex_gets_the_tables_estimates(options):
+    data = cohort().assign(ill=lambda x: x["ill"] * (x["sex"] == "female"))
+    options = options | {"splines": None, "missing": "drop"}
+    found = epi.scan(data, "ill", ["flag", "incomplete", "of_women"], ADJUST, **options).loc["ill"]
+    assert found["firth"].tolist() == [True, True, False]
+    measure = found.attrs["measure"]
+    for name in ("flag", "incomplete"):
+        with pytest.warns(SeparationWarning):
+            table = getattr(epi, f"{measure}_table")(
+                data, outcome="ill", features=[*ADJUST, name], **options
+            )
+        for column in (measure, "se", "p"):
+            assert found.loc[name, column] == pytest.approx(table.loc[name, column], 1e-5)
+
+
+def test_dask_workers_give_the_same_table():
+    arguments = cohort(300), ["ill", "other"], EXPOSURES, ADJUST
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    local |= {"processes": False, "protocol": "tcp://"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        with parallel_config("dask"):
+            found = epi.scan(*arguments)
+        assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] > 0
+    pd.testing.assert_frame_equal(found, epi.scan(*arguments), check_exact=True)
+
+
+def test_an_outcome_without_any_value_or_case_in_a_subgroup_is_blank():
+    data = cohort().assign(ill=lambda x: x["ill"].where(x["sex"] == "male"), unknown=np.nan)
+    found = epi.scan(data, ["ill", "unknown"], "flag", "age", by="sex", time="years")
+    assert found["p"].notna().groupby(["sex", "outcome"]).any().to_dict() == {
+        (sex, name): (sex, name) == ("male", "ill")
+        for sex in ("female", "male")
+        for name in ("ill", "unknown")
+    }
 
 
 def test_each_outcome_has_its_own_follow_up():

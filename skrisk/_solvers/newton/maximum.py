@@ -126,16 +126,17 @@ def maximize(
     with terms.threads():
         if family.has_dispersion:
             family = replace(family, dispersion=family.dispersion * family.null_dispersion)
-        is_quick = firth == "auto" and _is_wide(terms)
+        known = start.diverges if start and firth == "auto" else None
+        is_quick = firth == "auto" and (_is_wide(terms) or known is not None)
         diverges = _one_sided(terms, family) if is_quick else np.zeros(1, dtype=bool)
+        diverges = diverges if known is None else diverges | known
         if firth is True or diverges.any():
             _require_firth_fits(terms)
         likelihood = Likelihood(terms, family)
         if diverges.any():
-            likelihood, null = _null_model(likelihood)
-            found = Maximum(
-                likelihood, null, False, diverges & ~np.append(True, likelihood.terms.aliased)
-            )
+            likelihood, first = _first_model(likelihood, None if known is None else start)
+            diverges &= ~np.append(True, likelihood.terms.aliased)
+            found = Maximum(likelihood, first, known is not None, diverges)
             if found.separated and (found := penalized(found)).firth:
                 return found
         low_precision = low_precision and firth is not True

@@ -15,6 +15,7 @@ from skrisk._solvers.families import Family
 from skrisk._solvers.newton.added import AddedColumns, Additions, SharedTerms
 from skrisk._solvers.newton.centred import CentredTerms
 from skrisk._solvers.threads import serial_blas
+from skrisk._solvers.warm_start import WarmStart
 from skrisk._terms import MainTerm, ModelTerms
 from skrisk._typing import Bools, Floats, Ints
 from skrisk.epi._output.disclosure import FEWEST_DESCRIBED
@@ -25,8 +26,8 @@ Exposure: TypeAlias = tuple[Column, MainTerm]
 
 #: A pair needs so many cases, and as many of whatever else its outcome needs.
 FEWEST_CASES = 5
-# The cells of the exposures that share passes over the rows, and their least and most columns.
-_BATCH_CELLS, _BATCH_COLUMNS = 1 << 22, (12, 16)
+# About so many columns share their passes over the rows.
+_BATCH_COLUMNS = 16
 _ALIASED = "The exposure is determined by the adjustment variables."
 _FEW = f"It would describe fewer than {FEWEST_DESCRIBED} participants."
 
@@ -78,8 +79,7 @@ def scan_block(
 ) -> list[list[Pair]]:
     """Each outcome's pairs. The outcomes share their adjustment; exposures have all input rows."""
     rows, found = outcomes[0].adjustment.cohort.rows, [list[Pair]() for _ in outcomes]
-    most = np.clip(_BATCH_CELLS // max(len(rows), 1), *_BATCH_COLUMNS)
-    numbers = (np.cumsum([term.width for _, term in exposures]) - 1) // most
+    numbers = (np.cumsum([term.width for _, term in exposures]) - 1) // _BATCH_COLUMNS
     with serial_blas():
         for number in np.unique(numbers):
             batch = _Batch(list(compress(exposures, numbers == number)), rows)
@@ -176,7 +176,7 @@ class OutcomeScan:
         columns, places = [*self.adjustment.cohort.columns, *exposure], self._places
         return self.cohort.with_columns(x if places is None else x.take(places) for x in columns)
 
-    def _fit(self, terms: ModelTerms, cohort: Cohort, start: Floats | None = None) -> Fit:
+    def _fit(self, terms: ModelTerms, cohort: Cohort, start: WarmStart | None = None) -> Fit:
         family = self._whole_family if cohort.n_rows == self.cohort.n_rows else self._family(cohort)
         return Fit.of(terms, cohort, family=family, firth=self.firth, start=start)
 
@@ -187,6 +187,19 @@ class OutcomeScan:
     @cached_property
     def _base(self) -> Fit:
         return self._fit(self.adjustment.terms, self._adjusted())
+
+    def _extended(self, terms: ModelTerms, cohort: Cohort) -> tuple[Fit, Bools]:
+        """A fit that starts from the outcome's own, and its columns that separate."""
+        base = self._base
+        more = 0, terms.n_coefs - len(base.aliased)
+        coef = np.pad(base.model, more)
+        if base.separated and base.firth:
+            # Confounders that separate go on doing so, unless some of their levels are gone.
+            fit = self._fit(terms, cohort, WarmStart(coef, diverges=np.pad(base.diverges, more)))
+            if np.array_equal(fit.aliased[: len(base.aliased)], base.aliased):
+                return fit, fit.diverges[1:]
+        fit = self._fit(terms, cohort, None if base.separated else WarmStart(coef))
+        return fit, fit.separating
 
     def _fitted(self, pair: Pair, column: Column, term: MainTerm) -> Pair:
         """The pair's model, fitted alone."""
@@ -199,9 +212,7 @@ class OutcomeScan:
             return replace(pair, reason=f"There are no {lacking}.")
         terms = ModelTerms((*self.adjustment.terms.main, term))
         try:
-            base = self._base
-            start = None if base.separated else np.append(base.coef, np.zeros(term.width))
-            fit = self._fit(terms, cohort, start)
+            fit, separating = self._extended(terms, cohort)
         except InputError as error:
             return replace(pair, reason=str(error))
         own = terms.slices[-1]
@@ -216,12 +227,12 @@ class OutcomeScan:
             return replace(pair, reason="One cluster decides the estimate.")
         columns = _expanded(column, term)
         if fit.is_robust:
-            null = self._fit(self.adjustment.terms, cohort, base.coef) if is_partial else base
+            null = self._extended(self.adjustment.terms, cohort)[0] if is_partial else self._base
             test = null.score_test(columns.T.astype(float))
         else:
             test = fit.ratio_tests([own])[0]
         ends = slopes.intervals()
-        if fit.firth and (self.firth is True or fit.separating[own].any()):
+        if fit.firth and (self.firth is True or separating[own].any()):
             ends = fit.intervals(only=own)
         estimates = np.array([slopes.coef, slopes.se, *ends[:2]])
         if cohort.outcome.events.any():

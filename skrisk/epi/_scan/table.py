@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 from scipy.stats import false_discovery_control
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
@@ -184,7 +184,11 @@ class Scan:
             questions += read_or_ask(table, position)[1]
         refuse(questions)
         of_outcome = {name: {role: own[name] for role, own in times.items()} for name in names}
-        return cls(table, of_outcome, listed, complete_cases(cohort), options)
+        found = cls(table, of_outcome, listed, complete_cases(cohort), options)
+        # A bad outcome is refused now, and not after minutes spent on the others.
+        for name in names[1:] if len(listed) > _BLOCK else ():
+            found.cohort(name, found.adjusted.first)
+        return found
 
     @cached_property
     def terms(self) -> ModelTerms:
@@ -195,6 +199,19 @@ class Scan:
 
     def cohort(self, outcome: str, adjusted: Cohort) -> Cohort:
         """One outcome, on those of the adjusted rows that have it."""
+        try:
+            return self._cohort(outcome, adjusted)
+        except InputError:
+            # An outcome that is blank throughout has no rows, of the kind that the others have.
+            known = (x for x in self.outcomes if not self._is_blank(x))
+            if not self._is_blank(outcome) or (other := next(known, None)) is None:
+                raise
+            return self._cohort(other, adjusted).take(np.arange(0))
+
+    def _is_blank(self, name: str) -> bool:
+        return bool(self.table.read(self.table.position(name, "outcomes")).missing.all())
+
+    def _cohort(self, outcome: str, adjusted: Cohort) -> Cohort:
         options = self.options
         roles = {x: options[x] for x in (*_ROLES[:-1], "event", "censored", "measure", "variance")}
         cohort = Cohort.from_roles(
@@ -237,7 +254,7 @@ class Scan:
                         yield delayed(scan_block)(own, read(names))
 
         backend, total = get_active_backend(prefer="threads")[0], len(self.exposures)
-        is_short = backend.uses_threads and self.table.n_rows < LONG_ROWS // 4
+        is_short = isinstance(backend, ThreadingBackend) and self.table.n_rows < LONG_ROWS // 4
         parallel = Parallel(
             1 if is_short else n_jobs,
             prefer="threads",
