@@ -67,7 +67,9 @@ def _full_model(models: Models) -> Any:
     n_terms = people.n_terms + sum(len(knots) - 2 for knots in people.knots.values())
     has_room = n_terms <= min(_MOST_SPLINE_TERMS, people.n_rarer / _CASES_PER_SPLINE_TERM)
     is_curved = people.splines is not None or (has_room and bool(models.curves))
-    return replace(models, curves=list(people.knots), straight=[]).plain(curved=is_curved)
+    # With the knots placed once, as the lasso's are, resamples share their terms.
+    splines = people.knots if is_curved else None
+    return models.plain(curved=False).set_params(splines=splines or None)
 
 
 def validate(models: Models, settings: Mapping[str, Any], log: Log) -> Validation:
