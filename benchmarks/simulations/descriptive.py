@@ -15,6 +15,7 @@ import pandas as pd
 from skrisk import epi, follow_up, metrics
 
 DESIGN = {"weights": "weight", "cluster": "cluster"}
+PLAIN = DESIGN | {"variance": "plain"}
 HORIZON = 3
 
 
@@ -64,9 +65,9 @@ def intervals(data):
         metrics.auc_interval(y, risk, **at),
     )
     c, line = metrics.concordance(y, risk, **design), metrics.calibration(y, risk, n_bins=1, **at)
-    strata = epi.stratified_analysis(data, "ill", "exposed", "old", **DESIGN)
+    strata = epi.stratified_analysis(data, "ill", "exposed", "old", **PLAIN)
     pooled = strata.mantel_haenszel
-    rates = epi.rate_table(data, "years", "status", "exposed", **DESIGN).iloc[1]
+    rates = epi.rate_table(data, "years", "status", "exposed", **PLAIN).iloc[1]
     difference = ["difference", "lower", "upper"]
     rows = {
         "AUC": [auc.auc, auc.lower, auc.upper],
@@ -77,11 +78,11 @@ def intervals(data):
         "sensitivity": metrics.classification_table(y, risk, threshold=0.3, **at).loc[
             "sensitivity", three
         ],
-        "difference of means": epi.baseline_table(data, "ill", features="score", **DESIGN).loc[
+        "difference of means": epi.baseline_table(data, "ill", features="score", **PLAIN).loc[
             "score", difference
         ],
         "difference of proportions": epi.proportion_difference(
-            data, "ill", "exposed", **DESIGN
+            data, "ill", "exposed", **PLAIN
         ).iloc[1][difference],
         "Mantel-Haenszel odds ratio": [pooled.odds_ratio, pooled.lower, pooled.upper],
         "standardised risk ratio": strata.standardized.loc["risk_ratio"],
@@ -97,7 +98,7 @@ def intervals(data):
 def null_p_values(data):
     return {
         "Rao-Scott test keeps a true null": epi.baseline_table(
-            data, "unrelated", features="band", **DESIGN
+            data, "unrelated", features="band", **PLAIN
         )["p"].iloc[0],
         "log-rank test keeps a true null": epi.cumulative_incidence(
             data, "years", "status", "band", **DESIGN

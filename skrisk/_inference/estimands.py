@@ -19,6 +19,7 @@ from skrisk._typing import Floats, Ints, Matrix
 
 # Its exponential can still be squared.
 _LARGEST_LOG = 300
+_ALL_LEVERAGE = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +46,15 @@ class Estimand:
         return cls(values, shares * (columns - values), sampling)
 
     @classmethod
-    def totals(cls, sampling: Sampling, cells: Ints, n_cells: int) -> Self:
-        """The weight in each cell, on the scale of the sample size. Code -1 is in none."""
+    def totals(cls, sampling: Sampling, cells: Ints, n_cells: int, groups: Ints) -> Self:
+        """The weight in each cell, on the scale of the sample size. Code -1 is in none.
+
+        Any correction for leverage is that of shares within the ``groups``.
+        """
         weights = sampling.weights.counts
         totals = np.bincount(cells + 1, weights, n_cells + 1)[1:].astype(float)
-        return cls._by_group(totals, weights, cells, sampling)
+        influence = _corrected(weights, sampling, groups, weights)
+        return cls._by_group(totals, influence, cells, sampling)
 
     @classmethod
     def ratios(
@@ -61,12 +66,12 @@ class Estimand:
         below: Floats | float = 1.0,
     ) -> Self:
         """By group, the total of ``above`` over that of ``below``: a mean, a risk or a rate."""
-        above, below = (
-            np.where(groups >= 0, x, 0) * sampling.weights.counts for x in (above, below)
-        )
+        weights = sampling.weights.counts
+        above, below = (np.where(groups >= 0, x, 0) * weights for x in (above, below))
         sums, totals = (np.bincount(groups + 1, x, n_groups + 1)[1:] for x in (above, below))
         totals = np.where(totals > 0, totals, np.nan)
         influence = np.nan_to_num((above - (sums / totals)[groups] * below) / totals[groups])
+        influence = _corrected(influence, sampling, groups, below)
         # A group within one cluster shows no variance.
         is_alone = sampling.domain_sizes(groups, n_groups)[0] < 2
         ratios = cls._by_group(sums / totals, influence, groups, sampling)
@@ -86,11 +91,9 @@ class Estimand:
         units, weights = self.sampling.units, self.sampling.weights.values[:, None] * weights
         leverage = group_totals(weights, units, units.max() + 1)[units] / weights.sum(axis=0)
         # A mean of one unit shows no variance.
-        is_alone = leverage.max(axis=0) > 1 - 1e-9
+        is_alone = leverage.max(axis=0) > _ALL_LEVERAGE
         added = self.added + np.diag(np.where(is_alone, np.nan, 0) + 0 * self.values)
-        # The correction takes the place of the factor that ``variance`` has for few units.
-        factors = np.where(is_alone, 1, 1 - leverage) * np.sqrt(1 + 1 / max(self.sampling.df, 1))
-        influence = self.influence / factors if self.sampling.is_corrected else self.influence
+        influence = self.influence / _slack(leverage, self.sampling)
         return replace(self, influence=influence, added=added)
 
     def __add__(self, other: Self) -> Self:
@@ -109,6 +112,21 @@ class Estimand:
     def estimates(self) -> Estimates:
         covariance = self.sampling.variance(self.influence) + self.added
         return Estimates(self.values, covariance, self.sampling.df)
+
+
+def _slack(leverage: Floats, sampling: Sampling) -> Floats | float:
+    """What influence is divided by. It takes the place of ``variance``'s factor for few units."""
+    slack = np.where(leverage > _ALL_LEVERAGE, 1, 1 - leverage)
+    return slack * np.sqrt(1 + 1 / max(sampling.df, 1)) if sampling.is_corrected else 1.0
+
+
+def _corrected(influence: Floats, sampling: Sampling, groups: Ints, sizes: Floats) -> Floats:
+    """The influence on each row's group, where a unit's leverage is its share of the ``sizes``."""
+    if not (sampling.is_complex and sampling.is_corrected):
+        return influence
+    parts = np.unique(sampling.units * (int(groups.max()) + 2) + groups, return_inverse=True)[1]
+    own, whole = (np.bincount(x, sizes)[x] for x in (parts, groups + 1))
+    return np.asarray(influence / _slack(own / np.where(whole, whole, 1), sampling))
 
 
 def differences(estimates: Estimates) -> Estimates:

@@ -11,6 +11,7 @@ from skrisk._options.arrays import (
 from skrisk._options.documented import Option, documented, only
 from skrisk._options.tables import (
     COLUMNS,
+    BaselineOptions,
     CoxOptions,
     ExposureOptions,
     FollowUpOptions,
@@ -20,15 +21,16 @@ from skrisk._options.tables import (
     MeasureOptions,
     MissingOptions,
     OddsRatioOptions,
-    OutcomeOptions,
+    ProportionOptions,
+    RateOptions,
     RatioOptions,
     ReadingOptions,
     RegressionOptions,
-    RestrictedMeanOptions,
     RiskOptions,
     SamplingOptions,
     ScanOptions,
     ScanStudyOptions,
+    StratifiedOptions,
     TableOptions,
     VarianceOptions,
 )

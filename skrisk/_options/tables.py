@@ -148,7 +148,11 @@ class MeasureOptions(_Measure, total=False):
     ]
 
 
-class RegressionOptions(MissingOptions, VarianceOptions, total=False):
+class StratifiedOptions(MissingOptions, VarianceOptions, total=False):
+    pass
+
+
+class RegressionOptions(StratifiedOptions, total=False):
     """What every table of adjusted estimates takes."""
 
     by: Annotated[
@@ -243,7 +247,15 @@ class HazardOptions(TypedDict, total=False):
     ]
 
 
-class RestrictedMeanOptions(FollowUpOptions, VarianceOptions, total=False):
+class BaselineOptions(TableOptions, VarianceOptions, total=False):
+    pass
+
+
+class ProportionOptions(OutcomeOptions, VarianceOptions, total=False):
+    pass
+
+
+class RateOptions(FollowUpOptions, VarianceOptions, total=False):
     pass
 
 

@@ -189,3 +189,29 @@ def test_three_groups_match_further_results_of_the_survey_package():
         [[0.1394692877, 0.0845851011], [0.08371431989, 0.09673121708]],
         1e-7,
     )
+
+
+def test_few_clusters_are_corrected_for_leverage_as_in_a_model():
+    rng = np.random.default_rng(0)
+    site = rng.choice(8, 300, p=np.arange(1, 9) / 36)
+    data = pd.DataFrame({"site": site, "arm": site % 2, "ill": 1 * (rng.random(300) < 0.3)})
+    data = data.assign(age=rng.normal(site), years=rng.uniform(1, 2, 300), all="one")
+    for variance in "auto", "plain":
+        design = {"cluster": "site", "variance": variance}
+        age, ill = (epi.mean_difference_table(data, x, "arm", **design) for x in ("age", "ill"))
+        table = epi.baseline_table(data, "arm", features=["age", "ill"], **design)
+        shares = epi.proportion_difference(data, "ill", "arm", **design).loc["1"]
+        rates = epi.rate_table(data, "years", "ill", "arm", **design).loc["1"]
+        crude = epi.stratified_analysis(data, "ill", "arm", "all", **design).crude
+        found = [
+            np.hypot(*table.loc["age", ["se[0]", "se[1]"]]),
+            *(x["upper"] - x["difference"] for x in (table.loc["ill[1]"], shares)),
+            *np.log(
+                [rates["rate_ratio_upper"] / rates["rate_ratio"], crude.upper / crude.odds_ratio]
+            ),
+        ]
+        rate = epi.rate_ratio_table(data, "ill", "arm", person_time="years", **design)
+        odds = epi.odds_ratio_table(data, "ill", "arm", **design)
+        reaches = [stats.t.isf(0.025, 7) * x["se"].item() for x in (ill, ill, rate, odds)]
+        # The tables also centre the clusters' corrected totals.
+        assert found == pytest.approx([age["se"].item(), *reaches], rel=0.02)

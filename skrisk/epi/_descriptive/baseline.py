@@ -12,7 +12,7 @@ import pandas as pd
 from skrisk._cohort import Cohort, Columns, is_complete
 from skrisk._data import Column, Factor, Numeric
 from skrisk._inference.estimands import Estimand, differences, shares
-from skrisk._options import TableOptions, documented
+from skrisk._options import BaselineOptions, documented
 from skrisk._solvers.threads import LONG_ROWS, in_order, serial_blas
 from skrisk._terms import require_distinct_terms
 from skrisk._text import Noted, Notes, issued, listing
@@ -42,7 +42,7 @@ def baseline_table(
     by: Columns | None,
     *,
     features: Columns | None = None,
-    **options: Unpack[TableOptions],
+    **options: Unpack[BaselineOptions],
 ) -> pd.DataFrame:
     """Describe each variable overall and by group, with a standardised difference and a test.
 
@@ -92,7 +92,7 @@ def left_out_table(
     required: Columns,
     *,
     features: Columns | None = None,
-    **options: Unpack[TableOptions],
+    **options: Unpack[BaselineOptions],
 ) -> pd.DataFrame:
     """Compare the rows that a complete-case analysis uses with those that it leaves out.
 
@@ -303,10 +303,13 @@ class Describer:
     ) -> tuple[Floats, Floats, tuple[str, float]]:
         """Standard errors by level and group, the differences, and Rao and Scott's test."""
         (n_groups, n_levels), positions = shape, np.arange(shape[0] * shape[1]).reshape(shape)
-        totals = Estimand.totals(self.cohort.sampling, cells, positions.size).estimates
-        overall = shares(totals.transformed(np.tile(np.eye(n_levels), n_groups)), n_levels)
+        sampling, groups = self.cohort.sampling, cells // n_levels
+        totals = Estimand.totals(sampling, cells, positions.size, groups).estimates
+        levels = np.where(cells < 0, -1, cells % n_levels)
+        in_all = Estimand.totals(sampling, levels, n_levels, groups.clip(max=0))
+        overall = shares(in_all.estimates, n_levels)
         by_group = shares(totals, n_levels)
-        usable = self.cohort.sampling.domain_sizes(cells // n_levels, n_groups)[0] > 1
+        usable = sampling.domain_sizes(groups, n_groups)[0] > 1
         se = np.vstack([overall.se, np.where(usable[:, None], by_group.se.reshape(shape), np.nan)])
         difference = np.full((3, n_levels), np.nan)
         if n_groups == 2 and usable.all():

@@ -11,7 +11,7 @@ from scipy.special import betainc, betaincinv, gammaincinv
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference import Estimates, wald_interval
 from skrisk._inference.estimands import Estimand, against_first, differences, logarithms
-from skrisk._options import COLUMNS, FollowUpOptions, OutcomeOptions, documented
+from skrisk._options import COLUMNS, ProportionOptions, RateOptions, documented
 from skrisk._outcomes import TimeToEvent
 from skrisk._text import Noted, Notes, issued, listing
 from skrisk._typing import ColumnKey, Floats, TableLike
@@ -34,7 +34,7 @@ def proportion_difference(
     by: Columns,
     *,
     correct: bool = True,
-    **options: Unpack[OutcomeOptions],
+    **options: Unpack[ProportionOptions],
 ) -> pd.DataFrame:
     """Compare each group's proportion of cases with that of the reference group.
 
@@ -121,7 +121,7 @@ def rate_table(
     by: Columns | None = None,
     *,
     per: float = 1,
-    **options: Unpack[FollowUpOptions],
+    **options: Unpack[RateOptions],
 ) -> pd.DataFrame:
     """Tabulate crude incidence rates, and their ratios to the reference group's.
 

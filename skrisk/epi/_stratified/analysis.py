@@ -12,7 +12,7 @@ from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation import Completed
 from skrisk._inference import ChiSquare
 from skrisk._inference.estimands import compare_risks, differences, log_odds, logarithms, reri
-from skrisk._options import MissingOptions, documented
+from skrisk._options import StratifiedOptions, documented
 from skrisk._outcomes import Binary
 from skrisk._terms import Bands, Distribution, ModelTerms
 from skrisk._text import Noted, format_interval, format_p, issued, listing
@@ -187,7 +187,7 @@ def stratified_analysis(
     *,
     quantiles: int | VectorLike | None = None,
     correct: bool = True,
-    **options: Unpack[MissingOptions],
+    **options: Unpack[StratifiedOptions],
 ) -> StratifiedAnalysis:
     """Check whether a third variable confounds or modifies the effect of an exposure.
 

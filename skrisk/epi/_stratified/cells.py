@@ -173,9 +173,8 @@ class EstimatedCells:
         """From each row's cell in every completed table, pooled by Rubin's rules if several."""
         sampling, strata = cohort.sampling, completions[0] // 4
         complete_df = sampling.df if sampling.is_complex else cohort.weights.sample_size - 1
-        totals = pooled(
-            [Estimand.totals(sampling, x, 4 * n_strata).estimates for x in completions], complete_df
-        )
+        each = [Estimand.totals(sampling, x, 4 * n_strata, x // 2 % 2) for x in completions]
+        totals = pooled([x.estimates for x in each], complete_df)
         df = np.full(n_strata, np.inf)
         if sampling.is_complex:
             by_arm = sampling.domain_sizes(completions[0] // 2, 2 * n_strata)[0]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skrisk._cohort import Cohort, Columns
 from skrisk._inference.estimands import Estimand, against_first
-from skrisk._options import COLUMNS, RestrictedMeanOptions, documented
+from skrisk._options import COLUMNS, RateOptions, documented
 from skrisk._outcomes import read_moment
 from skrisk._terms import MOST_BANDS
 from skrisk._text import Noted, issued
@@ -25,7 +25,7 @@ def restricted_mean(
     by: Columns | None = None,
     *,
     horizon: float,
-    **options: Unpack[RestrictedMeanOptions],
+    **options: Unpack[RateOptions],
 ) -> pd.DataFrame:
     """Estimate each group's restricted mean survival time (RMST), and compare it with the first's.
 
