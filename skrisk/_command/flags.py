@@ -49,7 +49,9 @@ def _read(value: Value, typed: Any) -> object:
     # Where a name is optional, a value without one is its own.
     if not all(matches) and not (value.named and pairs.shape == "pairs"):
         raise ValueError(f"give {pairs.shown}, not {typed[matches.index(None)]!r}")
-    split = dict(x.groups() if x else (word, word) for x, word in zip(matches, typed, strict=True))
+    split = dict(
+        (x[1], x[2]) if x else (word, word) for x, word in zip(matches, typed, strict=True)
+    )
     if pairs.shape == "lists":
         return pairs.of({name: list(filter(None, x.split(","))) for name, x in split.items()})
     return pairs.of(split)

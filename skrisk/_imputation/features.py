@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from skrisk._solvers.kernels.jit import compiled
 from skrisk._typing import Bools, Floats, Ints
 
-#: Each column's numbers or level codes, without gaps.
+#: Each column's values or level codes, with none missing.
 State: TypeAlias = Sequence[NDArray[Any]]
 
 # A megabyte of float32, which stays in the processor's cache. Long tables take up to four.
 _BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 2048
 _MOST_BLOCK_ROWS = 1 << 15
-# Beyond so many standard deviations a bend goes on straight, so that outliers do not rule it.
-_BEND_REACH = 2.5
+# Beyond so many standard deviations a curve goes on straight, so that outliers do not rule it.
+_CURVE_REACH = 2.5
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Line:
-    """A number in standard units."""
+    """A continuous variable in standard units."""
 
     column: int
     centre: float = 0.0
@@ -60,7 +60,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Curvature:
-    """A U-shaped or S-shaped function of a number, less its straight part, in standard units."""
+    """A U-shaped or S-shaped function of a variable, less its linear part, in standard units."""
 
     column: int
     line: Line
@@ -71,21 +71,21 @@ class Curvature:
 
     @classmethod
     def learn(cls, line: Line, values: NDArray[Any], *, is_u: bool) -> "Curvature | None":
-        """None where the values are too few to bend."""
-        bend, (z, raw) = cls(line.column, line, is_u), np.empty((2, len(values)), dtype=np.float32)
+        """None where the values are too few to show non-linearity."""
+        curve, (z, raw) = cls(line.column, line, is_u), np.empty((2, len(values)), dtype=np.float32)
         line.write(values, z)
-        bend.write(values, raw)
+        curve.write(values, raw)
         slope = (z - z.mean()) @ raw / (len(z) * z.var() or 1)
         rest = raw - slope * z
         if rest.std() < 1e-3:
             return None
         return replace(
-            bend, intercept=float(rest.mean()), slope=float(slope), scale=float(rest.std())
+            curve, intercept=float(rest.mean()), slope=float(slope), scale=float(rest.std())
         )
 
     def write(self, values: NDArray[Any], out: Floats) -> None:
         self.line.write(values, out)
-        _bend(out, self.is_u, self.intercept, self.slope, 1 / self.scale)
+        _curve(out, self.is_u, self.intercept, self.slope, 1 / self.scale)
 
 
 @compiled
@@ -101,9 +101,9 @@ def _standardize(values: Any, centre: float, factor: float, out: Any) -> None:
 
 
 @compiled
-def _bend(z: Any, is_u: bool, intercept: float, slope: float, factor: float) -> None:
+def _curve(z: Any, is_u: bool, intercept: float, slope: float, factor: float) -> None:
     a, b, c = np.float32(intercept), np.float32(slope), np.float32(factor)
-    reach, one = np.float32(_BEND_REACH), np.float32(1)
+    reach, one = np.float32(_CURVE_REACH), np.float32(1)
     for row in range(len(z)):
         inner = min(max(z[row], -reach), reach)
         shape = inner * (z[row] + z[row] - inner) if is_u else z[row] / (one + abs(z[row]))

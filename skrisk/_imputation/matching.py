@@ -1,4 +1,4 @@
-"""Predictive mean matching: a gap takes the value of a row with a like prediction.
+"""Predictive mean matching: a missing value is that of a row with a like prediction.
 
 Rows are matched on the predicted mean and the predicted spread, and cases with cases. A match on
 the mean alone would flatten every U-shaped relation, with the outcome or with another column.

@@ -1,21 +1,30 @@
 """Decide, once for all chains, what predicts each incomplete column.
 
 A model holds the outcome, and every other column if the rows allow; otherwise those that a search
-finds. Bends, and products with the outcome, keep the curves and interactions of the analysis.
+finds. Non-linear terms, and products with the outcome, keep the analysis's splines and
+interactions.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import compress
 
 import numpy as np
+from scipy.special import chdtri
 
-from skrisk._imputation.choice import Search, complete_searches
-from skrisk._imputation.features import Feature, spaced
-from skrisk._imputation.targets import Target
-from skrisk._imputation.variables import CodedColumn
+from skrisk._imputation.features import (
+    Feature,
+    State,
+    blocks,
+    cross_products,
+    least_squares,
+    predictions,
+    spaced,
+)
+from skrisk._imputation.targets import CodedColumn, Target
 from skrisk._outcomes import Outcome
-from skrisk._typing import Bools, Ints
+from skrisk._typing import Bools, Floats, Ints
 
 # All columns predict while they make no more features than this, and each has so many rows.
 _MOST_UNSEARCHED = 60
@@ -26,6 +35,136 @@ _CASES_PER_PRODUCT = 20
 _MOST_SEARCHED = 30
 # In so many rows the search finds partial correlations from about 0.03.
 _SEARCH_ROWS = 20_000
+# So many candidates are compared exactly. More are first ranked against the residuals, in rounds.
+_SHORTLIST = 150
+_PER_ROUND = 25
+_ROUNDS = 3
+_MODELS_AT_ONCE = 128
+_CANDIDATES_AT_ONCE = 64
+
+
+@dataclass(eq=False)
+class Search:
+    """One model's search, on the ``known`` rows. ``chosen`` starts as what must be in it."""
+
+    responses: list[Feature]
+    known: Bools
+    chosen: list[Feature]
+    is_allowed: Bools
+    room: int
+
+    def extend(self, candidates: Sequence[Feature], state: State) -> bool:
+        """Add those that predict the responses. Returns whether a further round may add more."""
+        chosen = set(self.chosen)
+        candidates = [feature for feature in candidates if feature not in chosen]
+        if not candidates or self.room <= 0:
+            return False
+        features = [*self.chosen, *candidates, *self.responses]
+        products, n_chosen = cross_products(features, state, self.known), len(self.chosen)
+        given = products[:n_chosen, :n_chosen] + 1e-5 * products[0, 0] * np.eye(n_chosen)
+        cross = products[:n_chosen, n_chosen:]
+        rest = products[n_chosen:, n_chosen:] - cross.T @ np.linalg.solve(given, cross)
+        n_free = int(np.count_nonzero(self.known)) - n_chosen
+        least = _least_statistic(len(self.responses), int(self.is_allowed.sum()))
+        picks = forward_selection(
+            rest / products[0, 0],
+            np.arange(len(candidates), len(rest)),
+            np.full(len(rest), least / max(n_free, 1)),
+            self.room,
+        )
+        self.chosen += [candidates[at] for at in picks]
+        self.room -= len(picks)
+        return bool(picks) and self.room > 0
+
+    def residuals(self, state: State) -> Floats:
+        features = [*self.chosen, *self.responses]
+        coef, spreads = least_squares(cross_products(features, state, self.known), len(self.chosen))
+        contrasts = np.hstack([-coef, np.eye(len(coef))]) / spreads[:, None]
+        return predictions(features, state, contrasts) * self.known
+
+
+def forward_selection(
+    covariance: Floats, responses: Ints, least: Floats, most: int, noise: Floats | float = 0.0
+) -> list[int]:
+    """Add, one at a time, the variable that explains the largest share of what is left.
+
+    A variable enters only if that share, summed over the ``responses``, is above its ``least``.
+    ``noise`` is added to the variances.
+    """
+    variances, cross = np.diag(covariance) + noise, covariance[responses].copy()
+    # What is left of a variable below this is rounding error, or a copy of those chosen.
+    floor = 1e-3 * variances + 1e-5
+    steps, picks = np.zeros((most, len(covariance))), list[int]()
+    while len(picks) < most:
+        left = np.maximum(variances[responses], floor[responses])
+        gains = (1 / left) @ cross**2 / np.maximum(variances, floor)
+        gains[(gains <= least) | (variances <= floor)] = gains[responses] = 0
+        if not gains[best := int(gains.argmax())]:
+            break
+        step = (covariance[best] - steps[:, best] @ steps) / np.sqrt(variances[best])
+        step[best] = np.sqrt(variances[best])
+        steps[len(picks)] = step
+        variances -= step**2
+        cross -= np.outer(step[responses], step)
+        picks.append(best)
+    return picks
+
+
+def complete_searches(
+    searches: Sequence[Search],
+    candidates: Sequence[Feature],
+    state: State,
+    on_done: Callable[[int], object],
+) -> None:
+    for start in range(0, len(searches), _MODELS_AT_ONCE):
+        batch = searches[start : start + _MODELS_AT_ONCE]
+        if len(candidates) > _SHORTLIST:
+            _search_in_rounds(batch, candidates, state)
+        else:
+            for search in batch:
+                search.extend(list(compress(candidates, search.is_allowed)), state)
+        on_done(len(batch))
+
+
+def _search_in_rounds(
+    searches: Sequence[Search], candidates: Sequence[Feature], state: State
+) -> None:
+    for _ in range(_ROUNDS):
+        if not searches:
+            return
+        residuals = np.vstack([search.residuals(state) for search in searches])
+        starts = np.cumsum([0, *(len(search.responses) for search in searches[:-1])])
+        scores = np.add.reduceat(_scores(residuals, candidates, state), starts)
+        best = [
+            np.argsort(-own * search.is_allowed, kind="stable")[:_PER_ROUND]
+            for search, own in zip(searches, scores, strict=True)
+        ]
+        searches = [
+            search
+            for search, own in zip(searches, best, strict=True)
+            if search.extend([candidates[at] for at in own if search.is_allowed[at]], state)
+        ]
+
+
+def _scores(residuals: Floats, candidates: Sequence[Feature], state: State) -> Floats:
+    """How much of each residual each candidate would explain by itself."""
+    scores = np.zeros((len(residuals), len(candidates)), dtype=np.float32)
+    for start in range(0, len(candidates), _CANDIDATES_AT_ONCE):
+        own = slice(start, start + _CANDIDATES_AT_ONCE)
+        sums, squares = np.zeros((2, len(candidates[own])))
+        for rows, block in blocks(candidates[own], state):
+            scores[:, own] += residuals[:, rows] @ block.T
+            sums += block.sum(axis=1)
+            squares += np.einsum("ij,ij->i", block, block)
+        scores[:, own] **= 2
+        scores[:, own] /= np.maximum(squares - sums**2 / len(state[0]), 1)
+    return scores
+
+
+@cache
+def _least_statistic(n_responses: int, n_candidates: int) -> float:
+    """The chi-square at which about half a useless candidate enters each model."""
+    return float(chdtri(n_responses, min(0.05, 0.5 / n_candidates)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +200,12 @@ class PredictorPlan:
     ) -> None:
         """Set the predictors of ``targets``, which are in the order of their visits."""
         rows, searches = self._search_rows(targets), []
-        unfilled = [target.position for target in targets]
+        pending = [target.position for target in targets]
         for at, target in enumerate(targets):
             if self.clusters is not None:
                 target.is_trait = target.is_constant_within(self.clusters)
             barred = [target.position, *self.barred.get(target.position, ())]
-            searches.append(first := self._search(target, rows, [*barred, *unfilled[at:]]))
+            searches.append(first := self._search(target, rows, [*barred, *pending[at:]]))
             is_last = at == len(targets) - 1
             searches += [] if is_last else [self._search(target, rows, barred)]
             target.first, target.later = first.chosen, searches[-1].chosen
@@ -122,7 +261,7 @@ class PredictorPlan:
             left, right = (self.modifiers[:1], others) if target in pair else ([pair[0]], [pair[1]])
             features += self._products(left, right)
         for position in self.splines[:_MOST_PRODUCTS]:
-            features += self.variables[position].main + self.variables[position].bends
+            features += self.variables[position].main + self.variables[position].curvatures
         return features
 
     def _main(self, positions: Sequence[int]) -> list[Feature]:
@@ -137,13 +276,15 @@ class PredictorPlan:
 
     @cached_property
     def _candidates(self) -> list[Feature]:
-        bends = [x for at in (*self.outcome, *self.predictors) for x in self.variables[at].bends]
+        curvatures = [
+            x for at in (*self.outcome, *self.predictors) for x in self.variables[at].curvatures
+        ]
         products = self._products(self.modifiers, self.predictors)
         products += self._products(self.modifiers[:1], self.outcome[1:])
         if len(self._main(self.groups)) <= _MOST_PRODUCTS:
             others = [at for at in self.predictors if at not in self.groups]
             products += self._products(self.groups, others)
-        return [*self._all_main, *bends, *products]
+        return [*self._all_main, *curvatures, *products]
 
     @cached_property
     def _candidate_columns(self) -> Ints:

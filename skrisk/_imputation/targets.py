@@ -1,15 +1,20 @@
-"""An incomplete column: which rows lend values, which need them, and one draw of those."""
+"""Columns as the imputation sees them: predictors, and incomplete ones with a draw of each."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skrisk._imputation.context import mean_of_others
+from skrisk._cohort import Cohort
+from skrisk._data import Column, Factor, Numeric
 from skrisk._imputation.features import (
+    Curvature,
     Feature,
+    Level,
     Line,
+    Score,
     State,
     blocks,
     cross_products,
@@ -20,14 +25,140 @@ from skrisk._imputation.features import (
 )
 from skrisk._imputation.levels import draw_levels
 from skrisk._imputation.matching import RowWeights, match
-from skrisk._imputation.variables import CodedColumn
 from skrisk._inference import group_totals
 from skrisk._typing import Bools, Floats, Ints
 
+# As predictors, rarer levels than these count as the commonest.
+_MOST_LEVELS = 100
+_MOST_RESPONSES = 8
+# Enough values for a centre, a spread and the shape of a curve.
+_SHAPE_VALUES = 5000
+_SMALL_CLUSTER = 12
 # A column is a trait of its cluster if it never varies there, though by chance so many rows would.
 _FEWEST_DISAGREEMENTS = 5
 # Sweeps before the last only give the next one its start, for which so many known rows suffice.
 _EARLY_ROWS = 15_000
+
+
+@dataclass(frozen=True, eq=False)
+class CodedColumn:
+    """``values`` are numbers or codes. A factor or flag has ``levels``, the commonest first."""
+
+    name: str
+    values: NDArray[Any]
+    typical: float
+    levels: NDArray[Any] | None
+    main: list[Feature]
+    curvatures: list[Feature]
+
+    @classmethod
+    def of(cls, position: int, column: Column, *, as_line: bool = False) -> "CodedColumn":
+        if isinstance(column, Factor):
+            counts = column.counts()
+            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            return cls._of_levels(position, column.name, column.codes, order)
+        values = np.ascontiguousarray(column.values)
+        known = values[~missing] if (missing := column.missing).any() else values
+        low, high = known.min(), known.max()
+        n_low, n_high = np.count_nonzero(known == low), np.count_nonzero(known == high)
+        if low == high or (n_low + n_high == len(known) and not as_line):
+            order = np.unique([low, high])[:: 1 if n_low >= n_high else -1]
+            return cls._of_levels(position, column.name, values, order)
+        line = Line(position, float(known.mean(dtype=float)), float(known.std(dtype=float)))
+        some = known[:: len(known) // _SHAPE_VALUES + 1]
+        curvatures = [Curvature.learn(line, some, is_u=is_u) for is_u in (True, False)]
+        return cls(
+            column.name, values, line.centre, None, [(line,)], [(x,) for x in curvatures if x]
+        )
+
+    @classmethod
+    def _of_levels(
+        cls, position: int, name: str, values: NDArray[Any], levels: NDArray[Any]
+    ) -> "CodedColumn":
+        main: list[Feature] = [
+            (Level(position, float(x)),) for x in levels[1:_MOST_LEVELS].tolist()
+        ]
+        return cls(name, values, levels[0].item() if len(levels) else -1, levels, main, [])
+
+    @property
+    def missing(self) -> Bools:
+        return np.asarray(
+            np.isnan(self.values) if self.values.dtype.kind == "f" else self.values < 0
+        )
+
+    @cached_property
+    def responses(self) -> list[Feature]:
+        """What a model of this variable predicts: its mean and spread, or its levels."""
+        if self.levels is None or len(self.main) <= _MOST_RESPONSES:
+            return [*self.main, *self.curvatures[:1]]
+        # What tells many levels apart also predicts a few arbitrary scores of them.
+        scores = np.random.default_rng(0).normal(size=(_MOST_RESPONSES, self.levels.max() + 1))
+        return [(Score(self.main[0][0].column, by_code),) for by_code in scores]
+
+    def plugged(self, rows: Ints | slice = slice(None)) -> NDArray[Any]:
+        """A copy of some rows, with a typical value for each missing one."""
+        return np.where(self.missing[rows], self.typical, self.values[rows])
+
+    def ranks(self, values: NDArray[Any]) -> Ints:
+        """Each value's position in ``levels``."""
+        assert self.levels is not None
+        if len(self.levels) <= 2:
+            return np.asarray(values != self.levels[0]).view(np.int8)
+        table = np.zeros(self.levels.max() + 1, dtype=np.int16)
+        table[self.levels] = np.arange(len(self.levels))
+        return np.asarray(table[values])
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """Complete columns that predict but are never imputed.
+
+    Attributes
+    ----------
+    outcome : list
+        In every model: the outcome, or each cause and its cumulative hazard.
+    modifiers : list of Numeric
+        Their product with a column carries its interactions. The first is the outcome less what
+        is expected of it.
+    design : list
+        The weight and the strata.
+    clusters : array of int or None
+        Each row's cluster or matched set.
+    """
+
+    outcome: list[Column]
+    modifiers: list[Column]
+    design: list[Column]
+    clusters: Ints | None
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Context":
+        outcome, strata = cohort.outcome, cohort.strata
+        clusters = cohort.sampling.clusters
+        known, modifiers, design = outcome.imputation_predictors(cohort.weights, strata)
+        if (sets := outcome.matched_sets(strata)) is not None:
+            clusters = np.unique(sets.codes, return_inverse=True)[1]
+        if clusters is not None:
+            known.append(mean_of_others(modifiers[0], np.ones(cohort.n_rows), clusters))
+        if not cohort.weights.are_frequencies:
+            known.append(np.log(cohort.weights.values))
+        if (codes := cohort.sampling.strata) is not None:
+            design.append(Factor("strata", codes, tuple(map(str, range(codes.max() + 1)))))
+        return cls(
+            [Numeric("outcome", np.asarray(values, dtype=float)) for values in known],
+            [Numeric("modifier", values) for values in modifiers],
+            design,
+            clusters,
+        )
+
+
+def mean_of_others(values: Floats, known: Floats, clusters: Ints) -> Floats:
+    """The mean of the other known rows of a row's cluster, shrunk as if one more were average."""
+    centred = (values - np.average(values, weights=known)) * known
+    sums, sizes = (np.bincount(clusters, amounts)[clusters] for amounts in (centred, known))
+    # Means without the own row would sort a large cluster's donors by their values.
+    is_small = sizes <= _SMALL_CLUSTER
+    return np.asarray((sums - is_small * centred) / (sizes - is_small * known + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +176,7 @@ class Draw:
 class Target:
     """The column at ``position``, whose ``missing`` rows get the values of ``known`` ones.
 
-    ``first`` are its predictors in the first sweep, which sees only columns that are filled by
+    ``first`` are its predictors in the first sweep, which sees only columns that are imputed by
     then, and ``later`` those in the others. A trait has one value in each cluster; other columns
     may lean on the rest of their cluster.
     """

@@ -6,10 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from skrisk._inference import Predictor
-from skrisk._model_file.fields import DamageError, Field
 from skrisk._model_file.loaded import LoadedModel
-from skrisk._model_file.reading import format_needed, read_model
+from skrisk._model_file.reading import DamageError, Field, format_needed, read_model
 from skrisk._model_file.writing import model_data
 from skrisk._pipelines import FlatModel, flatten, without_intervals
 from skrisk._text import listing, replacing
@@ -35,7 +33,7 @@ def save_model(model: Any, path: str | os.PathLike[str], *, intervals: bool = Tr
     Parameters
     ----------
     model : fitted estimator or pipeline
-        One of skrisk's logistic or Cox models. It may be inside a ``ResampledClassifier`` or a
+        One of skrisk's regression models. It may be inside a ``ResampledClassifier`` or a
         search, follow feature selectors and a ``FrameImputer``, as a study's ``pipeline_`` does,
         or be recalibrated. Any other step is refused by name.
     path : str or path
@@ -71,8 +69,13 @@ def save_model(model: Any, path: str | os.PathLike[str], *, intervals: bool = Tr
 
 def shareable_data(flat: FlatModel, user: str) -> dict[str, Any]:
     """The values of a model's file, checked on behalf of the function ``user``."""
-    if flat.predictor.baseline and flat.predictor.baseline.is_personal:
-        raise _small_strata_error(flat.predictor)
+    if (predictor := flat.predictor).baseline and predictor.baseline.is_personal:
+        names = listing(predictor.design.names[at] for at in predictor.strata_positions)
+        raise InputError(
+            f"The strata of {names} are so small that they may be single participants, and a model "
+            "file lists each stratum's label with its event times. Pool them into wider strata or, "
+            "for repeated rows of the same people, pass that column as cluster= in place of strata."
+        )
     data = model_data(flat)
     data = {"format": format_needed(data), "software": f"skrisk {__version__}"} | data
     try:
@@ -112,8 +115,9 @@ def load_model(path: str | os.PathLike[str]) -> LoadedModel:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"load_model takes the path of a file, not a {type(path).__name__}.")
     name = repr(os.fspath(path))
-    data = _parse(_read_bytes(Path(path), name), name)
+    text = _read_bytes(Path(path), name)
     try:
+        data = _parse(text)
         number = Field(data)["format"].whole(1, 2**63)
         if number > FORMAT:
             raise InputError(
@@ -124,7 +128,10 @@ def load_model(path: str | os.PathLike[str]) -> LoadedModel:
             raise DamageError("its checksum does not match, so it was changed after it was saved")
         return LoadedModel(read_model(Field(data)))
     except (DamageError, RecursionError) as error:
-        raise _damaged_error(name, error) from None
+        raise InputError(
+            f"{name} is damaged, or is no skrisk model file: {error}. Get a fresh copy, or write "
+            "it again with save_model."
+        ) from None
 
 
 def checksum(data: dict[str, Any]) -> str:
@@ -155,13 +162,11 @@ def _is_too_large(text: bytes) -> bool:
     return len(text) > MAX_BYTES or text.count(b"[") + text.count(b"{") > _MAX_CONTAINERS
 
 
-def _parse(text: bytes, name: str) -> Any:
+def _parse(text: bytes) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_distinct_keys)
-    except DamageError as error:
-        raise _damaged_error(name, error) from None
     except (ValueError, RecursionError):
-        raise _damaged_error(name, "it is not complete, plain JSON") from None
+        raise DamageError("it is not complete, plain JSON") from None
 
 
 def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -169,22 +174,6 @@ def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         raise DamageError("an object has a key twice")
     return found
-
-
-def _damaged_error(name: str, cause: object) -> InputError:
-    return InputError(
-        f"{name} is damaged, or is no skrisk model file: {cause}. Get a fresh copy, or write it "
-        "again with save_model."
-    )
-
-
-def _small_strata_error(predictor: Predictor) -> InputError:
-    names = listing(predictor.design.names[at] for at in predictor.strata_positions)
-    return InputError(
-        f"The strata of {names} are so small that they may be single participants, and a model "
-        "file lists each stratum's label with its event times. Pool them into wider strata or, "
-        "for repeated rows of the same people, pass that column as cluster= in place of strata."
-    )
 
 
 def _too_large_error() -> InputError:

@@ -151,7 +151,7 @@ class LoadedModel(BaseEstimator):
     def predict_interval(self, X: TableLike, *times: VectorLike, **options: Any) -> pd.DataFrame:
         """Return risks with 95% intervals, as ``Logistic`` and ``Cox`` do.
 
-        The intervals take filled values as known. A penalised or recalibrated model has none.
+        The intervals take imputed values as known. A penalised or recalibrated model has none.
         """
         if self.flat.predictor.covariance is None:
             raise InputError(

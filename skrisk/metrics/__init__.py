@@ -1,11 +1,21 @@
 """Discrimination, calibration and clinical usefulness of risk predictions, with intervals."""
 
-from skrisk.metrics._auc import AUCComparison, AUCInterval, auc_interval, compare_auc
 from skrisk.metrics._calibration import Calibration, calibration
-from skrisk.metrics._classification import classification_table, roc_table
-from skrisk.metrics._concordance import Concordance, concordance
-from skrisk.metrics._net_benefit import net_benefit
-from skrisk.metrics._risk_quantile import QuantileOddsRatio, risk_quantile_odds_ratio
+from skrisk.metrics._decisions import (
+    QuantileOddsRatio,
+    classification_table,
+    net_benefit,
+    risk_quantile_odds_ratio,
+    roc_table,
+)
+from skrisk.metrics._discrimination import (
+    AUCComparison,
+    AUCInterval,
+    Concordance,
+    auc_interval,
+    compare_auc,
+    concordance,
+)
 from skrisk.metrics._scorers import Scorer, get_scorer
 
 __all__ = [

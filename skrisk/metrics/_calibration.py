@@ -37,7 +37,7 @@ class Calibration:
         A row for each of the four figures above; columns ``estimate``, ``lower``, ``upper``.
     curve : DataFrame
         By group of risk: mean ``predicted`` risk, ``observed`` share of cases with its
-        ``lower`` and ``upper`` limits, ``n`` and ``n_cases``. At a horizon, ``observed`` is the
+        interval ``lower`` to ``upper``, ``n`` and ``n_cases``. At a horizon, ``observed`` is the
         group's cumulative incidence, and NaN if nobody in it is followed that long.
     spiegelhalter_z, spiegelhalter_p : float
         Spiegelhalter's test that the risks are the true ones.
@@ -122,9 +122,8 @@ def _curve(actual: WeightedOutcome, risk: Floats, n_bins: int) -> pd.DataFrame:
     ranks, weights = dense_ranks(risk), actual.weights.values
     by_rank = np.bincount(ranks, weights)
     mid_share = (np.cumsum(by_rank) - by_rank / 2) / by_rank.sum()
-    groups = dense_ranks(np.floor(mid_share * min(n_bins, round(actual.weights.people.sum()))))[
-        ranks
-    ]
+    n_bins = min(n_bins, round(actual.weights.people.sum()))
+    groups = dense_ranks(np.floor(mid_share * n_bins))[ranks]
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     curve = pd.DataFrame(
         [_observed(actual.take(rows)) for rows in members], columns=["observed", "lower", "upper"]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from skrisk._cohort import Cohort
 from skrisk._data import require_aligned
 from skrisk._inference import Estimates, critical_value
 from skrisk._inference.performance import WeightedOutcome, read_risk, read_score
-from skrisk._options import CaseOptions
+from skrisk._options import RowOptions, only
 from skrisk._outcomes import kind_of
 from skrisk._sampling import read_weights
 from skrisk._typing import Bools, Floats, TableLike, VectorLike
@@ -28,44 +28,21 @@ class Sample:
     censoring: str | TableLike
 
     @classmethod
-    def read(
-        cls,
-        y: VectorLike,
-        predictions: Mapping[str, VectorLike],
-        *,
-        event: object = None,
-        horizon: float | None = None,
-        censoring: str | TableLike = "conditional",
-        sample_weight: VectorLike | None = None,
-        weight_kind: str | None = None,
-        cluster: VectorLike | None = None,
-        survey_strata: VectorLike | None = None,
-    ) -> "Sample":
-        require_aligned(y=y, **predictions, sample_weight=sample_weight, cluster=cluster)
-        outcome, event = kind_of(y).read_observed(y, event)
-        cohort = Cohort.read(
-            None,
-            outcome,
-            event=event,
-            outcomes="any",
-            sample_weight=sample_weight,
-            weight_kind=weight_kind,
-            cluster=cluster,
-            survey_strata=survey_strata,
-        )
+    def read(cls, y: VectorLike, predictions: Mapping[str, VectorLike], **design: Any) -> "Sample":
+        """``design`` holds some of the ``MetricOptions``."""
+        horizon, censoring = design.pop("horizon", None), design.pop("censoring", "conditional")
+        require_aligned(y=y, **predictions, **only(RowOptions, design))
+        outcome, design["event"] = kind_of(y).read_observed(y, design.get("event"))
+        cohort = Cohort.read(None, outcome, outcomes="any", **design)
         return cls(y, cohort, horizon, censoring)
 
     @classmethod
     def read_for_values(
-        cls,
-        y: VectorLike,
-        predictions: Mapping[str, VectorLike],
-        sample_weight: VectorLike | None,
-        **options: Unpack[CaseOptions],
+        cls, y: VectorLike, predictions: Mapping[str, Any], weights: VectorLike, **options: Any
     ) -> "Sample":
         """Where no variance is needed, whole numbers can count as people whatever they are."""
-        kind = "sampling" if np.any(read_weights(sample_weight, len(y)).values % 1) else "counts"
-        return cls.read(y, predictions, sample_weight=sample_weight, weight_kind=kind, **options)
+        kind = "sampling" if np.any(read_weights(weights, len(y)).values % 1) else "counts"
+        return cls.read(y, predictions, sample_weight=weights, weight_kind=kind, **options)
 
     @cached_property
     def actual(self) -> WeightedOutcome:
@@ -93,15 +70,12 @@ class Sample:
 
 
 def limits(estimates: Estimates, low: float = -np.inf, high: float = np.inf) -> list[list[float]]:
-    """Each estimate with its symmetric limits, cut to the range from ``low`` to ``high``."""
-    return [
-        list(map(float, row))
-        for row in np.clip([estimates.coef, *estimates.intervals()[:2]], low, high).T
-    ]
+    """Each estimate with its Wald interval, cut to the range from ``low`` to ``high``."""
+    return list(np.clip([estimates.coef, *estimates.intervals()[:2]], low, high).T.tolist())
 
 
 def proportion(actual: WeightedOutcome, part: Bools, whole: Bools) -> tuple[float, float, float]:
-    """The share of ``whole`` that is in ``part``, with Wilson's limits; NaN if there are no rows.
+    """The share of ``whole`` that is in ``part``, with Wilson's interval; NaN if there are no rows.
 
     Under weights, clusters or censoring, the size in Wilson's formula is that of a simple sample
     with the same variance.
@@ -121,8 +95,5 @@ def proportion(actual: WeightedOutcome, part: Bools, whole: Bools) -> tuple[floa
     z = float(critical_value(df))
     centre = (share * size + z**2 / 2) / (size + z**2)
     margin = z * np.sqrt(size * share * (1 - share) + z**2 / 4) / (size + z**2)
-    return (
-        share,
-        float(np.clip(centre - margin, 0, share)),
-        float(np.clip(centre + margin, share, 1)),
-    )
+    lower, upper = np.clip([centre - margin, centre + margin], [0, share], [share, 1]).tolist()
+    return share, lower, upper

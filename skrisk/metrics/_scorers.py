@@ -12,11 +12,14 @@ from skrisk._pipelines import risk_by
 from skrisk._text import listing
 from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
-from skrisk.metrics._classification import fractions, read_positives
-from skrisk.metrics._concordance import measure_concordance, require_method
+from skrisk.metrics._decisions import (
+    fractions,
+    quantile_odds_ratio,
+    read_positives,
+    read_thresholds,
+)
+from skrisk.metrics._discrimination import measure_concordance, require_method
 from skrisk.metrics._input import Sample
-from skrisk.metrics._net_benefit import read_thresholds
-from skrisk.metrics._risk_quantile import quantile_odds_ratio
 
 _OF_LABELS = ("sensitivity", "specificity", "ppv", "npv")
 _OF_DECISIONS = (*_OF_LABELS, "net_benefit")
@@ -130,13 +133,10 @@ class Scorer:
             return measure_concordance(sample, estimator.predict(X), self.method).value
         actual = sample.actual
         if actual.censoring is not None:
-            risk = sample.risk(
-                risk_by(estimator, X, actual.censoring.horizon), "The predicted risk"
-            )
+            predicted = risk_by(estimator, X, actual.censoring.horizon)
+            risk = sample.risk(predicted, "The predicted risk")
         elif self.name in _OF_LABELS:
-            return self._of_decisions(
-                actual, read_positives(sample, actual, estimator.predict(X), None)
-            )
+            return self._of_labels(sample, estimator.predict(X))
         else:
             column = event_position(estimator.classes_, self.event)
             risk = sample.risk(estimator.predict_proba(X)[:, column], "predict_proba")
@@ -149,6 +149,10 @@ class Scorer:
 
     def _cut(self, actual: performance.WeightedOutcome) -> float:
         return actual.prevalence if self.threshold is None else self.threshold
+
+    def _of_labels(self, sample: Sample, predicted: VectorLike) -> float:
+        actual = sample.actual
+        return self._of_decisions(actual, read_positives(sample, actual, predicted, None))
 
     def _of_decisions(self, actual: performance.WeightedOutcome, is_positive: Bools) -> float:
         if self.name == "net_benefit":
@@ -204,7 +208,4 @@ class Scorer:
                 f"{self.name!r} judges risks, so no threshold changes it. Tune a threshold by one "
                 f"of {listing(_OF_DECISIONS)}."
             )
-        sample = self._read(y, sample_weight)
-        return self._of_decisions(
-            sample.actual, read_positives(sample, sample.actual, predicted, None)
-        )
+        return self._of_labels(self._read(y, sample_weight), predicted)

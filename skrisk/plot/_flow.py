@@ -32,7 +32,7 @@ def flow(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     boxes = [(x[0].startswith(_LEFT_OUT), _text(*x)) for x in stages if not x[0].startswith(_ARM)]
     arms = [(x[0].removeprefix(_ARM), *x[1:]) for x in stages if x[0].startswith(_ARM)]
     below = [_text(*x, letters=min(2 * _LETTERS // len(arms) - 2, _LETTERS)) for x in arms]
-    lines = [n_lines(text) for _, text in boxes]
+    lines: list[float] = [n_lines(text) for _, text in boxes]
     lines += [max(map(n_lines, below)) + _GAP] if below else []
     depth = sum(lines) + len(lines) * (_PADDING + 2 * _GAP)
     inches = 0.2 + depth * LINE / 72

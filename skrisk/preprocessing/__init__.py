@@ -1,4 +1,4 @@
-"""Screen columns and fill missing values before modelling."""
+"""Screen columns and impute missing values before modelling."""
 
 from skrisk.preprocessing._imputer import FrameImputer
 from skrisk.preprocessing._screen import FeatureScreen

@@ -1,4 +1,4 @@
-"""Fill missing values for prediction, without losing a frame's names and factors."""
+"""Impute missing values for prediction, without losing a frame's names and factors."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,54 +28,43 @@ from skrisk._data.columns import indicator_name
 from skrisk._data.ranges import extremes, rough_ranges, rough_share, warn_if_blank, warn_of_outside
 from skrisk._data.sklearn_private import StrOptions
 from skrisk._estimator import CohortStep, FitReport, all_or_nothing, read_features
+from skrisk._options import MODEL_PARAMETERS, ReadingOptions, documented, only
 from skrisk._sampling import Weights, read_weights
 from skrisk._solvers.threads import serial_blas
 from skrisk._solvers.warm_start import WarmStarts
 from skrisk._text import listing
 from skrisk._typing import ColumnKey, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError, MissingCodeWarning
-from skrisk.preprocessing._fill import Fill
-from skrisk.preprocessing._regressions import learn_regressions
+from skrisk.preprocessing._fill import Fill, learn_regressions
 
 
+@documented(ReadingOptions, MODEL_PARAMETERS)
 class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstimator):
     """Impute each missing value by its expectation or likeliest level, given the other columns.
 
-    The outcome is never looked at, so new rows are filled as the training rows were. That suits
+    The outcome is never looked at, so new rows are imputed as the training rows were. That suits
     prediction; for ratios and their intervals, use :func:`skrisk.epi.impute`.
 
-    A frame comes back as the same kind of frame, with its names and index. Numbers become
-    floats, and factors become categoricals whose reference level is unchanged. ``transform``
-    warns of values far outside those of the training rows, and of a column that is wholly blank.
+    A frame comes back as the same kind of frame, with its names and index. Continuous variables
+    become floats, and factors categoricals with the same reference level. ``transform`` warns of
+    values far outside those of the training rows, and of a column that is wholly blank.
 
     Parameters
     ----------
     strategy : {"regression", "simple"}, default="regression"
         "regression" predicts each column from the few others that tell most about it, by linear
-        or multinomial regression. "simple"
-        fills numbers with their median, and factors with their commonest level.
+        or multinomial regression. "simple" takes the median, or the commonest level.
     add_indicator : bool, default=False
         For each column with missing values in training, add ``missingindicator_<name>``, which is
         1 where the value was missing.
-    categorical_features : list of names or positions, optional
-        Integer-coded factors.
-    missing_codes : dict, optional
-        By column, the values that stand for a missing one; an empty list says that none does.
-    blanks : dict, optional
-        For a column that is blank wherever another has some levels, "not applicable" or
-        "unmeasured". Blanks that do not apply get one fixed value; all others are imputed.
-    detection_limits : list of names or positions, optional
-        Columns in which "<3.66" counts as half that limit, and ">1210" as that limit.
-    weight_kind : {"sampling", "counts"}, optional
-        What ``sample_weight`` holds, as in the models.
 
     Attributes
     ----------
     statistics_ : Series
-        By column, the value that fills it where no other column tells more. NaN marks a column
+        By column, the value that is imputed where no other column tells more. NaN marks a column
         without any training value, which ``transform`` sets to 0 throughout.
     predictors_ : dict
-        By column, the other columns that its fill depends on.
+        By column, the other columns from which it is imputed.
     levels_ : dict
         The training levels of each factor, by column name.
     indicators_ : dict
@@ -126,21 +115,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
     def fit(
         self, X: TableLike, y: VectorLike | None = None, sample_weight: VectorLike | None = None
     ) -> Self:
-        """Learn how to fill each column, also those that are complete here.
-
-        Parameters
-        ----------
-        X : frame or array of shape (n_rows, n_columns)
-            Numbers and factors, with or without missing values.
-        y : None
-            Not used.
-        sample_weight : array-like of shape (n_rows,), optional
-            The rows' weights.
-
-        Returns
-        -------
-        self
-        """
+        """Learn to impute each column of ``X``, also the complete ones. ``y`` is not used."""
         self._validate_params()
         table = read_features(self, X, reset=True)
         self._learn(table, read_weights(sample_weight, table.n_rows, self.weight_kind))
@@ -150,18 +125,11 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         self, cohort: Cohort, starts: WarmStarts, *, low_precision: bool = False
     ) -> FitReport:
         self._validate_params()
-        table = read_features(self, cohort.table, reset=True)
-        self._learn(table, cohort.weights)
+        self._learn(read_features(self, cohort.table, reset=True), cohort.weights)
         return FitReport()
 
     def _learn(self, table: Table, weights: Weights) -> None:
-        table = table.declaring(
-            self.categorical_features,
-            None,
-            self.missing_codes,
-            blanks=self.blanks,
-            detection_limits=self.detection_limits,
-        )
+        table = table.declaring(reference=None, **only(ReadingOptions, vars(self)))
         warn_of(code_questions(table), "The values are used as they stand.", MissingCodeWarning)
         columns = [table.column(at) for at in range(table.n_columns)]
         if table.checked:
@@ -187,17 +155,9 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         self._codes = {table.names[at]: sorted(x) for at, x in table.missing_codes.items()}
 
     def transform(self, X: TableLike) -> TableLike:
-        """Fill the missing values.
+        """Return a new table of the same kind, with the missing values imputed.
 
-        Parameters
-        ----------
-        X : frame or array of shape (n_rows, n_columns)
-            The columns seen in ``fit``, in the same order.
-
-        Returns
-        -------
-        frame or array of shape (n_rows, n_columns + n_indicators)
-            A new table of the same kind as ``X``.
+        ``X`` has the columns seen in ``fit``, in the same order. Any indicators come last.
         """
         check_is_fitted(self)
         table = self._as_declared(read_features(self, X, reset=False))
@@ -213,11 +173,9 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
     def _as_declared(self, table: Table) -> Table:
         codes = {at: self._codes[x] for at, x in enumerate(self.fills_) if x in self._codes}
         assays = [at for at, name in enumerate(self.fills_) if name in self._assays]
-        return (
-            table.declaring(None, None, codes, detection_limits=assays)
-            if codes or assays
-            else table
-        )
+        if not (codes or assays):
+            return table
+        return table.declaring(None, None, codes, detection_limits=assays)
 
     def _imputed(self, table: Table) -> Iterator[Column]:
         fills = list(self.fills_.values())
@@ -261,13 +219,7 @@ class FrameImputer(OneToOneFeatureMixin, TransformerMixin, CohortStep, BaseEstim
         return [fill.skipped.note for fill in self.fills_.values() if fill.skipped]
 
     def to_data(self, columns: Iterable[str] | None = None) -> list[dict[str, Any]]:
-        """The fitted state as plain values, to fill ``columns`` from as few others as possible.
-
-        Returns
-        -------
-        list of dict
-            One for each of ``columns`` and for each column that they need, in input order.
-        """
+        """The fitted state as plain values: a dict for each of ``columns`` and those they need."""
         check_is_fitted(self)
         wanted = set(self.fills_ if columns is None else columns)
         needed = wanted.union(*(self.fills_[name].needs for name in wanted))

@@ -1,6 +1,7 @@
 """Drop mostly missing and near-duplicate columns."""
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -20,6 +21,7 @@ from skrisk._estimator import (
     all_or_nothing,
     read_features,
 )
+from skrisk._options import ReadingOptions, documented, only
 from skrisk._solvers.warm_start import WarmStarts
 from skrisk._typing import Bools, ColumnKey, Floats, TableLike, VectorLike
 from skrisk.exceptions import MissingCodeWarning
@@ -28,6 +30,7 @@ from skrisk.preprocessing._similarity import Similarities, share_only_a_code
 _PAIRS_AT_ONCE = 1 << 20
 
 
+@documented(ReadingOptions)
 class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
     """Drop columns that are mostly missing or nearly repeat another, and say why.
 
@@ -40,10 +43,8 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         Drop a column if more than this share of it is missing.
     max_correlation : float, default=0.95
         Drop a column whose correlation with a kept one is above this: the absolute Pearson
-        correlation for numbers and two-level factors, Cramér's V for other factors, on the rows
+        correlation for continuous and binary variables, Cramér's V for other factors, on the rows
         where both are present. 1 keeps every duplicate.
-    categorical_features : list of names or positions, optional
-        Integer-coded factors.
     missing_codes : dict, optional
         By column, the values that stand for a missing one; an empty list says that none does.
         They count as missing here, and are passed on as they are.
@@ -77,6 +78,7 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         "categorical_features": ["array-like", str, None],
         "missing_codes": [dict, None],
         "blanks": [dict, None],
+        "detection_limits": ["array-like", str, None],
     }
 
     def __init__(
@@ -87,28 +89,18 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         categorical_features: Iterable[ColumnKey] | None = None,
         missing_codes: MissingCodes | None = None,
         blanks: Mapping[Any, str] | None = None,
+        detection_limits: Iterable[ColumnKey] | None = None,
     ) -> None:
         self.max_missing = max_missing
         self.max_correlation = max_correlation
         self.categorical_features = categorical_features
         self.missing_codes = missing_codes
         self.blanks = blanks
+        self.detection_limits = detection_limits
 
     @all_or_nothing
     def fit(self, X: TableLike, y: VectorLike | None = None) -> Self:
-        """Find the columns to drop.
-
-        Parameters
-        ----------
-        X : frame or array of shape (n_rows, n_columns)
-            Numbers and factors, with or without missing values.
-        y : None
-            Not used.
-
-        Returns
-        -------
-        self
-        """
+        """Find the columns of ``X`` to drop. ``y`` is not used."""
         self._validate_params()
         self._screen(read_features(self, X, reset=True))
         return self
@@ -124,9 +116,7 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         return FitReport()
 
     def _screen(self, table: Table) -> None:
-        table = table.declaring(
-            self.categorical_features, None, self.missing_codes, blanks=self.blanks
-        )
+        table = table.declaring(reference=None, **only(ReadingOptions, vars(self)))
         if self.max_correlation < 1:
             remedy = "Screen blocks of columns, or set max_correlation=1."
             require_square_fits(table.n_columns, "FeatureScreen", remedy)
@@ -135,9 +125,7 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
         filled = fill_skipped(columns, find_skipped(columns))
         missing = np.array([column.missing.mean() for column in filled])
         if not table.checked:
-            dropped = [
-                x for x, share in zip(columns, missing, strict=True) if share > self.max_missing
-            ]
+            dropped = list(compress(columns, missing > self.max_missing))
             warn_of_patterns(dropped, columns, "Without that, it is dropped as mostly missing.")
         duplicates = self._find_duplicates(columns, missing) if self.max_correlation < 1 else {}
         self.support_ = missing <= self.max_missing
@@ -180,9 +168,7 @@ class FeatureScreen(FrameSelectorMixin, CohortStep, BaseEstimator):
     def _declared(self, table: Table) -> Table:
         codes = table.by_position(self.missing_codes, "missing_codes")
         real: dict[int, list[object]] = {at: [] for at, x in codes.items() if not np.size(x)}
-        return (
-            table.declaring(None, None, real, blanks=self.blanks) if real or self.blanks else table
-        )
+        return table.declaring(None, None, real, blanks=self.blanks)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self, "support_")

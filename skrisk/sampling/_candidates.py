@@ -65,7 +65,7 @@ class Membership:
         """How many of ``rows`` each subset holds."""
         return np.asarray(self._is_held[rows].sum(axis=0, dtype=np.uint16), float)
 
-    def largest_gap(self, rows: Ints, values: Floats, shares: Floats, sizes: Floats) -> Floats:
+    def largest_gap(self, sizes: Floats, rows: Ints, values: Floats, shares: Floats) -> Floats:
         """Per subset, how far its distribution function strays from the class's over a tail.
 
         ``rows`` run from the end of the tail inwards. ``values`` and ``shares`` (of the class)
@@ -95,11 +95,10 @@ class _Listed(Membership):
         _count(self._starts, self._holders, np.ascontiguousarray(rows), counts)
         return counts
 
-    def largest_gap(self, rows: Ints, values: Floats, shares: Floats, sizes: Floats) -> Floats:
+    def largest_gap(self, sizes: Floats, rows: Ints, values: Floats, shares: Floats) -> Floats:
         state = np.zeros((self.n_subsets, 3))
         state[:, 0] = 1 / np.maximum(sizes, 1)
-        rows, values = np.ascontiguousarray(rows), np.ascontiguousarray(values)
-        shares = np.ascontiguousarray(shares)
+        rows, values, shares = map(np.ascontiguousarray, (rows, values, shares))
         reached = _walk_tail(self._starts, self._holders, rows, values, shares, state)
         return np.asarray(np.maximum(state[:, 2], reached - state[:, 1]))
 

@@ -96,10 +96,8 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         The shift in each stratum of a matched design; otherwise just ``offset_``.
     classes_ : ndarray of shape (2,)
         The class labels.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of str
-        Their names, if ``X`` has any.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
 
     Examples
     --------
@@ -159,11 +157,6 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
             weight. The sampler has to set ``sample_indices_``, which SMOTE does not.
         cluster : array-like of shape (n_rows,), optional
             The person, family or centre of each row, which follows it likewise.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
         """
         self._validate_params()
         cohort = Cohort.read(
@@ -216,9 +209,8 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
     def predict(self, X: TableLike) -> NDArray[Any]:
         """Return the event where its risk reaches ``threshold_``, else the other class."""
         chances, event = self.predict_proba(X), int(self.classes_[1] == self.event_)
-        return np.asarray(
-            self.classes_[np.where(chances[:, event] >= self.threshold_, event, 1 - event)]
-        )
+        is_flagged = chances[:, event] >= self.threshold_
+        return np.asarray(self.classes_[np.where(is_flagged, event, 1 - event)])
 
     @property
     def selected_features_(self) -> NDArray[Any]:
@@ -254,9 +246,8 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
 
     def _parts(self, table: Table) -> pd.DataFrame:
         chain = Chain.of(self.estimator_)
-        return self.correction_.parts(
-            chain.model.contributions(chain.transform(table.source)), table
-        )
+        in_sample = chain.model.contributions(chain.transform(table.source))
+        return self.correction_.parts(in_sample, table)
 
     def _sampler(self) -> Any:
         return RepresentativeUnderSampler() if self.sampler is None else self.sampler

@@ -42,10 +42,8 @@ def is_exact(sampler: Any, fitted: Any, cohort: Cohort) -> bool:
     """Whether theory makes the shift right: a well-determined logistic model of random rows."""
     model = Chain.of(fitted).model
     is_logistic = hasattr(model, "predictor_") or isinstance(model, LogisticRegression)
-    is_random = isinstance(
-        sampler, RepresentativeUnderSampler | RandomUnderSampler | RandomOverSampler
-    )
-    if not (is_random and is_logistic) or getattr(model, "class_weight", None):
+    at_random = RepresentativeUnderSampler | RandomUnderSampler | RandomOverSampler
+    if not (isinstance(sampler, at_random) and is_logistic) or getattr(model, "class_weight", None):
         return False
     return bool(_n_rarer(cohort) >= _CASES_PER_COEF * np.count_nonzero(model.coef_))
 
@@ -54,11 +52,8 @@ def is_off(correction: Correction, chances: Floats, cohort: Cohort) -> bool:
     """Whether the training rows, most of which the model has not seen, show wrong risks."""
     if _n_rarer(cohort) < 2 * _N_FOLDS:
         return False
-    shares = cohort.weights.shares
-    risk, share = (
-        shares @ expit(correction.log_odds(chances, cohort.table)),
-        shares @ cohort.outcome.y,
-    )
+    risk = cohort.weights.shares @ expit(correction.log_odds(chances, cohort.table))
+    share = cohort.weights.shares @ cohort.outcome.y
     is_voting = np.mean(chances.min(axis=1) < _CERTAIN) > 0.5
     if is_voting or abs(risk - share) > _TOLERANCE * min(share, 1 - share):
         return True
@@ -72,9 +67,13 @@ def _n_rarer(cohort: Cohort) -> int:
 
 def _line(correction: Correction, chances: Floats, cohort: Cohort) -> Floats:
     """The calibration intercept and slope of the sample's log odds, beside the offsets."""
+    score = correction.sample_log_odds(chances)
+    return _logistic(score[:, None], correction.offsets(cohort.table), cohort).coef
+
+
+def _logistic(terms: Floats, offset: Floats, cohort: Cohort) -> Fit:
     family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
-    score, offsets = correction.sample_log_odds(chances), correction.offsets(cohort.table)
-    return Fit.of_arrays(score[:, None], replace(family, offset=offsets)).coef
+    return Fit.of_arrays(terms, replace(family, offset=offset))
 
 
 def recalibrated(
@@ -94,9 +93,8 @@ def recalibrated(
     intercept, slope = _line(correction, chances, cohort)
     if not slope >= _LEAST_SLOPE:
         slope, nothing = _LEAST_SLOPE, np.empty((cohort.n_rows, 0))
-        family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
         offset = replace(correction, slope=slope).log_odds(chances, cohort.table)
-        (intercept,) = Fit.of_arrays(nothing, replace(family, offset=offset)).coef
+        (intercept,) = _logistic(nothing, offset, cohort).coef
     return correction.moved(float(intercept), float(slope))
 
 
@@ -131,8 +129,7 @@ def _refined(
     indicators = band_of[:, None] == np.unique(bands)[1:]
     terms = np.column_stack([distances, indicators])
     offset = correction.log_odds(chances, table).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
-    family = LogisticFamily(cohort.outcome.y, cohort.weights.counts)
-    fit = Fit.of_arrays(terms[parts], replace(family, offset=offset))
+    fit = _logistic(terms[parts], offset, cohort)
     if not abs(fit.coef[1]) > _LEAST_Z * fit.estimates.se[1]:
         return correction
     changes = fit.coef[0] + terms @ np.nan_to_num(fit.coef[1:])

@@ -41,9 +41,8 @@ def _best_candidate(variables: ClassVariables, n_candidates: int, rng: np.random
     best_score = -1.0
     for done in range(0, n_candidates, batch):
         subsets = plan.draw(min(batch, n_candidates - done), rng)
-        scores = _scores(variables, plan.membership(subsets))
         # The first of equally good subsets wins, whatever the order of the columns.
-        scores = scores.round(10)
+        scores = _scores(variables, plan.membership(subsets)).round(10)
         if scores.max() > best_score:
             best, best_score = subsets[np.argmax(scores)].copy(), scores.max()
     return np.asarray(best)
@@ -68,10 +67,8 @@ def _best_finalist(
         return [(variable.name, variable.test, *map(float, own)) for own in figures]
 
     by_variable = list(variables.each(records))
-    scores = [
-        sum(own[at][BALANCE_COLUMNS.index("p")] for own in by_variable)
-        for at in range(len(subsets))
-    ]
+    p = BALANCE_COLUMNS.index("p")
+    scores = [sum(own[at][p] for own in by_variable) for at in range(len(subsets))]
     winner = int(np.argmax(np.round(scores, 10)))
     return subsets[winner], [own[winner] for own in by_variable]
 
@@ -94,11 +91,8 @@ def _swap_rows(variables: ClassVariables, subset: Ints, rng: np.random.Generator
     first, n_offered = bounds[strata], np.diff(bounds)[strata]
     swappable, slots = np.flatnonzero(n_offered), np.arange(len(pool))
     is_small = plan.is_small() and np.prod(amounts.shape) <= _POOL_CELLS
-    cells: Any = (
-        [amounts.astype(float).toarray()]
-        if is_small
-        else (amounts.indptr, amounts.indices, amounts.data)
-    )
+    stored = amounts.indptr, amounts.indices, amounts.data
+    cells: Any = [amounts.astype(float).toarray()] if is_small else stored
     try_swaps: Any = _try_swaps if is_small else _try_sparse_swaps
     for _ in range(_MOST_SWEEPS if len(swappable) else 0):
         leaving = rng.choice(swappable, max(len(pool), _FEWEST_OFFERED))

@@ -65,9 +65,9 @@ class RepresentativeUnderSampler(BaseUnderSampler):
     categorical_features : list of str or int, optional
         Columns of numbers that are codes of levels.
     match : list of str or int, optional
-        Give the reduced classes the smallest class's distribution on these columns. Numbers with
-        more than ten values are binned at that class's quantiles. A stratum with too few rows
-        gives all that it has, with a ``SamplingWarning``.
+        Give the reduced classes the smallest class's distribution on these columns. A continuous
+        variable with over ten values is binned at that class's quantiles. A stratum with too few
+        rows gives all that it has, with a ``SamplingWarning``.
     n_candidates : int, default=1000
         The number of random subsets drawn per class.
     refine : bool, default=True
@@ -94,10 +94,8 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         The number of rows asked for, by class.
     strata_ : object or None
         The strata of a matched design, which ``ResampledClassifier`` needs to assign new rows.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of str
-        Their names, if ``X`` has any.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
 
     References
     ----------
@@ -154,13 +152,7 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         sample_weight: VectorLike | None = None,
         cluster: VectorLike | None = None,
     ) -> Self:
-        """Choose the rows without returning them.
-
-        Returns
-        -------
-        self
-            The fitted sampler.
-        """
+        """Choose the rows without returning them."""
         self._validate_params()
         table = read_features(self, X, reset=True)
         require_aligned(X=table.source, y=y, sample_weight=sample_weight, cluster=cluster)
@@ -214,11 +206,9 @@ class RepresentativeUnderSampler(BaseUnderSampler):
 
     def _scored(self, table: Table, extras: list[Column]) -> Scored:
         factors = set(table.positions(self.categorical_features, "categorical_features"))
-        if self.features is None:
-            return Scored(table, list(range(table.n_columns)), factors, extras, are_named=False)
-        return Scored(
-            table, table.positions(self.features, "features"), factors, extras, are_named=True
-        )
+        are_named, every = self.features is not None, list(range(table.n_columns))
+        positions = table.positions(self.features, "features") if are_named else every
+        return Scored(table, positions, factors, extras, are_named)
 
     def _allocate(
         self, scored: Scored, classes: NDArray[Any], codes: Ints, keeps_events: bool
@@ -226,11 +216,8 @@ class RepresentativeUnderSampler(BaseUnderSampler):
         """Set ``strata_`` to the finest strata that have enough rows, or else the coarsest."""
         counts, sizes = self.sampling_strategy_, np.bincount(codes)
         asked = {code: counts[label] for code, label in enumerate(classes) if label in counts}
-        cases = (
-            1
-            if keeps_events
-            else min(range(len(classes)), key=lambda code: (sizes[code], code in asked))
-        )
+        rarest = min(range(len(classes)), key=lambda code: (sizes[code], code in asked))
+        cases = 1 if keeps_events else rarest
         table = scored.table
         columns = {at: scored.read(at) for at in table.positions(self.match, "match")}
         for strata in Strata.fine_to_coarse(columns, codes == cases) if columns else [None]:
@@ -265,9 +252,8 @@ class RepresentativeUnderSampler(BaseUnderSampler):
 
     @property
     def balance_(self) -> pd.DataFrame:
-        return pd.DataFrame(self._balance, columns=[*BALANCE_COLUMNS, "class"]).set_index(
-            "variable"
-        )
+        table = pd.DataFrame(self._balance, columns=[*BALANCE_COLUMNS, "class"])
+        return table.set_index("variable")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@ A variable lists only the rows that lack its commonest value, so a sparse column
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.special import chdtrc, kolmogorov
@@ -38,7 +38,7 @@ class Totals:
 
 @dataclass(frozen=True)
 class Levels:
-    """A factor. ``rows`` are sorted by their level's code, ``codes``, which has no gaps."""
+    """A factor. ``rows`` are sorted by their level's code, ``codes``, which skips no number."""
 
     test: ClassVar[str] = "chi-square"
     name: str
@@ -129,15 +129,10 @@ class Numbers:
     def compare(self, subsets: Membership) -> tuple[Floats, Floats]:
         """The two-sample statistic and its p-value in the limiting distribution, per subset."""
         sizes = subsets.n_kept - subsets.count(self.missing)
-        below, above = (
-            subsets.largest_gap(
-                self.rows[tail][::step],
-                self.values[tail][::step],
-                self._shares[tail][::step],
-                sizes,
-            )
-            for tail, step in ((slice(self._n_below), 1), (slice(self._n_below, None), -1))
-        )
+        lower, upper = np.s_[: self._n_below], np.s_[self._n_below :]
+        columns: Any = self.rows, self.values, self._shares
+        below = subsets.largest_gap(sizes, *(x[lower] for x in columns))
+        above = subsets.largest_gap(sizes, *(x[upper][::-1] for x in columns))
         statistic = np.maximum(below, above)
         p = kolmogorov(np.sqrt(sizes * self._class_size / (sizes + self._class_size)) * statistic)
         return np.where(sizes > 0, statistic, np.nan), np.where(sizes > 0, p, 0)
@@ -158,13 +153,10 @@ class Numbers:
         is_first = np.diff(values, prepend=-np.inf) > 0
         passed = np.maximum.accumulate(np.where(is_first, passed, 0))
         n_bins = np.clip(self.plan.n_kept // 4, 2, _MOST_BINS)
-        return Totals(
-            np.concatenate([self.rows, self.missing, self.rows]),
-            np.concatenate(
-                [np.zeros(len(values) + len(self.missing), int), 1 + (passed * n_bins).astype(int)]
-            ),
-            np.concatenate([values, np.full(len(self.missing), mean), np.ones(len(values))]),
-        )
+        bins = 1 + (passed * n_bins).astype(int)
+        which = np.append(np.zeros(len(values) + len(self.missing), int), bins)
+        amounts = np.concatenate([values, np.full(len(self.missing), mean), np.ones(len(values))])
+        return Totals(np.concatenate([self.rows, self.missing, self.rows]), which, amounts)
 
 
 Variable: TypeAlias = Levels | Numbers

@@ -108,3 +108,9 @@ def test_memory_does_not_grow_with_the_square_of_the_columns(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 4000**2
+
+
+def test_a_column_with_a_detection_limit_is_screened_and_passed_on():
+    X = pd.DataFrame({"assay": ["<2", "3", "5", "9"], "copy": [1, 3, 5, 9], "age": [4, 1, 9, 2]})
+    kept = FeatureScreen(detection_limits=["assay"]).fit_transform(X)
+    pd.testing.assert_frame_equal(kept, X[["assay", "age"]])

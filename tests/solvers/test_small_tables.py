@@ -78,8 +78,8 @@ def test_many_subsets_begin_with_the_few_and_are_judged_alike():
     tail = rows, values.astype(float), np.full(600, 1e-3)
     small, large = Membership(few, 1000), plan.membership(many)
     np.testing.assert_array_equal(large.count(rows)[:50], small.count(rows))
-    gaps = large.largest_gap(*tail, np.full(7000, 30.0))[:50]
-    np.testing.assert_allclose(gaps, small.largest_gap(*tail, np.full(50, 30.0)))
+    gaps = large.largest_gap(np.full(7000, 30.0), *tail)[:50]
+    np.testing.assert_allclose(gaps, small.largest_gap(np.full(50, 30.0), *tail))
 
 
 def test_a_loop_gives_the_same_digits_before_and_after_it_is_compiled():

@@ -17,7 +17,7 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 from skrisk._data.text import is_number
-from skrisk._model_file.inputs import Input
+from skrisk._model_file.writing import Input
 
 Expression: TypeAlias = float | str | list[Any] | None
 

@@ -18,7 +18,7 @@ from skrisk._model_file.export.formula import (
     names_in,
     number_of,
 )
-from skrisk._model_file.inputs import Input
+from skrisk._model_file.writing import Input
 from skrisk._text import listing, sql_text
 from skrisk.exceptions import InputError
 
@@ -172,10 +172,8 @@ def _spellings(levels: Sequence[str]) -> dict[str, int]:
         if (number := number_of(level.title())) is None:
             continue
         word = str(bool(number)) if number in (0, 1) else ""
-        for text in {label_of(number), repr(number), word, word.lower(), word.upper()} - {
-            "",
-            *found,
-        }:
+        texts = {label_of(number), repr(number), word, word.lower(), word.upper()}
+        for text in texts - {"", *found}:
             if Factor("", np.zeros(1, int), (text,)).spelt_as(levels).levels == (level,):
                 found[text] = found[level]
     return dict(sorted(found.items(), key=lambda item: item[::-1]))

@@ -19,7 +19,7 @@ from skrisk._model_file.export.formula import (
     product,
     total,
 )
-from skrisk._model_file.inputs import inputs_of, strata_of
+from skrisk._model_file.writing import inputs_of, strata_of
 from skrisk._terms import PowersTerm, term_from_data
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError
@@ -155,13 +155,9 @@ def _imputed(
             value = clipped(scores[0], *fill["limits"]) if x.levels is None else _highest(scores)
         if skipped := fill["skipped"]:
             gate, answer = raw[skipped["gate"]], _as_stored(skipped["fill"], x)
-            is_closed = gate.by_level(
-                {label_of(k): 1.0 for k in skipped["levels"] if k is not None}, 0.0
-            )
-            closed = [
-                ["=", is_closed, 1.0],
-                *[["missing", gate.name]] * (None in skipped["levels"]),
-            ]
+            levels = {label_of(k): 1.0 for k in skipped["levels"] if k is not None}
+            closed = [["=", gate.by_level(levels, 0.0), 1.0]]
+            closed += [["missing", gate.name]] * (None in skipped["levels"])
             value = case([(condition, answer) for condition in closed], value)
         step = formula.step(case([(["missing", x.name], value)], x.name), "imputed")
         yield fill["column"], replace(x, name=step)
@@ -173,9 +169,8 @@ def _as_stored(value: Any, x: Variable) -> float:
 
 def _scores(formula: Formula, target: Variable, regression: Data, raw: Variables) -> list[str]:
     predictors: list[Expression] = []
-    for own, mean, scale in zip(
-        *(regression[k] for k in ("predictors", "means", "scales")), strict=True
-    ):
+    means, scales = regression["means"], regression["scales"]
+    for own, mean, scale in zip(regression["predictors"], means, scales, strict=True):
         x, level = raw[own["column"]], own["level"]
         value = x.number() if level is None else x.by_level({level: 1.0}, 0.0)
         predictors.append(["/", ["-", value, mean], scale])
@@ -216,6 +211,10 @@ def _offset(formula: Formula, correction: Data, variables: Variables) -> Express
     return case(zip(known, matched["offsets"], strict=True), total(effects))
 
 
+def _is_level(x: Variable, level: str) -> Expression:
+    return ["=", x.by_level({level: 1.0}, 0.0), 1.0]
+
+
 def _risk_by_horizon(
     formula: Formula,
     model: Data,
@@ -238,13 +237,7 @@ def _risk_by_horizon(
     ]
 
     def by_stratum(values: Sequence[float]) -> Expression:
-        tests = [
-            [
-                "and",
-                *(["=", x.by_level({k: 1.0}, 0.0), 1.0] for x, k in zip(columns, own, strict=True)),
-            ]
-            for own in strata_of(model)
-        ]
+        tests = [["and", *map(_is_level, columns, own)] for own in strata_of(model)]
         return case(zip(tests, values, strict=True), None) if columns else values[0]
 
     if len(relative) == 1:

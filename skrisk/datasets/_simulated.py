@@ -1,4 +1,4 @@
-"""Simulated biobanks: many correlated variables, few effects and a rare outcome."""
+"""Simulated cohorts with known effects: a prevention trial, and biobanks."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -7,23 +7,124 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 from scipy.special import ndtri
+from sklearn.utils import check_random_state
 
 from skrisk._data.sklearn_private import Interval, validate_params
+from skrisk._options import documented
 from skrisk._outcomes import follow_up as as_follow_up
 from skrisk._typing import Floats, Ints, Seed
-from skrisk.datasets._draws import COHORT_CONSTRAINTS, count_cases, excess_liability, generator
 from skrisk.exceptions import InputError
 
+# VITAL's margins by race. The last two rows are fitted to its shares of participants under 65
+# (38%, 70%, 45%) and with a BMI above 25 (65%, 85%, 75%).
+_RACES = ["white", "black", "hispanic"]
+_RACE_SHARE = np.array([0.751, 0.206, 0.043])
+_FEMALE_SHARE = np.array([0.48, 0.62, 0.35])
+_SMOKER_SHARE = np.array([0.05, 0.14, 0.06])
+_MEAN_YEARS_OVER_50 = np.array([17.9, 12.1, 16.9])
+_MEDIAN_BMI = np.array([26.85, 30.2, 28.3])
+_FOLLOW_UP_YEARS = 5.0
 _BLOCK_COLUMNS = 20
 _CHUNK_CELLS = 1 << 17
 _DAYS_TO_CLOSE = (5 * 365, 15 * 365)
 _CONSTRAINTS = {
-    **COHORT_CONSTRAINTS,
+    "n_samples": [Interval(Integral, 2, None, closed="left")],
+    "prevalence": [Interval(Real, 0, 1, closed="neither")],
     "n_features": [Interval(Integral, 1, None, closed="left")],
     "n_informative": [Interval(Integral, 0, None, closed="left")],
+    "missing": [Interval(Real, 0, 1, closed="left")],
+    "random_state": ["random_state"],
 }
+_SHARED = """
+    Parameters
+    ----------
+    n_informative : int, default=40
+        The number of columns with an effect, if there are that many.
+    random_state : int, RandomState or None, default=None
+        Seeds the simulation.
+    """
 
 
+@documented(_SHARED)
+@validate_params(_CONSTRAINTS, prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+def make_cohort(
+    n_samples: int = 23_245,
+    *,
+    prevalence: float = 0.063,
+    follow_up: bool = False,
+    return_X_y: bool = False,
+    random_state: Seed = None,
+) -> Any:
+    """Simulate a cancer prevention trial with known effects.
+
+    The margins are those of the VITAL trial; the rows and the effects are simulated. The log odds
+    of cancer are a constant plus::
+
+        0.04 age + 0.02 bmi + 0.40 sex[male] + 0.45 smoking[yes]
+        - 0.20 race[black] - 0.20 race[hispanic] + 0 treatment[active]
+
+    Parameters
+    ----------
+    n_samples : int, default=23245
+        The number of participants.
+    prevalence : float, default=0.063
+        The share of cases, exact up to rounding. There is at least one case and one control.
+    follow_up : bool, default=False
+        Add ``time``: years to the diagnosis, or 5 for those without one. It gives the outcome
+        away, so it is never part of ``X``.
+    return_X_y : bool, default=False
+        Return the variables and the outcome apart.
+
+    Returns
+    -------
+    data : DataFrame of shape (n_samples, 7) or (n_samples, 8)
+        ``cancer`` (0 or 1), ``age`` (whole years), ``bmi``, and the categorical ``sex``,
+        ``smoking``, ``race`` and ``treatment``. With ``return_X_y``, the tuple ``(X, y)``, or
+        ``(X, y, time)`` if ``follow_up`` is set too.
+
+    Examples
+    --------
+    >>> from skrisk.datasets import make_cohort
+    >>> X, y = make_cohort(return_X_y=True, random_state=0)
+    >>> list(X.columns), int(y.sum())
+    (['age', 'bmi', 'sex', 'smoking', 'race', 'treatment'], 1464)
+    """
+    rng = _generator(random_state)
+    X = _participants(n_samples, rng)
+    log_odds = (
+        0.04 * X["age"]
+        + 0.02 * X["bmi"]
+        + 0.40 * (X["sex"] == "male")
+        + 0.45 * (X["smoking"] == "yes")
+        - 0.20 * (X["race"] != "white")
+    )
+    excess = _excess_liability(log_odds.to_numpy(), prevalence, rng)
+    parts = [X, pd.Series(excess > 0, name="cancer", dtype=np.int64)]
+    if follow_up:
+        # The odds of a diagnosis by time t are then proportional to t.
+        parts.append(pd.Series(_FOLLOW_UP_YEARS * np.exp(-excess.clip(min=0)), name="time"))
+    return tuple(parts) if return_X_y else pd.concat([parts[1], X, *parts[2:]], axis=1)
+
+
+def _participants(n_samples: int, rng: np.random.Generator) -> pd.DataFrame:
+    race = rng.choice(len(_RACES), n_samples, p=_RACE_SHARE)
+    is_male = rng.random(n_samples) >= _FEMALE_SHARE[race]
+    smokes = rng.random(n_samples) < _SMOKER_SHARE[race]
+    years_over_50 = _MEAN_YEARS_OVER_50[race] * np.where(is_male, 0.92, 1.08)
+    age = 50 + rng.gamma(5, years_over_50 / 5)
+    factor = pd.Categorical.from_codes
+    columns = {
+        "age": age.clip(max=100).round().astype(np.int64),
+        "bmi": (_MEDIAN_BMI[race] * rng.lognormal(0, 0.18, n_samples)).round(1),
+        "sex": factor(is_male.astype(int), ["female", "male"]),
+        "smoking": factor(smokes.astype(int), ["no", "yes"]),
+        "race": factor(race, _RACES),
+        "treatment": factor(rng.permutation(n_samples) % 2, ["placebo", "active"]),
+    }
+    return pd.DataFrame(columns)
+
+
+@documented(_SHARED)
 @validate_params(_CONSTRAINTS, prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
 def make_biobank(
     n_samples: int = 100_000,
@@ -45,14 +146,9 @@ def make_biobank(
 
     Parameters
     ----------
-    n_samples : int, default=100000
-        The number of rows.
-    n_features : int, default=931
-        The number of columns.
+    n_samples, n_features : int, default=100000, 931
     prevalence : float, default=0.02
         The share of cases, exact up to rounding. There is at least one case and one control.
-    n_informative : int, default=40
-        The number of columns with an effect, if there are that many.
     follow_up : bool, default=False
         Make ``y`` a ``skrisk.follow_up`` in whole days, and the effects log hazard ratios.
         Follow-up closes after 5 to 15 years, at random.
@@ -62,8 +158,6 @@ def make_biobank(
         Return a DataFrame with columns ``x0``, ``x1``, ... and a Series.
     return_coef : bool, default=False
         Return the true coefficients too.
-    random_state : int, RandomState or None, default=None
-        Seeds the simulation.
 
     Returns
     -------
@@ -83,7 +177,7 @@ def make_biobank(
     """
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise InputError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
-    rng = generator(random_state)
+    rng = _generator(random_state)
     coef = _effects(n_features, n_informative, rng)
     cuts = -ndtri(rng.uniform(0.02, 0.5, n_features // 2))
     X, log_odds = np.empty((n_samples, n_features), dtype), np.empty(n_samples)
@@ -100,10 +194,8 @@ def make_biobank(
     return (*cohort, coef) if return_coef else cohort
 
 
-@validate_params(  # type: ignore[untyped-decorator]
-    {**_CONSTRAINTS, "missing": [Interval(Real, 0, 1, closed="left")]},
-    prefer_skip_nested_validation=True,
-)
+@documented(_SHARED)
+@validate_params(_CONSTRAINTS, prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
 def make_biobank_frame(
     n_samples: int = 50_000,
     n_features: int = 200,
@@ -121,18 +213,13 @@ def make_biobank_frame(
 
     Parameters
     ----------
-    n_samples : int, default=50000
-    n_features : int, default=200
+    n_samples, n_features : int, default=50000, 200
     prevalence : float, default=0.05
         The share of cases, exact up to rounding.
-    n_informative : int, default=40
-        The number of columns with an effect, if there are that many.
     missing : float, default=0.1
         The share of values that every third column lacks, completely at random.
     follow_up : bool, default=False
         Add ``days``, to the event or to censoring; the effects are then log hazard ratios.
-    random_state : int, RandomState or None, default=None
-        Seeds the simulation.
 
     Returns
     -------
@@ -149,14 +236,13 @@ def make_biobank_frame(
     >>> data.shape, int(data["case"].sum()), int(data.isna().any().sum())
     ((1000, 31), 50, 10)
     """
-    rng = generator(random_state)
+    rng = _generator(random_state)
     coef, log_ratio, columns = _effects(n_features, n_informative, rng), np.zeros(n_samples), {}
     for at, effect in enumerate(coef):
         if at % _BLOCK_COLUMNS == 0:
             shared = 0.6 * rng.standard_normal(n_samples, np.float32)
-        kind, values, column = _variable(
-            at, shared + 0.8 * rng.standard_normal(n_samples, np.float32), rng
-        )
+        latent = shared + 0.8 * rng.standard_normal(n_samples, np.float32)
+        kind, values, column = _variable(at, latent, rng)
         log_ratio += effect * values
         if missing and at % 3 == 2:
             column = pd.array(column, "Int8") if kind == "flag" else column
@@ -174,11 +260,8 @@ def _variable(position: int, latent: Floats, rng: np.random.Generator) -> tuple[
     if position % 10 == 9:
         n_levels = int(rng.integers(3, 9))
         codes = np.searchsorted(ndtri(np.arange(1, n_levels) / n_levels), latent)
-        return (
-            "factor",
-            codes / (n_levels - 1),
-            pd.Categorical.from_codes(codes, list("abcdefgh"[:n_levels])),
-        )
+        factor = pd.Categorical.from_codes(codes, list("abcdefgh"[:n_levels]))
+        return "factor", codes / (n_levels - 1), factor
     if position % 2:
         flags = (latent > -ndtri(rng.uniform(0.02, 0.5))).astype(np.int8)
         return "flag", flags, flags
@@ -197,11 +280,11 @@ def _outcome(
 ) -> tuple[Ints, Ints | None]:
     """Who is a case and, with ``follow_up``, the days to the event or to the close of follow-up."""
     if not follow_up:
-        return (excess_liability(log_ratio, prevalence, rng) > 0).astype(np.int64), None
+        return (_excess_liability(log_ratio, prevalence, rng) > 0).astype(np.int64), None
     close = rng.uniform(*_DAYS_TO_CLOSE, len(log_ratio))
     progress = rng.exponential(np.exp(-log_ratio)) / close
     # The constant baseline hazard is the one that gives the share of events that was asked for.
-    progress /= np.sort(progress)[count_cases(prevalence, len(close)) - 1 :][:2].mean()
+    progress /= np.sort(progress)[_count_cases(prevalence, len(close)) - 1 :][:2].mean()
     return (progress < 1).astype(np.int64), np.ceil(close * progress.clip(max=1)).astype(np.int32)
 
 
@@ -211,3 +294,18 @@ def _correlated_normals(n_rows: int, n_columns: int, rng: np.random.Generator) -
     values *= 0.8
     values += rng.normal(0, 0.6, (n_rows, blocks[-1] + 1)).take(blocks, axis=1)
     return values
+
+
+def _count_cases(prevalence: float, n_rows: int) -> int:
+    return int(np.clip(round(prevalence * n_rows), 1, n_rows - 1))
+
+
+def _excess_liability(log_odds: Floats, prevalence: float, rng: np.random.Generator) -> Floats:
+    """The logistic model's latent variable, less the cut above which the asked share lies."""
+    liability = log_odds + rng.logistic(size=len(log_odds))
+    n_cases = _count_cases(prevalence, len(liability))
+    return np.asarray(liability - np.sort(liability)[-n_cases - 1 :][:2].mean())
+
+
+def _generator(random_state: Seed) -> np.random.Generator:
+    return np.random.default_rng(check_random_state(random_state).randint(2**31, dtype=np.int64))
