@@ -1,6 +1,6 @@
 """Error rates of a scan: its far tail, its false discovery rate, and its level for every measure.
 
-python -m benchmarks.simulations.scan [far_tail] [false_discoveries] [levels]
+python -m benchmarks.simulations.scan [exact_tail] [far_tail] [false_discoveries] [levels]
 """
 
 import sys
@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import hypergeom
 
 from skrisk import epi
 
@@ -17,7 +18,22 @@ def _followed(rng, rates, name):
     return {name: failure < end, f"{name}_time": np.minimum(failure, end)}
 
 
-def far_tail(rng, n_cohorts=4, n_rows=50_000, n_outcomes=50, n_exposures=500):
+def exact_tail(rng=None, sizes=(20_000, 50_000, 100_000, 500_000)):
+    """As ``far_tail``, for crude odds ratios, summed exactly over the number of exposed cases."""
+    found = {}
+    for n in sizes:
+        cases, exposed = n // 100, n // 200
+        both = np.arange(int(exposed / 100 + 6 * (exposed / 100) ** 0.5) + 5)
+        counts = np.array([both, cases - both, exposed - both, n - cases - exposed + both]).T
+        cells = {"y": [1, 1, 0, 0] * len(both), "x": [1, 0, 1, 0] * len(both), "n": counts.ravel()}
+        data = pd.DataFrame(cells).assign(table=pd.Categorical(both.repeat(4)))
+        p = epi.scan(data, "y", "x", counts="n", by="table", missing_codes={"n": []})["p"]
+        chances = hypergeom.pmf(p.index.get_level_values(0).astype(int), n, cases, exposed)
+        found[n] = {level: chances @ (p < level) / level for level in (0.05, 1e-3, 1e-4)}
+    return pd.DataFrame(found).T
+
+
+def far_tail(rng, n_cohorts=4, n_rows=100_000, n_outcomes=50, n_exposures=500):
     """Null p-values below each level, over those expected: 1% are cases, and 0.5% are exposed."""
     found = {"odds_ratio": [], "hazard_ratio": []}
     for _ in range(n_cohorts):
@@ -100,7 +116,7 @@ def levels(rng, n_cohorts=100, n_rows=1500, n_clusters=60):
 
 
 if __name__ == "__main__":
-    for experiment in far_tail, false_discoveries, levels:
+    for experiment in exact_tail, far_tail, false_discoveries, levels:
         if experiment.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(
                 experiment.__doc__,
