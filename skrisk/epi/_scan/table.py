@@ -342,7 +342,9 @@ class Scan:
             "levels": {
                 x: y for term in terms.values() for x, y in list(term.level_rows.items())[1:]
             },
-            "references": {x: t.levels[0] for x, t in terms.items() if isinstance(t, FactorTerm)},
+            "references": {
+                x: next(iter(t.level_rows.values())) for x, t in terms.items() if t.level_rows
+            },
             "curves": {x: term.breakpoints for x, term in self.terms.splines.items()},
             "notes": list(notes),
         } | ({"hazard": "subdistribution"} if is_subdistribution(self.options["hazard"]) else {})
