@@ -5,7 +5,7 @@ import os
 import joblib
 from distributed import Client, LocalCluster, WorkerPlugin
 
-from skrisk import ExposureStudy, PredictionStudy, RiskFactorStudy
+from skrisk import ExposureStudy, PredictionStudy, RiskFactorStudy, ScanStudy
 from tests.study import stored
 
 
@@ -30,6 +30,7 @@ def test_the_results_are_those_of_one_process(tmp_path):
         ExposureStudy("y", "smoker", ["age"], subgroups=["sex"]),
         RiskFactorStudy("y", exposure="smoker", n_resamples=2, random_state=0),
         PredictionStudy("y", n_resamples=2, random_state=0),
+        ScanStudy(["y"], ["smoker", "noise"], ["sex"]),
     ]
     expected = [study.fit(data).to_text() for study in studies]
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
