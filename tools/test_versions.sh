@@ -28,7 +28,7 @@ for name in ${@:-3.11-lowest 3.13-lowest 3.11-newest 3.13-newest 3.13-next}; do
   if [[ $name == *-lowest ]]; then
     # skrisk's own reading of tables must hold for a new polars beside an old scikit-learn.
     uv pip install --quiet --python "$python" --upgrade-package polars polars
-    "$python" -m pytest -q -n 2 tests/design/test_real_tables.py -k polars || failed+=" $name-polars"
+    "$python" -m pytest -q -n 2 tests/data/test_real_tables.py -k polars || failed+=" $name-polars"
   fi
 done
 [[ -z $failed ]] || { echo "Failed:$failed"; exit 1; }
