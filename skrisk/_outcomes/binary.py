@@ -269,8 +269,8 @@ def _match_event(labels: list[str], event: object, name: str) -> list[bool]:
         shown = "" if are_numbers and len(labels) > 10 else f": {quote_levels(labels)}"
         raise InputError(
             f"The outcome {name!r} has {len(labels):,} values{shown}. Recode it to two, event and "
-            "non-event, with unknown outcomes as missing or in missing_codes=."
-            + (f" {_OTHER_MEASURES}" if are_numbers else "")
+            "non-event, with unknown outcomes as missing or in missing_codes=. Competing events "
+            "need time=." + (f" {_OTHER_MEASURES}" if are_numbers else "")
         )
     if event is None:
         if states is None:

@@ -7,7 +7,16 @@ import pandas as pd
 import pytest
 
 from benchmarks.simulations import cohorts, declarations
-from skrisk import FeatureScreen, PredictionStudy, RiskFactorStudy, ScanStudy, epi
+from skrisk import (
+    AdditiveLogistic,
+    FeatureScreen,
+    PredictionStudy,
+    RiskFactorStudy,
+    ScanStudy,
+    epi,
+    load_model,
+    save_model,
+)
 from skrisk._command import main
 from skrisk.exceptions import InputError
 from skrisk.preprocessing import FrameImputer
@@ -94,6 +103,17 @@ def test_a_scan_counts_the_limits_and_an_external_cohort_needs_none():
     measured = ASSAYS[~ASSAYS["troponin"].str.contains("[<>]")]
     study = PredictionStudy("y", ["troponin"], model="full", n_resamples=2, **declared)
     assert study.fit(ASSAYS, measured).external_.n_rows == len(measured)
+
+
+def test_a_saved_model_brings_its_declarations_to_a_study(tmp_path):
+    data = ASSAYS.assign(drug=ASSAYS["drug"].mask(ASSAYS.index < 30, -9))
+    declared = {"detection_limits": ["troponin"], "missing_codes": {"drug": [-9]}}
+    X = data.drop(columns="y")
+    save_model(model := AdditiveLogistic(**declared).fit(X, data["y"]), tmp_path / "model.json")
+    study = PredictionStudy("y", model=load_model(tmp_path / "model.json")).fit(data)
+    assert study.missing_.loc["drug", "missing"] == 30
+    brier = np.mean((model.predict_proba(X)[:, 1] - data["y"]) ** 2)
+    assert study.validation_.summary().loc["brier", "estimate"] == pytest.approx(brier)
 
 
 def test_a_declared_pattern_may_follow_many_sites_or_an_age():

@@ -203,8 +203,10 @@ def test_the_model_has_the_variance_that_was_asked_for():
         ({"model": skrisk.Cox()}, "model has neither"),
         ({"external": simulate().drop(columns="bmi")}, "external lacks the column.* 'bmi'"),
         ({"external": simulate().assign(y=0)}, "In the external cohort"),
+        ({"external": simulate().assign(site="elsewhere")}, "'site' has none of the levels"),
+        ({"model": skrisk.published_model({"bmi": 1}, intercept=-27)}, "'bmi'.*missing='drop'"),
     ],
 )
 def test_bad_input_is_refused(options, message):
     with pytest.raises(InputError, match=message):
-        run(simulate(200), ["age", "bmi"], **options)
+        run(simulate(200), ["age", "bmi", "site"], **options)

@@ -1,15 +1,17 @@
 """Read a prediction study's cohorts, and refuse options that its model would ignore."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skrisk._data import Factor, Table, stored_cells
+from skrisk._data import Column, Factor, Table, stored_cells
 from skrisk._data.cells import sides_of_limits
-from skrisk._pipelines import Chain, NamedColumns
+from skrisk._model_file import Input, model_inputs
+from skrisk._pipelines import Chain, NamedColumns, flatten
 from skrisk._text import listing
 from skrisk._typing import TableLike
 from skrisk.epi import BuiltCohort
@@ -44,11 +46,15 @@ class Sample:
 def read_sample(data: TableLike | BuiltCohort, options: Mapping[str, Any]) -> Sample:
     kind, features = kind_of_model(options["model"]), options["features"]
     _refuse_idle_options(kind, options)
-    table = _table(data, "data")
+    table, inputs = _table(data, "data"), list[Input]()
     if kind == "fixed":
         features = features if features is not None else _columns_of(options["model"])
         _require_columns(table, features, "data")
-    if kind == "fixed" or (kind == "additive" and options["missing"] == "impute"):
+        with suppress(InputError):
+            inputs = model_inputs(flatten(options["model"], "The study"))
+        options = {**options, **_with_declarations(inputs, table, options)}
+    is_dropping = options["missing"] == "drop"
+    if kind == "fixed" or (kind == "additive" and not is_dropping):
         options = {**options, "missing": "own"}
     if features is not None:
         features = [table.names[at] for at in table.positions(features, "features")]
@@ -57,6 +63,12 @@ def read_sample(data: TableLike | BuiltCohort, options: Mapping[str, Any]) -> Sa
     people = read_participants(data, {**options, "features": named})
     if taken := [name for name in groups if name not in people.columns]:
         raise InputError(f"subgroups names {listing(taken)}, which has another role. Copy it.")
+    needed = {x.column for x in inputs if not (x.takes_missing or is_dropping)}
+    if lacking := [x for x, own in people.columns.items() if x in needed and own.missing.any()]:
+        raise InputError(
+            f"The model has no rule for the missing values in {listing(lacking)}. Impute them "
+            "first, or leave those rows out with missing='drop'."
+        )
     levels = [subgroup_levels(people.columns[x], people.cohort.weights.people) for x in groups]
     people = replace(people, roles=replace(people.roles, subgroups=tuple(groups)))
     return Sample(people.using(features or people.features), levels)
@@ -80,19 +92,47 @@ def read_external(
         "reference": None,
         "labels": None,
         "splines": "auto",
-        "missing": "own",
+        "missing": options["missing"] if kind_of_model(options["model"]) == "fixed" else "own",
         "horizon": roles.horizon,
         "features": features,
         "subgroups": _among(roles.subgroups, table.names),
     }
     try:
+        for name in features:
+            _require_shared_level(first.people.columns[name], table)
         return read_sample(data, {**options, **own})
     except InputError as error:
         raise InputError(f"In the external cohort: {error}") from None
 
 
+def _require_shared_level(known: Column, table: Table) -> None:
+    """A factor that is coded in another way would silently drop out of the model."""
+    if isinstance(known, Factor):
+        own = cast(Factor, table.read(table.names.index(known.name), "factor"))
+        if own.levels and set(own.spelt_as(known.levels).levels).isdisjoint(known.levels):
+            raise InputError(
+                f"Column {known.name!r} has none of the levels that the model was developed on. "
+                "Code it alike in both cohorts."
+            )
+
+
 def _table(data: TableLike | BuiltCohort, argument: str) -> Table:
     return Table(data.data if isinstance(data, BuiltCohort) else data, argument)
+
+
+def _with_declarations(
+    inputs: Sequence[Input], table: Table, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A fixed model of skrisk's knows the codes and the detection limits of its columns."""
+    inputs = [x for x in inputs if x.column in table.names]
+    declared = table.by_position(options["missing_codes"], "missing_codes")
+    codes = {x.column: x.missing_codes for x in inputs if x.missing_codes}
+    codes |= {table.names[at]: own for at, own in declared.items()}
+    assays = [x.column for x in inputs if x.has_detection_limits and _has_bounds(table, x.column)]
+    assays += [
+        table.names[at] for at in table.positions(options["detection_limits"], "detection_limits")
+    ]
+    return {"missing_codes": codes, "detection_limits": list(dict.fromkeys(assays))}
 
 
 def _has_bounds(table: Table, name: str) -> bool:

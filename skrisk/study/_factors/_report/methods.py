@@ -45,6 +45,11 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
                 "Proportional hazards were tested on Schoenfeld residuals (Grambsch and "
                 "Therneau 1994)."
             )
+    if (table := results.exposure.exposure_table) is not None:
+        if len(table.attrs["models"]) > 1:
+            yield f"The estimates for {words.exposure} were adjusted for every other candidate."
+        if curves := [*table.attrs["splines"].values()][-1]:
+            yield f"In its models, {words.names(curves)} entered as restricted cubic splines."
     yield from over_time(results.over_time)
     yield from exposure(results.exposure, words, has_curves=bool(results.selection.curves))
     if results.checks.robust is not None:
