@@ -172,7 +172,7 @@ def test_imputation_counts_and_subgroups_together(birthwt):
 @pytest.mark.parametrize("method", ["regression", "ipw", "aipw"])
 def test_no_overlap_is_refused(birthwt, method):
     data = birthwt.assign(x=birthwt["age"] > 23)
-    with pytest.raises(InputError, match=r"no overlap.*'age'.*'x'"):
+    with pytest.raises(InputError, match=r"no overlap.*'x'.*'age'"):
         epi.standardized_risks(data, "low", "x", ["age", "race"], method=method)
 
 

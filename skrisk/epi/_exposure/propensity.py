@@ -109,11 +109,12 @@ class Propensity:
         """Refuse an exposure of which no level is found among people like the reference's."""
         densities = self.scores / (self.shares @ self.has_level)
         if np.max(self.shares @ np.minimum(densities[:, 1:], densities[:, :1])) < _LEAST_OVERLAP:
+            # The exposure is among them if a confounder applies at only some of its levels.
+            others = [x for x in confounders if x != name]
             raise InputError(
-                "There is no overlap between the exposed and the others: "
-                f"{listing(confounders, 10)} all but determine {name!r}, so nobody has a "
-                "comparable person at another level. Remove from adjust whatever defines or "
-                "follows from the exposure."
+                f"There is no overlap between the exposed and the others: {name!r} is all but "
+                f"determined by {listing(others, 10)}, so nobody has a comparable person at "
+                "another level. Remove from adjust whatever defines or follows from the exposure."
             )
 
     def unsupported(self, target: str) -> Floats:

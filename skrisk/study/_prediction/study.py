@@ -54,6 +54,7 @@ class PredictionStudy(Study):
     ----------
     model_ : Pipeline
         It takes raw rows. Its class 1 is the event, and with ``time`` it has ``predict_risk``.
+        A pickled study keeps it, with any rows that an estimator such as nearest neighbours holds.
     validation_ : BootstrapValidation
         For a fixed model, its ``ExternalValidation`` in ``data``.
     held_out_, external_ : ExternalValidation
