@@ -127,7 +127,7 @@ class SharedFits:
         coordinates = np.flatnonzero(np.repeat(allowed, basis.sizes))
         if start is not None and start.cholesky is not None:
             lower: Floats = start.cholesky.astype(_precision(basis))
-            hessian = lower @ lower.T * float(basis.variance)
+            hessian: Floats = lower @ lower.T * float(basis.variance)
             np.einsum("ii->i", hessian)[1:] -= start.ridge
         else:
             share = _HESSIAN_ROWS * len(coordinates) / len(basis.source)
