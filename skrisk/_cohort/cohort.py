@@ -152,6 +152,7 @@ class Cohort:
         kind: type[Outcome] | None = None,
         measure: str | None = None,
         variance: str = "auto",
+        excluded: TableLike | None = None,
     ) -> "Cohort":
         """Read named columns of one table. ``features=None`` takes all that have no other role.
 
@@ -176,7 +177,8 @@ class Cohort:
         )
         grouping = {role: roles.groups(columns, role) for role, columns in (groups or {}).items()}
         weighting = roles.weights(weights, counts)
-        sampling = roles.sampling(weighting, cluster, survey_strata).with_variance(variance)
+        sampling = roles.domain(weighting, excluded, cluster=cluster, survey_strata=survey_strata)
+        sampling = sampling.with_variance(variance)
         sampling = sampling.with_sandwich() if response.measure.needs_sandwich else sampling
         sets = roles.strata(strata, matched)
         columns = [] if features is ... else roles.features(features, indicators=indicators)

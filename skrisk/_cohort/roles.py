@@ -1,10 +1,12 @@
 """Read the columns of one table by the role that an analysis gives them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 
 from skrisk._checks import Question, code_questions, read_or_ask, refuse
 from skrisk._data.columns import Column, Factor, NotAVariableError, Numeric
@@ -14,7 +16,7 @@ from skrisk._data.table import References, Table
 from skrisk._sampling import Sampling, read_clusters
 from skrisk._sampling.weights import Weights, read_weights
 from skrisk._text import listing
-from skrisk._typing import Bools, ColumnKey, Ints
+from skrisk._typing import Bools, ColumnKey, Ints, TableLike
 from skrisk.exceptions import InputError
 
 Columns: TypeAlias = Iterable[ColumnKey] | ColumnKey
@@ -44,11 +46,8 @@ class ColumnRoles:
         return self._of_outcome.get(role) is not None
 
     def refuse_codes(self, role: str) -> None:
-        refuse(
-            code_questions(
-                self.table, [self.table.position(cast(ColumnKey, self._of_outcome[role]), role)]
-            )
-        )
+        position = self.table.position(cast(ColumnKey, self._of_outcome[role]), role)
+        refuse(code_questions(self.table, [position]))
 
     def read(self, role: str, kind: str) -> Column:
         """A column of the outcome. A row that lacks it is left out."""
@@ -70,9 +69,8 @@ class ColumnRoles:
         read = self.table.read(self.claim(column, role), "numeric")
         assert isinstance(read, Numeric)
         kind = "sampling" if counts is None else "counts"
-        return read_weights(
-            read.values, self.table.n_rows, kind, f"The {role} column {read.name!r}"
-        )
+        name = f"The {role} column {read.name!r}"
+        return read_weights(read.values, self.table.n_rows, kind, name)
 
     def sampling(
         self, weights: Weights, cluster: ColumnKey | None, strata: ColumnKey | None
@@ -84,6 +82,31 @@ class ColumnRoles:
         factor = self.table.read(self._share(strata, "survey_strata"), "factor")
         return Sampling.of(weights, clusters, cast(Factor, factor))
 
+    def domain(
+        self, weights: Weights, excluded: TableLike | None, **design: ColumnKey | None
+    ) -> Sampling:
+        """As ``sampling``, but a survey keeps the sampling units of rows that were ``excluded``."""
+        table, cluster, strata = self.table, design["cluster"], design["survey_strata"]
+        is_survey = strata is not None or (cluster is not None and not weights.are_frequencies)
+        at = {role: self._share(x, role) for role, x in design.items() if x is not None}
+        names = {role: table.names[position] for role, position in at.items()}
+        gone = Table(excluded, "data") if is_survey and excluded is not None else None
+        if gone is None or not set(names.values()) <= set(gone.names):
+            return self.sampling(weights, cluster, strata)
+        kept, others = (
+            pd.DataFrame({x: native_column(t, t.names.index(x)).to_list() for x in names.values()})
+            for t in (table, gone)
+        )
+        # A stratum that is wholly excluded adds nothing to any variance.
+        if name := names.get("survey_strata"):
+            others = others[others[name].isin(kept[name])]
+        codes = {names[role]: table.missing_codes.get(x, ()) for role, x in at.items()}
+        whole = Table(pd.concat([kept, others.dropna()]), "data").declaring(None, None, codes)
+        rows = np.arange(table.n_rows)
+        padded = weights.take(np.resize(rows, whole.n_rows))
+        survey = ColumnRoles(whole).sampling(padded, names.get("cluster"), name)
+        return replace(survey.take(rows), weights=weights)
+
     def labels(self, column: ColumnKey, role: str) -> Ints:
         """Number the values of a column of IDs."""
         position = self._share(column, role)
@@ -93,11 +116,8 @@ class ColumnRoles:
     def strata(self, strata: Columns | None, matched: ColumnKey | None) -> Factor | None:
         """Strata of the baseline hazard, or matched sets, whose labels are not kept."""
         if matched is not None:
-            codes, name = (
-                self.labels(matched, "matched"),
-                self.table.names[self.table.position(matched, "matched")],
-            )
-            return numbered(name, codes)
+            name = self.table.names[self.table.position(matched, "matched")]
+            return numbered(name, self.labels(matched, "matched"))
         positions = [self._share(at, "strata") for at in self.table.positions(strata, "strata")]
         self.required += [factor := read_strata(self.table, positions)] if positions else []
         return factor if positions else None

@@ -61,6 +61,7 @@ def read_participants(data: TableLike | BuiltCohort, options: Mapping[str, Any])
         ],
         features=None if options.get("features") is None else features,
         groups={"by": names["by"]},
+        excluded=options.get("excluded"),
         **{x: options[x] for x in ("outcome", "time", "per", "matched", "strata") if x in options},
         **only(MeasureOptions, options) | only(VarianceOptions, options),
         **only(FollowUpOptions, options),
@@ -106,7 +107,7 @@ def _read_built(built: BuiltCohort, options: Mapping[str, Any]) -> Participants:
         others -= {x for x in options.values() if isinstance(x, str)}
         table = Table(data, "data")
         data = table.take_columns([at for at, x in enumerate(table.names) if x not in others])
-    people = read_participants(data, options)
+    people = read_participants(data, {**options, "excluded": built.excluded})
     steps, cohort = built.flow_of(people.roles.outcome), people.cohort
     n_blank = int(built.flow.loc[built.flow["outcome"] == people.roles.outcome, "excluded"].sum())
     left_out = max(cohort.left_out[0] - n_blank, 0), cohort.left_out[1]

@@ -288,3 +288,16 @@ def test_bad_input_is_refused(options, message):
     data["ward"] = np.where(data["drug"], "east", np.resize(["north", "west"], 120))
     with pytest.raises(InputError, match=message):
         ExposureStudy(**{"outcome": "y", "exposure": "drug"} | options).fit(data)
+
+
+def test_exclusions_leave_a_domain_of_the_whole_survey():
+    rng, n = np.random.default_rng(0), 400
+    data = pd.DataFrame({"stratum": np.arange(n) % 5, "psu": np.arange(n) // 5 % 2})
+    data = data.assign(w=rng.uniform(1, 3, n), x=rng.integers(2, size=n), y=rng.integers(2, size=n))
+    data["out"] = ((data["stratum"] == 0) & (data["psu"] == 0) | (rng.random(n) < 0.2)) * 1
+    design = {"weights": "w", "cluster": "psu", "survey_strata": "stratum"}
+    study = ExposureStudy("y", "x", design="cross-sectional", **design)
+    found = study.fit(epi.build_cohort(data, exclude=["out == 1"])).exposure_table_
+    domain = epi.risk_ratio_table(data, "y", ["x"], by="out", **design).loc["0"]
+    columns = ["risk_ratio", "lower", "upper"]
+    np.testing.assert_allclose(found[columns].iloc[-1], domain[columns].iloc[-1])

@@ -38,6 +38,8 @@ class BuiltCohort:
         What a reader should know, such as events that came too late to count.
     plan : dict
         The keywords that built it, for the plan in a study's report.
+    excluded : frame or None
+        The rows that were left out. A survey's variances still count their sampling units.
     """
 
     data: TableLike = field(repr=False)
@@ -45,6 +47,7 @@ class BuiltCohort:
     times: dict[str, str]
     notes: list[str]
     plan: dict[str, Any] = field(repr=False)
+    excluded: TableLike | None = field(default=None, repr=False)
 
     def flow_of(self, outcome: str) -> pd.DataFrame:
         """Return the steps that lead to the rows in which one outcome is analysed."""
@@ -185,6 +188,7 @@ def build_cohort(
         {outcome: f"{outcome}_years" for outcome in plan.get("events", ())},
         notes.issue(),
         plan | ({"missing_codes": missing_codes} if missing_codes else {}),
+        None if flow.is_left.all() else table.take_rows(np.flatnonzero(~flow.is_left)),
     )
 
 
