@@ -15,12 +15,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skrisk._cohort import Cohort
-from skrisk._data.assembly import as_configured
 from skrisk._data.columns import Column, refuse_missing
 from skrisk._data.lazy_rows import in_fixed_order
 from skrisk._data.partitioned import PartitionedTable
 from skrisk._data.readers import is_dask, require_aligned
-from skrisk._data.substitution import native_column
+from skrisk._data.substitution import as_configured, native_column
 from skrisk._data.table import Table
 from skrisk._outcomes.binary import class_labels
 from skrisk._solvers.warm_start import WarmStarts

@@ -1,4 +1,4 @@
-"""Find codes such as 999 or "?" that stand for missing values."""
+"""Find codes such as 999 or "?" that stand for missing values, and outliers as from wrong units."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from skrisk._data import Column, Factor, Table, label_of, stored_cells
+from skrisk._data import Column, Factor, Numeric, Table, label_of, stored_cells
 from skrisk._data.cells import sides_of_limits
 from skrisk._data.partitioned import PartitionedTable
 from skrisk._data.states import missing_marks
@@ -30,9 +30,12 @@ _SURPRISE = 10.0
 _MOST_NEGATIVE_CODES = 8
 # So many distinct values, such as typing errors, may lie beyond a code that is common.
 _MOST_STRAYS = 3
-_PREVIEW_ROWS = 2000
 # Bare models look at about this many cells before they read a column whole.
 _PREVIEW_CELLS = 100_000
+# Outliers are at most this share of a column, and beyond a gap so many times the others' range.
+_MOST_OUTLIERS, _GAP = 0.02, 2
+_FEWEST_ROWS, _FEWEST_VALUES = 50, 5
+_PREVIEW_ROWS = 2000
 
 
 def suspected_codes(column: Column) -> list[str]:
@@ -190,3 +193,32 @@ def warn_of_codes(table: Table, strata: Collection[int] = ()) -> None:
 
 def _literal(code: str) -> object:
     return int(code) if code.lstrip("-").isdigit() else float(code) if code[-1:].isdigit() else code
+
+
+def count_outliers(columns: Iterable[Column]) -> dict[str, int]:
+    """By column that has any. They are kept, since nothing but the user knows them to be wrong."""
+    counts = {x.name: _n_outliers(x.values) for x in columns if isinstance(x, Numeric)}
+    return {name: count for name, count in counts.items() if count}
+
+
+def _n_outliers(values: Floats) -> int:
+    preview = values[:: 1 + len(values) // _PREVIEW_ROWS]
+    if len(preview := np.sort(preview[~np.isnan(preview)])) < _FEWEST_ROWS:
+        return 0
+    low, high = preview[[len(preview) // 10, -1 - len(preview) // 10]]
+    # Most columns end too near their middle to be worth sorting.
+    if max(np.fmax.reduce(values) - high, low - np.fmin.reduce(values)) <= _GAP * (high - low):
+        return 0
+    ordered = np.sort(values[~np.isnan(values)])
+    if np.count_nonzero(np.diff(ordered)) < _FEWEST_VALUES:
+        return 0
+    return _n_beyond_gap(ordered) + _n_beyond_gap(-ordered[::-1])
+
+
+def _n_beyond_gap(ordered: Floats) -> int:
+    """At the upper end. The others' range leaves out what may be outliers at the lower end."""
+    most = max(3, int(_MOST_OUTLIERS * len(ordered)))
+    top = ordered[-most - 1 :]
+    spans = top[:-1] - ordered[most]
+    is_gap = (np.diff(top) > _GAP * spans) & (spans > 0)
+    return most - int(is_gap.argmax()) if is_gap.any() else 0

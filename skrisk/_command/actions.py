@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,12 @@ from skrisk import LoadedModel, load_model, plot, save_model
 from skrisk._checks import OpenQuestionsError
 from skrisk._cohort import Cohort
 from skrisk._command.files import read_aloud, without_ignored
-from skrisk._command.first_plan import description, write_first_plan
+from skrisk._command.flags import complete_plan
 from skrisk._command.options import STUDIES, Section, flag, given, options_of, settled
 from skrisk._command.outputs import output_file, require_distinct, say, write_all
-from skrisk._command.plans import complete_plan
-from skrisk._command.remedies import explained
+from skrisk._command.remedies import description, explained, write_first_plan
 from skrisk._command.request import FileTable, Request
-from skrisk._command.saved_model import copy_with, imputed_shares, request_for, without_codes
+from skrisk._command.saved_model import copy_with, imputed_shares, read_for, request_for
 from skrisk._command.studies import study
 from skrisk._outcomes import event_position
 from skrisk._text import format_interval, replacing
@@ -60,8 +58,9 @@ def score(options: Namespace) -> None:
     model = _model(options)
     if options.event is not None and model.flat.classes is None:
         raise InputError("This model has no classes, so --event does not apply. Leave it out.")
-    table, request = _read_for(model, options, None)
-    data, name = table.data, "prediction" if model.flat.regression else "predicted_risk"
+    request = Request.of(options, None)
+    data = without_ignored(read_for(request, model).data, options.ignore)
+    name = "prediction" if model.flat.regression else "predicted_risk"
     if name in data:
         raise InputError(f"The table already has a {name}. Leave it out with --ignore.")
     if options.horizon is not None:
@@ -70,7 +69,7 @@ def score(options: Namespace) -> None:
         values = model.predict(data)
     else:
         values = model.predict_proba(data)[:, event_position(model.classes_, options.event)]
-    copy = copy_with(pd.Series(values, data.index, name=name), request, output)
+    copy = copy_with(pd.Series(values, data.index, name=name), request_for(model, request), output)
     what, style = ("prediction", ".4g") if model.flat.regression else ("risk", ".1%")
     say(*imputed_shares(data, model))
     say(f"The mean {what} of {len(data):,} rows is {values.mean():{style}}.")
@@ -89,14 +88,6 @@ def _model(options: Namespace) -> LoadedModel:
     return model
 
 
-def _read_for(
-    model: LoadedModel, options: Namespace, outcome: str | None
-) -> tuple[FileTable, Request]:
-    table = read_aloud(request := request_for(model, Request.of(options, outcome)))
-    data = without_codes(without_ignored(table.data, options.ignore), model, request)
-    return replace(table, data=data), request
-
-
 def validate(options: Namespace) -> None:
     output = output_file(options.output, "--output", ".csv", ".xlsx", *_REPORTS)
     is_report = output is not None and output.suffix.lower() in _REPORTS
@@ -111,7 +102,8 @@ def validate(options: Namespace) -> None:
     roles = {name: x for name, x in given(options, Section.OUTCOME).items() if name != "horizon"}
     if options.outcome is None:
         raise InputError("Name the outcome with --outcome.")
-    data = (table := _read_for(model, options, options.outcome)[0]).data
+    table = read_for(Request.of(options, options.outcome), model)
+    table.data = data = without_ignored(table.data, options.ignore)
     cohort = Cohort.from_roles(data, **roles, measure=_MEASURES.get(model.flat.family))
     y, event = cohort.outcome.labels, None
     if cohort.outcome.event_column is not None and hasattr(model, "predict_proba"):

@@ -13,13 +13,11 @@ import pandas as pd
 import pyreadstat
 
 from skrisk._checks import refuse
-from skrisk._command.delimited import read_delimited
-from skrisk._command.header import UNNAMED
+from skrisk._command.grids import UNNAMED, read_delimited, read_spreadsheet
 from skrisk._command.labelled import read_labelled
 from skrisk._command.options import Section, flag, given
 from skrisk._command.outputs import say, tell
 from skrisk._command.request import FileTable, Request
-from skrisk._command.spreadsheet import read_spreadsheet
 from skrisk._data import Table
 from skrisk.exceptions import InputError
 

@@ -17,11 +17,8 @@ from skrisk.exceptions import InputError
 # pyreadstat knows date formats only by their full names, such as %td and DATE9. For the others,
 # by the start of the name: NumPy's unit, how many of them are a step, and the origin.
 _DATE_FORMATS = {
-    r"%-?t?d|(?i:DATE(?!TIME|AMPM)|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|WORDDAT|WEEKDAT|.8601DA)": (
-        "D",
-        1,
-        "1960-01-01",
-    ),
+    r"%-?t?d|(?i:DATE(?!TIME|AMPM)|DDMMYY|MMDDYY|YYMM|MMYY)": ("D", 1, "1960-01-01"),
+    r"(?i:MONYY|YYMON|WORDDAT|WEEKDAT|.8601DA)": ("D", 1, "1960-01-01"),
     r"(?i:DATETIME|DATEAMPM|.8601DT)": ("s", 1, "1960-01-01"),
     r"%-?t[cC]": ("ms", 1, "1960-01-01"),
     r"%-?tm": ("M", 1, "1960-01"),

@@ -208,6 +208,7 @@ _COLUMN, _COLUMNS = Value("COLUMN"), Value("COLUMN", shape="list")
 _BY_OUTCOME = Value("COLUMN", shape="list", named=Value("OUTCOME=COLUMN", shape="pairs"))
 _LEVEL, _SWITCH = Value("VALUE"), Value("", shape="switch")
 _NUMBER = Value("NUMBER", float, wanted="a number")
+_TIME = Value("TIME", _positive, wanted="a number above 0")
 _KNOTS = Value("COLUMN=KNOTS", float, "lists", "numbers")
 _MEASURES = "odds_ratio", "risk_ratio", "hazard_ratio", "rate_ratio", "mean_difference"
 _FORMATS = "a CSV, Parquet, Excel, Stata, SAS or SPSS file"
@@ -260,8 +261,8 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
         Option("entry", _COLUMN, "the time of delayed entry (left truncation)", _WITH_OUTCOME),
         Option("censored", _LEVEL, "the outcome's value for no event (default: 0, False or no)",
                _WITH_OUTCOME),
-        Option("horizon", Value("TIME", float, wanted="a number"),
-               "the time by which risks are given", _OF_ONE_OUTCOME + _WITH_MODEL),
+        Option("horizon", _TIME, "the time by which risks are given",
+               _OF_ONE_OUTCOME + _WITH_MODEL),
         Option("measure", _choice(*_MEASURES, shown="MEASURE"),
                f"{', '.join(_MEASURES)}; the last declares a continuous outcome", _WITH_RATIOS),
         Option("person_time", _COLUMN, "how long each row was observed, for a count",
@@ -308,8 +309,8 @@ OPTIONS: dict[Section, tuple[Option, ...]] = {
                "how risks or means are standardised (default: regression)", _EXPOSURE),
         Option("target", _choice("everyone", "exposed", "overlap"),
                "to whom they are standardised (default: everyone)", _EXPOSURE),
-        Option("sensitivity_lag", Value("TIME", _positive, wanted="a positive number"),
-               "the follow-up that the lagged analysis leaves out", _EXPOSURE),
+        Option("sensitivity_lag", _TIME, "the follow-up that the lagged analysis leaves out",
+               _EXPOSURE),
         Option("by", _COLUMN, "the subgroups", _FACTORS + _SCAN),
         Option("missing", _choice("impute", "drop"),
                "impute missing values, or analyse the complete cases (default: impute)",

@@ -12,9 +12,9 @@ import pandas as pd
 
 from skrisk import LoadedModel
 from skrisk._checks import Question, refuse, suspected_codes
-from skrisk._command.files import read_table, without_ignored
-from skrisk._command.header import UNNAMED
-from skrisk._command.request import Request
+from skrisk._command.files import read_aloud, read_table, without_ignored
+from skrisk._command.grids import UNNAMED
+from skrisk._command.request import FileTable, Request
 from skrisk._data import Column, Numeric, Table, codes_outside, label_of
 from skrisk._model_file import Input, model_inputs
 from skrisk._text import listing
@@ -40,21 +40,24 @@ def request_for(model: LoadedModel, request: Request) -> Request:
     )
 
 
-def without_codes(data: pd.DataFrame, model: LoadedModel, request: Request) -> pd.DataFrame:
-    """Make the declared codes missing, and refuse any others, which would pass for values."""
-    if absent := [name for name in model.flat.columns if name not in data]:
+def read_for(request: Request, model: object) -> FileTable:
+    """For a saved model, make the declared codes missing, and refuse any others."""
+    if not isinstance(model, LoadedModel):
+        return read_aloud(request)
+    table = read_aloud(request := request_for(model, request))
+    data, ignored = table.data.copy(deep=False), request.options.ignore or ()
+    if absent := [name for name in model.flat.columns if name not in data or name in ignored]:
         raise InputError(
             f"'{request.path}' has no column {listing(absent, 10)}, which the model needs. Its "
-            f"columns are {listing(data.columns, 10)}."
+            f"columns are {listing((x for x in data if x not in ignored), 10)}."
         )
-    data = data.copy(deep=False)
     declared = Table(data).by_position(request.options.missing_codes, "missing_codes")
     for at, codes in declared.items():
         cells, labels = data.iloc[:, at], set(map(label_of, codes))
         missing = [value for value in cells.unique() if label_of(value) in labels]
         data[cells.name] = cells.mask(cells.isin(missing))
     refuse(_questions(data, model, request))
-    return data
+    return replace(table, data=data)
 
 
 def _columns(data: pd.DataFrame, model: LoadedModel) -> Iterator[tuple[Input, Column]]:

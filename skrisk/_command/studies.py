@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 
 import skrisk
-from skrisk import LoadedModel, load_model, save_model
-from skrisk._command.files import read_aloud, without_ignored
+from skrisk import load_model, save_model
+from skrisk._command.files import without_ignored
+from skrisk._command.flags import complete_plan
 from skrisk._command.options import COMMANDS, Section, flag, given, options_of
 from skrisk._command.outputs import output_file, require_distinct, say, tell, write_all
-from skrisk._command.plans import complete_plan
 from skrisk._command.request import FileTable, Request
-from skrisk._command.saved_model import request_for, without_codes
+from skrisk._command.saved_model import read_for
 from skrisk.datasets import load_nhanes
 from skrisk.epi import BuiltCohort, build_cohort
 from skrisk.exceptions import InputError
@@ -49,7 +49,8 @@ def study(options: Namespace) -> None:
     model_file = output_file(given(options).get("save_model"), "--save-model", ".json")
     folder = None if options.export is None else export_folder(options.export)
     further = given(options, Section.FURTHER)
-    _spare_inputs([options.file, *further.values()], [*reports, model_file], folder)
+    require_distinct(inputs := [options.file, *further.values()], [*reports, model_file])
+    _spare_from_export(inputs, folder)
     kind, settings = getattr(skrisk, str(COMMANDS[options.command].study)), _settings(options)
     if options.file is None:
         table, settings = _bundled(options, settings)
@@ -57,13 +58,13 @@ def study(options: Namespace) -> None:
         if parameter.default is parameter.empty and name not in settings:
             raise InputError(f"Name the {name} with {flag(name)}.")
     if options.file is not None:
-        table = _table(_request(options, settings), settings.get("model"))
+        table = read_for(_request(options, settings), settings.get("model"))
     cohorts = [_cohort(table.data, options, options.ignore)]
     if "external" in further:
         # It is read as the first was. Only the study's columns are taken, so none is ignored.
         request = replace(_request(options, settings), path=Path(options.external))
         used, numbers = request.used or set(table.data), set(table.data.select_dtypes("number"))
-        second = _table(replace(request, used=used, continuous=numbers), settings.get("model"))
+        second = read_for(replace(request, used=used, continuous=numbers), settings.get("model"))
         cohorts.append(_cohort(second.data, options, None))
     tell(options, "Running the study. The first run takes longer, as it compiles the solvers.")
     first = cohorts[0].data if isinstance(cohorts[0], BuiltCohort) else cohorts[0]
@@ -89,10 +90,7 @@ def _for_columns(settings: dict[str, Any], table: FileTable, columns: set[str]) 
     return {key: own or None for key, own in left.items()}
 
 
-def _spare_inputs(
-    inputs: list[str | None], outputs: list[Path | None], folder: Path | None
-) -> None:
-    require_distinct(inputs, outputs)
+def _spare_from_export(inputs: list[str | None], folder: Path | None) -> None:
     for name in filter(None, inputs):
         source = Path(name).resolve()
         if source.parent == folder and source.name.lower().startswith(_EXPORTED):
@@ -125,13 +123,6 @@ def _request(options: Namespace, settings: dict[str, Any]) -> Request:
     request = Request.of(options, options.start or outcome)
     is_open = _CANDIDATES.intersection(options_of(options.command)) - settings.keys()
     return request if is_open or options.exclude else replace(request, used=request.words)
-
-
-def _table(request: Request, model: object) -> FileTable:
-    if not isinstance(model, LoadedModel):
-        return read_aloud(request)
-    table = read_aloud(request := request_for(model, request))
-    return replace(table, data=without_codes(table.data, model, request))
 
 
 def _cohort(

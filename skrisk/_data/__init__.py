@@ -1,6 +1,5 @@
 """Reading users' tables: the only place that knows frames, cells and text."""
 
-from skrisk._data.assembly import as_configured, as_pandas, shaped_like, with_categoricals
 from skrisk._data.columns import SAS_ZERO, Column, Factor, NotAVariableError, Numeric, label_of
 from skrisk._data.limits import MAX_LEVELS, require_square_fits
 from skrisk._data.partitioned import empty_like, lazily
@@ -9,10 +8,14 @@ from skrisk._data.readers import is_dask, read_numbers, read_vector, require_ali
 from skrisk._data.scales import require_usable_scale
 from skrisk._data.states import absent_level, unknown_levels
 from skrisk._data.substitution import (
+    as_configured,
+    as_pandas,
     native_column,
     refilled,
     row_labels,
+    shaped_like,
     stored_cells,
+    with_categoricals,
     with_cells,
     with_numbers,
 )

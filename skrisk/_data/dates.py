@@ -11,7 +11,7 @@ import pandas as pd
 from skrisk._data.columns import label_of
 from skrisk._data.substitution import stored_cells
 from skrisk._data.table import Table
-from skrisk._text import listing
+from skrisk._text import listing, require_choice
 from skrisk._typing import Floats
 from skrisk.exceptions import InputError
 
@@ -38,8 +38,8 @@ def read_dates(table: Table, positions: Iterable[int], order: str | None) -> dic
 
     Without an ``order``, the columns must together leave only one reading of 01/02/2020.
     """
-    if order not in (None, *DATE_ORDERS):
-        raise InputError(f"date_order must be 'day-first' or 'month-first', not {order!r}.")
+    if order is not None:
+        require_choice("date_order", order, DATE_ORDERS)
     cells = {at: stored_cells(table, at) for at in positions}
     days = {at: _days(x.values, table.missing_codes.get(at, ())) for at, x in cells.items()}
     reading = _reading({table.names[at]: x for at, x in days.items()}, order)

@@ -65,12 +65,7 @@ def _band(level: str) -> tuple[tuple[float, ...], str, bool] | None:
     side = -1 if _BELOW.search(words) or "-inf" in words else int(bool(_ABOVE.search(words)))
     period = _PERIOD.search(words)
     unit = _FILLER.sub("", _PERIOD.sub(" ", _ABOVE.sub(" ", _BELOW.sub(" ", words))))
-    key = (
-        numbers[0],
-        side if len(found) == 1 else 0,
-        numbers[-1],
-        _DAYS[period[1]] if period else 0,
-    )
+    key = numbers[0], side * (len(found) == 1), numbers[-1], _DAYS[period[1]] if period else 0
     return key, unit.removesuffix("s"), bool(side) or len(found) == 2 or text[0].isdigit()
 
 

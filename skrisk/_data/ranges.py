@@ -48,11 +48,8 @@ def times_with_extremes(matrix: NDArray[np.number], coef: Floats) -> tuple[Float
     """``matrix @ coef`` and ``matrix_extremes``, reading each block from memory only once."""
     (n_rows, width), is_by_row = matrix.shape, matrix.flags.c_contiguous
     joined = max(_LONG_ROW // max(width, 1), 1) if is_by_row else 1
-    step = (
-        max(_CACHED_CELLS // max(width, 1), _SHORT_BLOCK if is_by_row else _LONG_COLUMN)
-        // joined
-        * joined
-    )
+    least = _SHORT_BLOCK if is_by_row else _LONG_COLUMN
+    step = max(_CACHED_CELLS // max(width, 1), least) // joined * joined
     whole, total, lows, highs = n_rows - n_rows % step, np.empty(n_rows), [], []
     with np.errstate(all="ignore"):
         for start in range(0, n_rows, step):

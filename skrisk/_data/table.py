@@ -98,19 +98,12 @@ class Table:
                 "columns first, or pass a frame."
             )
         table = copy.copy(self)
-        table._declare(
-            {**self.references, **self.by_position(reference, "reference")},
-            self.declared | declared,
-        )
-        table.missing_codes = self.missing_codes | {
-            at: frozenset(
-                map(
-                    label_of,
-                    [codes] if np.ndim(codes) == 0 and not isinstance(codes, Set) else codes,
-                )
-            )
-            for at, codes in self.by_position(missing_codes, "missing_codes").items()
-        }
+        references = {**self.references, **self.by_position(reference, "reference")}
+        table._declare(references, self.declared | declared)
+        table.missing_codes = dict(self.missing_codes)
+        for at, codes in self.by_position(missing_codes, "missing_codes").items():
+            is_one = np.ndim(codes) == 0 and not isinstance(codes, Set)
+            table.missing_codes[at] = frozenset(map(label_of, [codes] if is_one else codes))
         meanings = {self.names[at]: x for at, x in self.by_position(blanks, "blanks").items()}
         for name, meaning in meanings.items():
             if not (isinstance(meaning, str) and meaning in (NOT_APPLICABLE, UNMEASURED)):
@@ -324,9 +317,8 @@ def column_position(names: Sequence[str], column: object, argument: str) -> int:
             )
         return int(column) % len(names)
     if not isinstance(column, str):
-        if hasattr(column, "__array__") and np.ndim(column):
-            raise _values_error(argument)
-        if isinstance(column, list | tuple) and len(column) > len(names):
+        is_long = isinstance(column, list | tuple) and len(column) > len(names)
+        if is_long or (hasattr(column, "__array__") and np.ndim(column)):
             raise _values_error(argument)
         raise InputError(f"{argument} takes column names or positions, not {column!r}.")
     if column in names:
@@ -369,5 +361,5 @@ def _why_no_table(source: TableLike, error: ValueError) -> str:
     if isinstance(source, Mapping):
         return "Make the dict a frame first."
     if isinstance(source, Sequence) and source and hasattr(source[0], "columns"):
-        return "This takes one table and not completed frames: pass the original, with its gaps."
+        return "This takes one table and not completed frames: pass the original, unimputed."
     return without_values(error)

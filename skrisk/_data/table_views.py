@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skrisk._data.assembly import as_pandas
 from skrisk._data.cells import as_factor
 from skrisk._data.columns import Column, Factor, Numeric
 from skrisk._data.partitioned import PartitionedTable
 from skrisk._data.readers import read_vector
+from skrisk._data.substitution import as_pandas
 from skrisk._data.table import Table
 from skrisk._typing import Ints, TableLike
 

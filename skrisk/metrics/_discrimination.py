@@ -8,10 +8,11 @@ import numpy as np
 from skrisk._inference import Estimates, performance, wald_interval
 from skrisk._inference.performance import aucs
 from skrisk._options import PREDICTIONS, MetricOptions, RowOptions, documented
+from skrisk._text import require_choice
 from skrisk._typing import TableLike, VectorLike
-from skrisk.exceptions import InputError
 from skrisk.metrics._input import Sample, limits
 
+C_METHODS = "harrell", "uno"
 _TOO_FEW = "A variance needs at least two cases and two controls, from different clusters."
 
 
@@ -241,7 +242,7 @@ def concordance(
     >>> concordance(follow_up([1, 2, 3, 4], [1, 1, 0, 1]), [9, 5, 7, 1]).estimate
     0.8
     """
-    require_method(method)
+    require_choice("method", method, C_METHODS)
     sample = Sample.read(y, {"score": score}, horizon=horizon, censoring=censoring, **options)
     cohort, measure = sample.cohort, measure_concordance(sample, score, method)
     actual = performance.WeightedOutcome(cohort.outcome, cohort.sampling)
@@ -256,11 +257,6 @@ def concordance(
             "There is one event or cluster of events, or all pairs agree, so no variance shows."
         )
     return Concordance(estimate, se, lower, upper, actual.n_people(cases), reason)
-
-
-def require_method(method: object) -> None:
-    if method not in ("harrell", "uno"):
-        raise InputError(f"method must be 'harrell' or 'uno', not {method!r}.")
 
 
 def measure_concordance(sample: Sample, score: VectorLike, method: str) -> performance.Measure:

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, make_scorer
 from skrisk._inference import performance
 from skrisk._outcomes import event_position
 from skrisk._pipelines import risk_by
-from skrisk._text import listing
+from skrisk._text import listing, require_choice
 from skrisk._typing import Bools, Floats, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.metrics._decisions import (
@@ -18,7 +18,7 @@ from skrisk.metrics._decisions import (
     read_positives,
     read_thresholds,
 )
-from skrisk.metrics._discrimination import measure_concordance, require_method
+from skrisk.metrics._discrimination import C_METHODS, measure_concordance
 from skrisk.metrics._input import Sample
 
 _OF_LABELS = ("sensitivity", "specificity", "ppv", "npv")
@@ -88,7 +88,7 @@ def get_scorer(
             "'auc' and 'neg_brier_score' too; for a yes/no outcome, scikit-learn has those."
         )
     performance.require_upper_quantile(quantile)
-    require_method(method)
+    require_choice("method", method, C_METHODS)
     performance.is_conditional(
         censoring, np.inf if horizon is None and method == "uno" else horizon
     )

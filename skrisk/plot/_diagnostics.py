@@ -10,7 +10,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from skrisk._options import documented
-from skrisk._text import listing, p_phrase
+from skrisk._text import listing, p_phrase, require_choice
 from skrisk._typing import Bools, Floats
 from skrisk.epi import ImputedData
 from skrisk.exceptions import InputError
@@ -304,8 +304,7 @@ def imputation_chains(
         raise InputError("No value was imputed, so there is no chain to draw.")
     if not is_table(chains, ["imputation", "sweep", *_STATISTICS]):
         raise wrong_kind("imputation_chains", "the result of epi.impute, or its chains", result)
-    if statistic not in _STATISTICS:
-        raise InputError(f"statistic must be 'mean' or 'sd', not {statistic!r}.")
+    require_choice("statistic", statistic, _STATISTICS)
     variables, note = leading(chains.drop_duplicates("variable"), max_features)
     names = variables["variable"]
     axes = canvas.panels(ax, [labelled(name, labels) for name in names])

@@ -98,7 +98,8 @@ class _Listed(Membership):
     def largest_gap(self, sizes: Floats, rows: Ints, values: Floats, shares: Floats) -> Floats:
         state = np.zeros((self.n_subsets, 3))
         state[:, 0] = 1 / np.maximum(sizes, 1)
-        rows, values, shares = map(np.ascontiguousarray, (rows, values, shares))
+        rows, values = np.ascontiguousarray(rows), np.ascontiguousarray(values)
+        shares = np.ascontiguousarray(shares)
         reached = _walk_tail(self._starts, self._holders, rows, values, shares, state)
         return np.asarray(np.maximum(state[:, 2], reached - state[:, 1]))
 

@@ -301,3 +301,6 @@ def test_exclusions_leave_a_domain_of_the_whole_survey():
     domain = epi.risk_ratio_table(data, "y", ["x"], by="out", **design).loc["0"]
     columns = ["risk_ratio", "lower", "upper"]
     np.testing.assert_allclose(found[columns].iloc[-1], domain[columns].iloc[-1])
+    built = epi.build_cohort(data, exclude=["out == 1"])
+    scanned = epi.scan(built, ["y"], ["x"], measure="risk_ratio", **design)
+    np.testing.assert_allclose(scanned[columns].iloc[-1], domain[columns].iloc[-1])

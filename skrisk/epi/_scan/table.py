@@ -155,6 +155,7 @@ class Scan:
 
         names, covariates = named(outcomes, "outcomes"), named(adjust, "adjust")
         options = {**options, "splines": splines_by_name(table.source, options["splines"])}
+        options["excluded"] = data.excluded if isinstance(data, BuiltCohort) else None
         if options["time"] is None and options["person_time"] is None and {*names} <= {*built}:
             role = {"rate_ratio": "person_time"}.get(options["measure"], "time")
             if options["measure"] in (None, "hazard_ratio", "rate_ratio"):
@@ -217,6 +218,7 @@ class Scan:
         cohort = Cohort.from_roles(
             self.table.source,
             outcome=outcome,
+            excluded=options["excluded"],
             missing_codes=options["missing_codes"],
             categorical_features=options["categorical_features"],
             **roles | dict(self.outcomes[outcome]),
