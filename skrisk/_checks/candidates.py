@@ -23,6 +23,8 @@ class Candidates:
         Those options that only some outcomes take, such as "time", and this one does.
     named : collection of str
         The columns that the user named as variables, which answers whether they are any.
+    declared : collection of str
+        Those in ``categorical_features``, which answers whether their levels are people.
     groups : sequence of Column
         The columns that define subgroups.
     gates : dict
@@ -35,6 +37,7 @@ class Candidates:
     options: Collection[str] = ("matched",)
     is_clustered: bool = False
     named: Collection[str] = ()
+    declared: Collection[str] = ()
     groups: Sequence[Column] = ()
     gates: Mapping[str, str] = field(default_factory=dict)
 

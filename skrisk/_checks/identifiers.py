@@ -34,11 +34,27 @@ _MOST_TRAITS = 50
 
 
 def identifiers(candidates: Candidates) -> Iterator[Question]:
-    """Among the columns that nobody named as variables, those that tell whose rows they are."""
-    columns = candidates.unnamed
+    """The columns that tell whose rows they are.
+
+    To name one as a variable settles that, unless a report would list its levels, each a person.
+    """
+    columns, small = candidates.unnamed, set[str]()
+    for column in candidates.columns:
+        if not isinstance(column, Factor) or column.name in candidates.declared:
+            continue
+        if (n_levels := len(column.levels)) < _MANY:
+            continue
+        if (size := candidates.frequencies[~column.missing].sum() / n_levels) < _FEW_VISITS:
+            small.add(column.name)
+            answers = (
+                Answer("people have several rows", "cluster", column.name),
+                Answer("it is a factor", "categorical_features", [column.name]),
+            )
+            seen = f"looks like an ID: its {n_levels:,} levels have about {size:.0f} rows each"
+            yield Question(column.name, "id", seen, answers, "Drop it.")
     traits = [] if candidates.is_clustered else _measurements(columns)
     for column in columns:
-        if reason := _why_an_identifier(column, traits):
+        if column.name not in small and (reason := _why_an_identifier(column, traits)):
             yield Question(
                 column.name,
                 "id",
@@ -84,8 +100,6 @@ def _why_an_identifier(column: Column, traits: Sequence[Numeric]) -> str | None:
         is_scale = "index" in column.name.casefold() and n_values < len(codes)
         if not is_scale and (has_few_rows or isinstance(column, Numeric) or _PERSON.search(name)):
             return f"it is named so, and has {n_values:,} different values"
-    if isinstance(column, Factor) and n_values > len(codes) / _FEW_VISITS:
-        return f"its {n_values:,} levels have about {len(codes) / n_values:.0f} rows each"
     if has_few_rows and n_values <= len(codes) / 1.5:
         for trait in traits:
             if _belongs_to(trait.values if rows.all() else trait.values[rows], codes, n_values):

@@ -33,7 +33,7 @@ def open_questions(table: Table) -> list[Question]:
     read = [read_or_ask(table, position) for position in range(table.n_columns)]
     columns = [column for column, _ in read if column is not None]
     declared = {table.names[position] for position in table.declared}
-    candidates = Candidates(columns, np.ones(table.n_rows), named=declared)
+    candidates = Candidates(columns, np.ones(table.n_rows), named=declared, declared=declared)
     return [
         *(question for _, own in read for question in own),
         *identifiers(candidates),

@@ -197,7 +197,9 @@ class Cohort:
             used = cohort if is_used.all() else cohort.take(is_used)
             named = set(declared if features is None else table.names)
             gates = {pattern.column: pattern.gate for pattern in patterns}
-            candidates = replace(used.candidates(used.columns, named), gates=gates)
+            candidates = replace(
+                used.candidates(used.columns, named), gates=gates, declared=declared
+            )
             roles.questions += (question for check in checks for question in check(candidates))
         refuse(roles.questions)
         cohort = replace(cohort, per=roles.units(per, columns))

@@ -7,7 +7,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_set_output_transform_pandas
 
-from skrisk import FeatureScreen, Logistic, RiskFactorStudy, epi
+from skrisk import ExposureStudy, FeatureScreen, Logistic, RiskFactorStudy, ScanStudy, epi
 from skrisk._checks import count_outliers, open_questions
 from skrisk._data import Numeric, Table
 from skrisk.exceptions import InputError, MissingCodeWarning
@@ -122,6 +122,11 @@ def test_names_are_refused_and_never_quoted(dtype, spoil):
 def test_first_names_with_few_rows_each_are_refused_by_a_study():
     data = DATA.assign(who=[name.replace(" ", "").lower() for name in NAMES] * 6)
     assert "'who' looks like an ID" in str(refusal(RiskFactorStudy("y").fit, data))
+    data["x"] = np.arange(len(data)) % 7 // 4
+    studies = RiskFactorStudy("y", features=["who"]), ExposureStudy("y", "x", ["who"])
+    for study in *studies, ScanStudy(["y"], ["who"]), ScanStudy(["y"], ["x"], ["who"]):
+        assert "categorical_features=['who']" in str(refusal(study.fit, data))
+    assert len(epi.scan(data, "y", "who", categorical_features="who")) == len(NAMES) - 1
 
 
 @pytest.mark.parametrize("factor", [88, -88, 1000])

@@ -232,5 +232,5 @@ def test_a_rate_counts_the_events_and_not_those_that_compete(library):
     years = np.asarray(cohort.data["cancer_years"])
     without, with_drug = np.bincount(drug, status == 1) / np.bincount(drug, years)
     study = ExposureStudy("cancer", "drug", measure="rate_ratio").fit(cohort)
-    for table in [study.exposure_table_]:
+    for table in study.exposure_table_, epi.scan(cohort, "cancer", "drug", measure="rate_ratio"):
         assert table["rate_ratio"].iloc[-1] == pytest.approx(with_drug / without)

@@ -15,9 +15,11 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from skrisk._checks import (
+    Candidates,
     OpenQuestionsError,
     Question,
     absent_gates,
+    identifiers,
     read_or_ask,
     refuse,
     skip_patterns,
@@ -148,7 +150,9 @@ class Scan:
     ) -> "Scan":
         """``options`` are those of ``scan``, with ``time`` and ``person_time``."""
         built = data.times if isinstance(data, BuiltCohort) else {}
-        table = Table(data.data if isinstance(data, BuiltCohort) else data, "data")
+        table = Table(
+            data.for_options(options).data if isinstance(data, BuiltCohort) else data, "data"
+        )
 
         def named(columns: Columns | None, role: str) -> list[str]:
             return [table.names[at] for at in table.positions(columns, role)]
@@ -174,7 +178,7 @@ class Scan:
                 table.source,
                 features=covariates or ...,
                 groups={"by": options["by"]},
-                checks=[absent_gates, skip_patterns],
+                checks=[absent_gates, skip_patterns, identifiers],
                 **{x: options[x] for x in ("weights", "counts")} | declared,
             )
         except OpenQuestionsError as error:
@@ -182,7 +186,14 @@ class Scan:
         table = copy(table.declaring(**declared))
         table.is_compact = True
         for position in table.positions([x for x in listed if x not in covariates], "exposures"):
-            questions += read_or_ask(table, position)[1]
+            column, own = read_or_ask(table, position)
+            questions += own
+            if (
+                isinstance(column, Factor)
+                and position not in table.declared
+                and not options["counts"]
+            ):
+                questions += identifiers(Candidates([column], np.ones(table.n_rows), named=listed))
         refuse(questions)
         of_outcome = {name: {role: own[name] for role, own in times.items()} for name in names}
         found = cls(table, of_outcome, listed, complete_cases(cohort), options)
