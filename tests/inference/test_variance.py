@@ -155,3 +155,13 @@ def test_firths_robust_errors_count_the_people_of_a_row_within_clusters():
     counted = epi.odds_ratio_table(data, "y", ["x"], counts="n", **options)
     repeated = epi.odds_ratio_table(data.loc[data.index.repeat(data["n"])], "y", ["x"], **options)
     assert_close(counted["se"], repeated["se"], 1e-6)
+
+
+def test_traits_of_few_clusters_are_no_splines_unless_named():
+    data = variances.hospitals(np.random.default_rng(0), 10, 600)
+    given = data, "score", ["age", *variances.TRAITS]
+    table = epi.mean_difference_table(*given, cluster="hospital")
+    lines = epi.mean_difference_table(*given, cluster="hospital", splines=None)
+    assert_close(table["se"], lines["se"], 1e-9)
+    named = epi.mean_difference_table(*given, cluster="hospital", splines=["volume"])
+    assert list(named.attrs["curves"]) == ["volume"]

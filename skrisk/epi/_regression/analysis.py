@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -23,6 +24,9 @@ from skrisk.epi._impute import first_table, read_completed
 from skrisk.epi._regression.matching import matching_notes, mixed_sets, with_matched_sets
 from skrisk.epi._regression.model import Extra, Model
 from skrisk.exceptions import AliasedTermsWarning, InputError, SeparationWarning
+
+# Ten for each knot. With fewer, splines of the clusters' traits leave no variation between them.
+_CLUSTERS_FOR_SPLINE = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -273,11 +277,18 @@ def spline_terms(cohort: Cohort, splines: Any) -> dict[str, MainTerm]:
         return {}
     if splines != "auto" and (others := [x for x in splines if x not in cohort.table.names]):
         raise InputError(f"splines names {listing(others)}, not among the features. Remove it.")
-    names = [x.name for x in cohort.columns if isinstance(x, Numeric)]
-    terms = ModelTerms.learn(
-        cohort.select(names if splines == "auto" else splines), splines=splines
-    ).main
+    names = _may_be_splines(cohort) if splines == "auto" else splines
+    terms = ModelTerms.learn(cohort.select(names), splines=splines).main
     return {term.name: term for term in terms if term.is_nonlinear}
+
+
+def _may_be_splines(cohort: Cohort) -> list[str]:
+    """A trait of the clusters has as many observations as there are of them."""
+    columns, sampling = [x for x in cohort.columns if isinstance(x, Numeric)], cohort.sampling
+    if sampling.is_clustered and sampling.n_units < _CLUSTERS_FOR_SPLINE:
+        within = (pd.Series(x.values).groupby(sampling.units) for x in columns)
+        columns = list(compress(columns, ((x.max() > x.min()).any() for x in within)))
+    return [column.name for column in columns]
 
 
 def is_subdistribution(hazard: object) -> bool:
