@@ -226,13 +226,14 @@ class Scan:
     def _cohort(self, outcome: str, adjusted: Cohort) -> Cohort:
         options = self.options
         roles = {x: options[x] for x in (*_ROLES[:-1], "event", "censored", "measure", "variance")}
+        roles.update(self.outcomes[outcome])
         cohort = Cohort.from_roles(
             self.table.source,
             outcome=outcome,
             excluded=options["excluded"],
             missing_codes=options["missing_codes"],
             categorical_features=options["categorical_features"],
-            **roles | dict(self.outcomes[outcome]),
+            **roles,
         )
         if adjusted.n_rows < self.table.n_rows:
             cohort = cohort.take(np.isin(cohort.rows, adjusted.rows, kind="table"))
