@@ -70,7 +70,9 @@ class Estimand:
         above, below = (np.where(groups >= 0, x, 0) * weights for x in (above, below))
         sums, totals = (np.bincount(groups + 1, x, n_groups + 1)[1:] for x in (above, below))
         totals = np.where(totals > 0, totals, np.nan)
-        influence = np.nan_to_num((above - (sums / totals)[groups] * below) / totals[groups])
+        influence: Floats = np.nan_to_num(
+            (above - (sums / totals)[groups] * below) / totals[groups]
+        )
         influence = _corrected(influence, sampling, groups, below)
         # A group within one cluster shows no variance.
         is_alone = sampling.domain_sizes(groups, n_groups)[0] < 2
