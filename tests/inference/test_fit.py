@@ -146,6 +146,8 @@ def test_a_wide_factor_is_never_made_dense():
         pd.DataFrame({"site": pd.Categorical(codes)}),
         sparse.eye(500, format="csr")[codes, 1:],
     ):
+        # Compiling takes memory too.
+        Logistic().fit(X, y)
         tracemalloc.start()
         model = Logistic().fit(X, y)
         peak = tracemalloc.get_traced_memory()[1]

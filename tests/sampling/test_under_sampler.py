@@ -157,7 +157,7 @@ def test_wide_sparse_input_stays_sparse():
     cells = rng.integers(0, 50_000, 5000), rng.integers(0, 400, 5000)
     X = sparse.csr_array((rng.random(5000), cells), shape=(50_000, 400))
     y = np.arange(50_000) % 100 == 0
-    fit(X[:1000, :5], y[:1000])
+    fit(X[:10_000, :5], y[:10_000])
     tracemalloc.start()
     fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

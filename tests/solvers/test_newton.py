@@ -133,6 +133,8 @@ def test_large_input_is_not_copied():
     X, y, weights = simulate(60_000, 120)
     X = X.astype(np.float32)
     X.flags.writeable = False
+    # Compiling takes memory too.
+    fit_logistic(X, y, weights)
     tracemalloc.start()
     fit = fit_logistic(X, y, weights)
     peak = tracemalloc.get_traced_memory()[1]

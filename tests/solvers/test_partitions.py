@@ -234,7 +234,7 @@ def test_the_client_holds_less_than_a_quarter_of_the_table(client):
     with dask.config.set(scheduler=client):
         X, y = made_on_the_workers(4, 25_000)
         for model in models:
-            clone(model).fit(X[:2000], y[:2000])
+            clone(model).fit(X[:25_000], y[:25_000])
             tracemalloc.start()
             model.fit(X, y)
             peak = tracemalloc.get_traced_memory()[1]

@@ -98,7 +98,7 @@ class Maximum:
         """Whether squares take seconds, and a score test in low precision may keep four digits."""
         terms = self.likelihood.terms
         is_slow = terms.n_rows * terms.size**2 > _SLOW_SQUARE
-        return is_slow and _inflation(self.likelihood, self.point).max() < _FLOAT32_VARIANCE
+        return is_slow and bool(_inflation(self.likelihood, self.point).max() < _FLOAT32_VARIANCE)
 
 
 _Fitted = TypeVar("_Fitted", bound=Maximum)
