@@ -2,7 +2,7 @@ from skrisk import __version__
 
 project = "skrisk"
 release = __version__
-copyright = "2026, the skrisk developers"
+copyright = "2026-2027, the skrisk developers"
 
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 templates_path = ["_templates"]
