@@ -68,18 +68,21 @@ def test_two_selected_snps_are_no_evidence_of_an_interaction(tmp_path):
 # A docstring of sklearn-genetic-opt 0.12 warns when it is compiled.
 @pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
 def test_ten_features_come_close_to_the_full_model(tmp_path):
-    size = "--rows 10000 --columns 30 --prevalence 0.1 --keep 15"
+    size = "--cancers 2 --rows 5000 --columns 30 --prevalence 0.15 --keep 15"
     search = "--trees 15 --population 2 --generations 1"
-    table = run("ten_features", f"{size} {search} --figures", tmp_path)["test set"]
+    table = run("ten_features", f"{size} {search} --figures", tmp_path)
+    scan, table = table["scan"], table["means over the cancers"]
+    assert (scan["causes"] >= 5).tolist() == [True, True]
     full, ten = table.loc[["full elastic net", "10-feature elastic net"], "auc"]
     ensembles = table.loc[["random forest", "AdaBoost", "XGBoost"]]
     assert table.loc["10-feature elastic net", "n_variables"] == 10
+    assert table.loc["published score", "n_variables"] == 10
     assert table.loc["full elastic net", "n_variables"] > 10
     assert (ensembles["n_variables"] <= 15).all()
     assert ensembles["auc"].between(0.6, full).all()
     assert full - 0.04 < ten < full
-    assert ten > table.loc["fixed score", "auc"]
-    assert figures_in(tmp_path) == ["roc"]
+    assert ten > table.loc["published score", "auc"]
+    assert figures_in(tmp_path) == ["heat_map", "roc"]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Set a 10-feature elastic net against tuned tree ensembles on a simulated biobank.
+"""Scan 13 simulated cancers, then set a 10-feature elastic net against tree ensembles for each.
 
 Needs the examples extra: pip install "skrisk[examples]"
 """
@@ -19,7 +19,14 @@ from sklearn_genetic import GASearchCV
 from sklearn_genetic.space import Continuous, Integer
 from xgboost import XGBClassifier
 
-from skrisk import ElasticNetLogistic, PDPSelector, RepresentativeUnderSampler, plot
+from skrisk import (
+    ElasticNetLogistic,
+    PDPSelector,
+    RepresentativeUnderSampler,
+    epi,
+    plot,
+    published_model,
+)
 from skrisk.datasets import make_biobank
 from skrisk.validation import compare_models
 
@@ -66,46 +73,69 @@ def tuned_ensembles(X: Any, y: Any, args: argparse.Namespace) -> dict[str, Any]:
     return models
 
 
+def simulated(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The variables, the cancers and their true coefficients: the same sizes, on other columns."""
+    X, _, coef = make_biobank(
+        args.rows, args.columns, as_frame=True, return_coef=True, random_state=args.seed
+    )
+    rng, names = (
+        np.random.default_rng(args.seed),
+        [f"cancer {at + 1}" for at in range(args.cancers)],
+    )
+    truth = pd.DataFrame({name: rng.permutation(coef) for name in names}, X.columns)
+    liability = X @ truth + rng.logistic(size=(args.rows, args.cancers))
+    return X, liability > liability.quantile(1 - args.prevalence), truth
+
+
+def compared(X: Any, y: Any, coef: pd.Series, split: Any, args: argparse.Namespace) -> Any:
+    # In QCancer's role: a score made elsewhere, which knows every second of the largest effects.
+    known = coef[coef.abs().nlargest(20).index[::2]]
+    intercept = np.log(args.prevalence / (1 - args.prevalence)) - X[known.index].mean() @ known
+    models = {
+        "full elastic net": ElasticNetLogistic(scoring="roc_auc"),
+        "10-feature elastic net": ElasticNetLogistic(max_features=10),
+        **tuned_ensembles(X.iloc[split[0]], y.iloc[split[0]], args),
+        "published score": published_model(known.to_dict(), intercept=intercept),
+        "true model": (X @ coef).to_numpy(),
+    }
+    # Every estimator is fitted afresh on all the training rows.
+    return compare_models(models, X, y, cv=[split], random_state=args.seed)
+
+
 def main(argv: list[str] | None = None) -> dict[str, pd.DataFrame]:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=50_000)
-    parser.add_argument("--columns", type=int, default=200)
-    parser.add_argument("--prevalence", type=float, default=0.02)
+    parser.add_argument("--cancers", type=int, default=13)
+    parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--columns", type=int, default=100)
+    parser.add_argument("--prevalence", type=float, default=0.03)
     parser.add_argument("--keep", type=int, default=30, help="columns for the ensembles")
-    parser.add_argument("--trees", type=int, default=100, help="the most trees in an ensemble")
-    parser.add_argument("--population", type=int, default=4, help="of the genetic search")
-    parser.add_argument("--generations", type=int, default=2, help="of the genetic search")
+    parser.add_argument("--trees", type=int, default=50, help="the most trees in an ensemble")
+    parser.add_argument("--population", type=int, default=3, help="of the genetic search")
+    parser.add_argument("--generations", type=int, default=1, help="of the genetic search")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--figures", type=Path, help="a folder for the plots")
     args = parser.parse_args(argv)
 
-    X, y, coef = make_biobank(
-        args.rows,
-        args.columns,
-        prevalence=args.prevalence,
-        return_coef=True,
-        random_state=args.seed,
-    )
-    rows = np.arange(args.rows)
-    train, test = train_test_split(rows, test_size=0.3, stratify=y, random_state=args.seed)
-    # In QCancer's role: a score made elsewhere, which knows every second of the largest effects.
-    known = np.argsort(-np.abs(coef), kind="stable")[:20:2]
-    models = {
-        "full elastic net": ElasticNetLogistic(scoring="roc_auc"),
-        "10-feature elastic net": ElasticNetLogistic(max_features=10),
-        **tuned_ensembles(X[train], y[train], args),
-        "fixed score": X[:, known] @ coef[known],
-        "true model": X @ coef,
-    }
-    # Every estimator is fitted afresh on all the training rows.
-    result = compare_models(models, X, y, cv=[(train, test)], random_state=args.seed)
+    X, cancers, truth = simulated(args)
+    split = train_test_split(np.arange(args.rows), test_size=0.3, random_state=args.seed)
+    # The first two columns stand for age and sex.
+    scan = epi.scan(X.join(cancers).iloc[split[0]], list(cancers), None, adjust=["x0", "x1"])
+    found = scan[scan["q"] < 0.05]
+    are_causes = pd.Series([truth.loc[x, cancer] != 0 for cancer, x in found.index], found.index)
+    results = {x: compared(X, 1 * cancers[x], truth[x], tuple(split), args) for x in cancers}
     if args.figures:
         args.figures.mkdir(parents=True, exist_ok=True)
-        figure = Figure(layout="constrained")
-        plot.roc(result, ax=figure.subplots())
-        figure.savefig(args.figures / "roc.png")
-    shown = ["n_variables", "auc", "lower", "upper", "odds_ratio", "slope"]
-    return {"test set": result.summary()[shown], "differences in AUC": result.differences}
+        for draw, result in (plot.heat_map, scan), (plot.roc, results["cancer 1"]):
+            figure = Figure(layout="constrained")
+            draw(result, ax=figure.subplots())
+            figure.savefig(args.figures / f"{draw.__name__}.png")
+    every = pd.concat({x: result.summary() for x, result in results.items()})
+    shown = every[["n_variables", "auc", "odds_ratio", "slope"]].astype(float)
+    return {
+        "scan": are_causes.groupby("outcome", sort=False).agg(discoveries="size", causes="sum"),
+        "AUC by cancer": every["auc"].unstack(sort=False),
+        "means over the cancers": shown.groupby(level=1, sort=False).mean(),
+    }
 
 
 if __name__ == "__main__":

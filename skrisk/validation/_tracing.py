@@ -1,7 +1,7 @@
 """Trace what a fitted pipeline uses, and how much, back to the columns that it was given."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,12 @@ class Trace(Chain):
         rows = np.arange(table.n_rows) if rows is None else rows
         if not (chain := Chain.of(fitted)).transformers and not members(chain.model):
             # Nothing will look at cells, and a frame of a wide table's takes long to make.
-            return cls._from_probe(fitted, np.empty((0, table.n_columns)))
+            trace = cls._from_probe(fitted, np.empty((0, table.n_columns)))
+            if len(names := getattr(fitted, "feature_names_in_", table.names)) < table.n_columns:
+                # A loaded or published model takes only its own columns.
+                own = table.positions(names, "The model")
+                return replace(trace, origins=sparse.csr_array(trace.origins)[own])
+            return trace
         # Neighbouring rows often lack the same column, and an imputer would warn of that.
         probe = table.take_rows(rows[:: max(len(rows) // _PROBE_ROWS, 1)][:_PROBE_ROWS])
         return cls._from_probe(fitted, probe)
