@@ -304,3 +304,13 @@ def test_exclusions_leave_a_domain_of_the_whole_survey():
     built = epi.build_cohort(data, exclude=["out == 1"])
     scanned = epi.scan(built, ["y"], ["x"], measure="risk_ratio", **design)
     np.testing.assert_allclose(scanned[columns].iloc[-1], domain[columns].iloc[-1])
+
+
+def test_a_stratified_trial_may_exclude_a_whole_sampling_unit():
+    rng, n = np.random.default_rng(0), 200
+    data = pd.DataFrame({"stratum": np.arange(n) % 5, "psu": np.arange(n) // 5 % 2})
+    data = data.assign(x=rng.integers(2, size=n), y=rng.integers(2, size=n))
+    data["out"] = 1 * (data["stratum"] + data["psu"] == 0)
+    built = epi.build_cohort(data, exclude=["out == 1"])
+    study = ExposureStudy("y", "x", design="trial", cluster="psu", survey_strata="stratum")
+    assert study.fit(built).arms_["randomised"].tolist() == np.bincount(built.data["x"]).tolist()

@@ -210,3 +210,15 @@ def test_the_model_has_the_variance_that_was_asked_for():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         run(simulate(200), ["age", "bmi", "site"], **options)
+
+
+def test_the_methods_count_every_screened_variable_and_claim_no_unchecked_horizon():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200), "ill": rng.integers(2, size=200)})
+    data["start"], data["stop"] = rng.uniform(0, 1, 200), rng.uniform(2, 9, 200)
+    data["treated"] = np.where(data["ill"], "yes", "no")
+    options = {"time": "stop", "entry": "start", "horizon": 5, "n_resamples": 3, "random_state": 0}
+    page = PredictionStudy("ill", model="full", **options).fit(data).to_html()
+    assert "Of 2 variables, 1 passed a screen" in page
+    assert "Performance of the predictions" in page
+    assert "predictions by time 5" not in page

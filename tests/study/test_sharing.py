@@ -88,3 +88,13 @@ def test_an_exposure_of_one_person_gives_no_measurement_away(tmp_path):
     assert "Withheld" in study.to_text()
     copy = pickle.loads(pickle.dumps(study))
     assert copy.sensitivity_["estimate"].isna().tolist() == [True, False]
+
+
+def test_the_propensity_scores_of_four_people_are_not_drawn():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": ["none"] * 96 + ["some"] * 4, "y": [0, 1] * 50})
+    data["age"] = np.append(rng.normal(60, 9, 96), [50, 56, 64, 70])
+    study = ExposureStudy("y", "x", ["age"]).fit(data)
+    assert "weighted" in study.weighted_
+    assert "Overlap of the propensity" not in (page := study.to_html())
+    assert "Balance and overlap are not drawn" in page

@@ -7,13 +7,13 @@ from functools import partial
 import pandas as pd
 
 from skrisk import plot
-from skrisk.epi import format_table
+from skrisk.epi import are_few, format_table
 from skrisk.study._one_exposure import wording
 from skrisk.study._one_exposure.results import ExposureResults
 from skrisk.study._report import Outline, _exposure, _methods, _participants
 from skrisk.study._report._cells import flat, intervals, written
 from skrisk.study._report._checklists import CONSORT, STROBE
-from skrisk.study._report._document import Block, Figure, Row, Table
+from skrisk.study._report._document import Block, Figure, Paragraph, Row, Table
 from skrisk.study._report._words import Words, counted, joined
 
 _MOST_ARMS = 4
@@ -208,8 +208,12 @@ def survival(results: ExposureResults, words: Words) -> Iterator[Table]:
         yield flat("restricted_mean", caption, text, words.exposure, *notes, numbers=table)
 
 
-def weighting(results: ExposureResults, words: Words) -> Iterator[Figure]:
+def weighting(results: ExposureResults, words: Words) -> Iterator[Block]:
     if (table := results.weighted.get("weighted")) is None:
+        return
+    if are_few(table["n"]).any():
+        text = "Balance and overlap are not drawn, as they would describe fewer than five people."
+        yield Paragraph(text, "note")
         return
     table, after = words.with_levels(table), pd.Series(table.attrs["balance"]["after"])
     level = partial(words.level, words.roles.exposure)

@@ -194,7 +194,7 @@ class ExposureStudy(Study):
         people, allocated = replace(people, roles=roles), None
         _refuse_unused(people, options)
         if design == "trial":
-            people, allocated = _randomised(people, _frame(data), options)
+            people, allocated = _randomised(people, data, options)
         return {
             "described": people,
             "modelled": modelled,
@@ -266,15 +266,16 @@ def _refuse_unused(people: Participants, options: Mapping[str, Any]) -> None:
 
 
 def _randomised(
-    people: Participants, data: TableLike, options: Mapping[str, Any]
+    people: Participants, data: TableLike | BuiltCohort, options: Mapping[str, Any]
 ) -> tuple[Participants, pd.Series]:
     """Those with an arm, which is never imputed, and how many each arm was allocated."""
     groups = {"exposure": people.roles.exposure}
     reading: dict[str, Any] = only(TableOptions, options) | {
         "blanks": None,
         "detection_limits": None,
+        "excluded": data.excluded if isinstance(data, BuiltCohort) else None,
     }
-    everyone = Cohort.from_roles(data, groups=groups, **reading)
+    everyone = Cohort.from_roles(_frame(data), groups=groups, **reading)
     arm, counts = everyone.grouping("exposure"), everyone.weights.people
     allocated = pd.Series(arm.counts(counts).round().astype(int), arm.levels)
     n_outside = round(counts[arm.missing].sum())

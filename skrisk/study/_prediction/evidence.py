@@ -142,7 +142,7 @@ def performance(results: PredictionResults, words: Words) -> Iterator[Block]:
         "In brackets, 95% confidence intervals. A slope of 1, an intercept of 0 and a ratio of 1 "
         "are ideal. The calibration error is the distance between a risk and the smooth curve."
     ]
-    caption = f"Performance of the predictions{words.by_horizon}"
+    caption = f"Performance of the predictions{words.validated_by}"
     yield flat("performance", caption, cells.rename(names), "Measure", *notes, numbers=numbers)
 
 

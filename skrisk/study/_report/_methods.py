@@ -37,8 +37,9 @@ def design(results: StudyResults, words: Words) -> Iterator[str]:
     roles, described = results.roles, results.description
     yield f"The outcome was {words.event}, analysed as {roles.words.kind}."
     if described.screen is not None:
+        n_screened = len(described.features) + len(described.excluded)
         yield (
-            f"Of {counted(len(described.missing), 'variable')}, {len(described.features):,} passed "
+            f"Of {counted(n_screened, 'variable')}, {len(described.features):,} passed "
             "a screen for near-duplicates, for over 75% missing values and for restating the "
             "outcome."
         )
@@ -161,8 +162,7 @@ def bootstrap(result: BootstrapValidation, words: Words) -> Iterator[str]:
 def follow_up_validation(results: StudyResults, words: Words) -> Iterator[str]:
     if not words.roles.time:
         return
-    is_at_horizon = bool(words.by_horizon) and not words.roles.entry
-    if is_at_horizon:
+    if words.validated_by:
         source = f"{OWN}: a Cox model of censoring on the normal scores of the predictions"
         if results.settings["censoring"] == "marginal":
             source = "the Kaplan-Meier curve of censoring"
@@ -170,7 +170,7 @@ def follow_up_validation(results: StudyResults, words: Words) -> Iterator[str]:
             f"Risks{words.by_horizon} were judged with inverse probability of censoring weights "
             f"(Gerds and Schumacher 2006). Their source is {source}."
         )
-    events = "the events up to then" if is_at_horizon else "all of follow-up"
+    events = "the events up to then" if words.validated_by else "all of follow-up"
     yield f"Concordance was measured over {events} (Harrell, Lee and Mark 1996)."
 
 

@@ -77,7 +77,7 @@ def _bootstrap(results: Mapping[str, BootstrapValidation], words: Words) -> Tabl
     methods = joined([ESTIMATORS[x] for x in dict.fromkeys(x.method for x in results.values())])
     note = f"The last column is the one to report, and comes from {methods}."
     numbers = pd.concat({name: x.summary() for name, x in results.items()}, names=["model"])
-    caption = f"Bootstrap validation of the predictions{words.by_horizon}"
+    caption = f"Bootstrap validation of the predictions{words.validated_by}"
     return Table("validation", caption, [*headings, "Validated\n(95% CI)"], rows, [note], numbers)
 
 

@@ -104,9 +104,9 @@ class Words:
         unit = _TIME_UNIT.search(self.name(roles.time or roles.person_time))
         #: " years", or nothing if neither the time's name nor its label says.
         self.time_unit = f" {f'{unit[1]}s'.lower() if unit[1] else unit[2]}" if unit else ""
-        self.by_horizon = ""
-        if roles.horizon is not None:
-            self.by_horizon = f" by {self.time(roles.horizon)}"
+        self.by_horizon = "" if roles.horizon is None else f" by {self.time(roles.horizon)}"
+        #: With delayed entry, predictions are validated over all of follow-up.
+        self.validated_by = "" if roles.entry else self.by_horizon
 
     def time(self, value: float) -> str:
         unit = re.sub(r"(?<=\w{3})s$", "", self.time_unit) if value == 1 else self.time_unit

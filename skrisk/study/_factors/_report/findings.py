@@ -84,7 +84,7 @@ def model(results: FactorResults, words: Words) -> Iterator[str]:
         }
         full = f", against {aucs['full']} with every variable" if "full" in aucs else ""
         yield (
-            f"The selected model's validated {measure}{words.by_horizon} was "
+            f"The selected model's validated {measure}{words.validated_by} was "
             f"{aucs['reduced']}{full}."
         )
 
