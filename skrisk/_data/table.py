@@ -360,6 +360,8 @@ def _as_array(source: TableLike, argument: str, may_be_empty: bool) -> Any:
 def _why_no_table(source: TableLike, error: ValueError) -> str:
     if isinstance(source, Mapping):
         return "Make the dict a frame first."
+    if hasattr(source, "flow"):
+        return "Of the result of build_cohort, pass .data, with its column of years as time."
     if isinstance(source, Sequence) and source and hasattr(source[0], "columns"):
         return "This takes one table and not completed frames: pass the original, unimputed."
     return without_values(error)

@@ -234,3 +234,8 @@ def test_a_rate_counts_the_events_and_not_those_that_compete(library):
     study = ExposureStudy("cancer", "drug", measure="rate_ratio").fit(cohort)
     for table in study.exposure_table_, epi.scan(cohort, "cancer", "drug", measure="rate_ratio"):
         assert table["rate_ratio"].iloc[-1] == pytest.approx(with_drug / without)
+
+
+def test_a_table_asks_for_the_cohorts_frame():
+    with pytest.raises(InputError, match=r"pass \.data"):
+        epi.baseline_table(build(), "cancer")
