@@ -184,7 +184,7 @@ def test_the_help_lists_a_commands_options(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     listed = set(re.findall(r"--([a-z-]+)", capsys.readouterr().out))
-    assert {"sep", "missing-codes", "output", "horizon"} <= listed
+    assert {"sep", "missing-codes", "output", "event"} <= listed
     assert ("weights" in listed) == (command != "score")
 
 
