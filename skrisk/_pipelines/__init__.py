@@ -20,7 +20,6 @@ from skrisk._pipelines.predictions import (
 from skrisk._pipelines.refitting import (
     Prepared,
     Refitter,
-    cohort_scores,
     fit_cohort,
     transform_cohort,
 )

@@ -79,8 +79,8 @@ class FlatModel:
         return list(dict.fromkeys([*names, *self.matched]))
 
     def read(self, X: TableLike) -> tuple[TableLike, TableLike]:
-        """Frames of the design's columns, filled, and of the matched ones."""
-        raw = filled = Table(_as_table(X), may_be_empty=True)
+        """Frames of the design's columns, imputed, and of the matched ones."""
+        raw = imputed = Table(_as_table(X), may_be_empty=True)
         present = set(raw.names)
         if absent := [name for name in self.columns if name not in present]:
             raise InputError(
@@ -89,9 +89,9 @@ class FlatModel:
             )
         if self.imputer:
             with config_context(transform_output="default"):
-                filled = Table(self.imputer.transform(_named(raw, list(self.imputer.fills_))))
-        matched = filled if self.correction and self.correction["filled"] else raw
-        return _named(filled, self.predictor.design.names), _named(matched, self.matched)
+                imputed = Table(self.imputer.transform(_named(raw, list(self.imputer.fills_))))
+        matched = imputed if self.correction and self.correction["filled"] else raw
+        return _named(imputed, self.predictor.design.names), _named(matched, self.matched)
 
 
 def _as_table(X: TableLike) -> TableLike:

@@ -36,16 +36,6 @@ def transform_cohort(fitted: Any, cohort: Cohort) -> Cohort:
     return cohort
 
 
-def cohort_scores(fitted: Any, cohort: Cohort, horizon: float | None) -> Floats:
-    """The risk of the event or, from a model without risks, a score that rises with it."""
-    event = cohort.outcome.event_column
-    if not (steps := _cohort_steps(fitted, cohort.table)):
-        return event_scores(fitted, cohort.table.source, event, horizon)
-    for step in steps[:-1]:
-        cohort = step._transform_cohort(cohort)
-    return event_scores(steps[-1], cohort.table, event, horizon)
-
-
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """Stands for an estimator in several validations of one cohort, which share its refitter."""
@@ -136,9 +126,14 @@ class Refitter:
         return model
 
     def scores(self, model: Any, horizon: float | None, rows: Ints | None = None) -> Floats:
-        return cohort_scores(
-            model, self.cohort if rows is None else self.cohort.take(rows), horizon
-        )
+        """The risk of the event or, from a model without risks, a score that rises with it."""
+        cohort = self.cohort if rows is None else self.cohort.take(rows)
+        event = cohort.outcome.event_column
+        if not (steps := _cohort_steps(model, cohort.table)):
+            return event_scores(model, cohort.table.source, event, horizon)
+        for step in steps[:-1]:
+            cohort = step._transform_cohort(cohort)
+        return event_scores(steps[-1], cohort.table, event, horizon)
 
 
 def _cohort_steps(estimator: Any, table: Table) -> list[Any]:

@@ -124,7 +124,7 @@ class PartialDependence:
     def curve(self, grid: Grid) -> Floats:
         """The mean prediction at each value of ``grid``."""
         if self.structure.imputes:
-            grid = grid.filled(self.given, self.table)
+            grid = grid.on_imputed(self.given, self.table)
         if grid.position not in self.structure.additive or self._linear.is_saturated:
             return self._by_prediction(grid)
         split = self._split_by_probing if self.structure.design is None else self._split_by_terms

@@ -36,8 +36,8 @@ class Grid:
             return with_numbers(table, rows, self.position, self.values[points])
         return with_cells(table, rows, self.position, self.donors[points])
 
-    def filled(self, given: Table, imputed: Table) -> "Grid":
-        """The grid on the imputed rows, where a missing value becomes its typical fill."""
+    def on_imputed(self, given: Table, imputed: Table) -> "Grid":
+        """The grid on the imputed rows, where a missing value becomes a typical imputed one."""
         if self.donors is None or not pd.isna(self.values[-1]):
             return self
         lost = np.flatnonzero(given.read(self.position).missing)

@@ -97,7 +97,7 @@ def pdp_importance(
     method : {"weighted", "firm"}, default="weighted"
         ``"weighted"`` is the curve's standard deviation over the column's own distribution,
         with missing as one more value. ``"firm"`` is the published measure: the standard
-        deviation over an even grid for numbers, and a quarter of the range for factors.
+        deviation over an even grid if continuous, and a quarter of the range for a factor.
     scale : {"auto", "probability", "logit"}, default="auto"
         What is averaged. "auto" is the probability, a regressor's prediction or, with follow-up
         and no ``horizon``, the log hazard. Risks compare only at equal prevalence.

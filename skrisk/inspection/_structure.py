@@ -67,7 +67,7 @@ class Structure:
 
     @property
     def imputes(self) -> bool:
-        """Whether the first step is skrisk's imputer, whose fills can depend on other columns."""
+        """Whether the first step is skrisk's imputer, whose values can depend on other columns."""
         first = self.chain.transformers[:1]
         return bool(first) and keeps_cells(first[0]) and hasattr(first[0], "statistics_")
 

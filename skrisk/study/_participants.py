@@ -85,6 +85,10 @@ class Participants:
         splines = ModelTerms.learn(self.cohort, splines=wanted).splines
         return {name: term.knots.tolist() for name, term in splines.items()}
 
+    @property
+    def n_terms_with_splines(self) -> int:
+        return self.n_terms + sum(len(knots) - 2 for knots in self.knots.values())
+
     def applicable(self) -> Sequence[Column]:
         """The candidates, with a value wherever a blank means "does not apply"."""
         columns = self.cohort.columns
@@ -102,6 +106,13 @@ class Participants:
     def having(self, columns: Sequence[Column]) -> "Participants":
         """Only the rows with a value in each of these columns."""
         return replace(self, cohort=self.cohort.complete(columns))
+
+    def analysed(self, missing: str) -> "Participants":
+        """All rows or, for a complete-case analysis, those without a missing value."""
+        if missing != "drop":
+            return self
+        (complete := self.having(self.applicable())).cohort.require_cases()
+        return complete
 
     def n_values(self, name: str) -> int:
         column = self.columns[name]

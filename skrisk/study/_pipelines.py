@@ -118,22 +118,22 @@ class Models:
         usable = [x for x in self.people.features if x in wanted and (asked is None or x in asked)]
         return {name: (asked or {}).get(name, 4) for name in usable} or None
 
-    def plain(self, *, curved: bool = True) -> Any:
-        """The unpenalised model of every candidate."""
-        model = getattr(linear_model, self.people.roles.words.model)
-        splines = self._knots(self.curves) if curved else None
-        return model(splines=splines)
+    def model(self, kind: str = "", **options: Any) -> Any:
+        """The outcome's model of a kind, such as "GroupLasso"; by default the unpenalised one."""
+        return getattr(linear_model, kind + self.people.roles.words.model)(**options)
+
+    def plain(self) -> Any:
+        """The unpenalised model of every candidate, with the splines that they need."""
+        return self.model(splines=self._knots(self.curves))
 
     def lasso(self) -> Any:
         people = self.people
-        family = people.roles.words.model
         banned = {name: np.inf for name in self.banned if name in people.features}
-        options = {"penalty_factor": banned or None}
         splines = {x: at for x, at in people.knots.items() if x not in self.straight} or None
         if splines is None and people.splines is not None and not people.factors:
-            return getattr(linear_model, f"AdaptiveLasso{family}")(**options)
-        return getattr(linear_model, f"GroupLasso{family}")(
-            adaptive=True, splines=splines, **options
+            return self.model("AdaptiveLasso", penalty_factor=banned or None)
+        return self.model(
+            "GroupLasso", adaptive=True, splines=splines, penalty_factor=banned or None
         )
 
     def training(self, model: Any) -> Any:

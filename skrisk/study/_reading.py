@@ -99,6 +99,10 @@ def read_participants(data: TableLike | BuiltCohort, options: Mapping[str, Any])
     )
 
 
+def frame_of(data: TableLike | BuiltCohort) -> TableLike:
+    return data.data if isinstance(data, BuiltCohort) else data
+
+
 def _read_built(built: BuiltCohort, options: Mapping[str, Any]) -> Participants:
     """Another outcome is no candidate, and a prevalent case is excluded, not missing."""
     data = built.data

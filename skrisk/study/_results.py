@@ -59,7 +59,7 @@ class Description:
     flags : tuple of str
         The numeric columns that hold only 0 and 1.
     outcome_mean : tuple or None
-        The outcome's weighted mean or prevalence, with its confidence limits.
+        The outcome's weighted mean or prevalence, with its confidence interval.
     n_people : int or None
         The participants, if some have several rows of start and stop.
     median_follow_up : float or None

@@ -53,10 +53,7 @@ def impute(
     people: Participants, description: Description, settings: Mapping[str, Any], log: Log
 ) -> tuple[Participants, Tables, Description]:
     """Keep the variables that remain, and impute their missing values or drop those rows."""
-    people, imputed = people.using(description.features), None
-    if settings["missing"] == "drop":
-        people = people.having(people.applicable())
-        people.cohort.require_cases()
+    people, imputed = people.using(description.features).analysed(settings["missing"]), None
     # The subgroups are imputed along with the candidates, but never for their own sake.
     names = people.features if people.is_complete.all() else people.columns
     with log.attempt("imputation"):

@@ -37,7 +37,7 @@ class ExternalValidation:
     calibration : Calibration
         As from :func:`~skrisk.metrics.calibration`, with the curve and ``in_the_large``.
     smooth_calibration : DataFrame
-        By ``predicted`` risk, the ``observed`` one with its ``lower`` and ``upper`` limits, from a
+        By ``predicted`` risk, the ``observed`` one (95% CI ``lower`` to ``upper``), from a
         logistic regression on a restricted cubic spline of the log odds. Empty if none is found.
     calibration_error : Series
         The mean (``ici``), median (``e50``) and 90th percentile (``e90``) of the rows' distances

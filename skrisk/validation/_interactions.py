@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from skrisk._data import Factor, Numeric
 from skrisk._inference.performance import is_conditional
 from skrisk._options import documented, only
 from skrisk._pipelines import half
-from skrisk._text import Notes
 from skrisk._typing import Floats, Ints, TableLike, VectorLike
 from skrisk.exceptions import InputError
 from skrisk.validation._engine import Loop, Resampling
@@ -73,65 +72,6 @@ class InteractionScreen:
     testing_rows: Ints = field(repr=False)
     resampling: Resampling = field(repr=False)
     _summary: pd.DataFrame
-
-    @classmethod
-    def of(
-        cls,
-        cohort: Cohort,
-        *,
-        n_pairs: int = 10,
-        alpha: float = 0.05,
-        horizon: float | None = None,
-        censoring: str = "conditional",
-        categorical_features: Columns | None = None,
-        notes: Notes | None = None,
-        **options: Unpack[LoopOptions],
-    ) -> Self:
-        """``screen_interactions`` on a cohort that has been read.
-
-        :meta private:
-        """
-        require_count(n_pairs, "n_pairs", 1)
-        require_error_rate(alpha)
-        is_conditional(censoring, horizon)
-        whole = by_participant(cohort)
-        cohort = followed_to(whole, horizon)
-        columns = every_variable(declaring(cohort, categorical_features), "screen_interactions")
-        require_each_class(cohort, 10, "screen_interactions")
-        with Loop.start(notes, **options) as loop:
-            rng = loop.generator()
-            main = _main_effects(columns)
-            sides = half(cohort, rng)
-            proposing, testing = (
-                _Half.of(cohort, columns, main, np.flatnonzero(sides == x)) for x in (1, 0)
-            )
-            pairs, scores = _propose(proposing, n_pairs, rng)
-            task = partial(_examine, proposing, testing, pairs)
-            kept, resampling = loop.run(task, len(pairs), "Pairs", max_failed_share=0)
-        n_rows, df, p, proposing_p, predictions = map(np.array, zip(*kept.values(), strict=True))
-        added = [pairs[at] for at in np.flatnonzero(proposing_p * len(pairs) < alpha)]
-        both = [proposing.predict(chosen, testing.rows) for chosen in ([], added)]
-        held_out = np.column_stack([*both, *predictions])
-        # Rows that outlast the horizon are the AUC's controls, so they need their own times.
-        tested = (whole if whole.n_rows == cohort.n_rows else cohort).part(testing.rows)
-        areas = discrimination(
-            tested, held_out, np.zeros(len(held_out), dtype=int), horizon, censoring
-        )[0]
-        names = [(columns[a].term.name, columns[b].term.name) for a, b in pairs]
-        table = pd.DataFrame(
-            names, pd.Index(map(":".join, names), name="pair"), ["first", "second"]
-        )
-        table = table.assign(score=scores, n_rows=n_rows, df=df, p=p)
-        table = table.assign(p_adjusted=np.minimum(p * len(p), 1), significant=p * len(p) < alpha)
-        table[_CHANGE] = [difference(areas, 2 + at, 0)[:3] for at in range(len(pairs))]
-        auc = pd.Series(
-            [*areas.coef[:2], *difference(areas, 1, 0)],
-            ["main_effects", "with_interactions", "difference", "lower", "upper", "p"],
-        )
-        significant = [names[at] for at in np.argsort(p, kind="stable") if p[at] * len(p) < alpha]
-        table = table.sort_values("p", kind="stable")
-        rows = cohort.rows[proposing.rows], cohort.rows[testing.rows]
-        return cls(significant, auc, *rows, resampling, table)
 
     def summary(self) -> pd.DataFrame:
         """Tabulate the proposed pairs, the smallest p-value first.
@@ -205,15 +145,45 @@ def screen_interactions(
             "GroupLassoPoisson(interactions='all')."
         )
     cohort = read_cohort(X, y, [], options)
-    return InteractionScreen.of(
-        cohort,
-        n_pairs=n_pairs,
-        alpha=alpha,
-        horizon=horizon,
-        censoring=censoring,
-        categorical_features=categorical_features,
-        **only(LoopOptions, options),
+    require_count(n_pairs, "n_pairs", 1)
+    require_error_rate(alpha)
+    is_conditional(censoring, horizon)
+    whole = by_participant(cohort)
+    cohort = followed_to(whole, horizon)
+    columns = every_variable(declaring(cohort, categorical_features), "screen_interactions")
+    require_each_class(cohort, 10, "screen_interactions")
+    with Loop.start(None, **only(LoopOptions, options)) as loop:
+        rng = loop.generator()
+        main = _main_effects(columns)
+        sides = half(cohort, rng)
+        proposing, testing = (
+            _Half.of(cohort, columns, main, np.flatnonzero(sides == x)) for x in (1, 0)
+        )
+        pairs, scores = _propose(proposing, n_pairs, rng)
+        task = partial(_examine, proposing, testing, pairs)
+        kept, resampling = loop.run(task, len(pairs), "Pairs", max_failed_share=0)
+    n_rows, df, p, proposing_p, predictions = map(np.array, zip(*kept.values(), strict=True))
+    added = [pairs[at] for at in np.flatnonzero(proposing_p * len(pairs) < alpha)]
+    both = [proposing.predict(chosen, testing.rows) for chosen in ([], added)]
+    held_out = np.column_stack([*both, *predictions])
+    # Rows that outlast the horizon are the AUC's controls, so they need their own times.
+    tested = (whole if whole.n_rows == cohort.n_rows else cohort).part(testing.rows)
+    areas = discrimination(
+        tested, held_out, np.zeros(len(held_out), dtype=int), horizon, censoring
+    )[0]
+    names = [(columns[a].term.name, columns[b].term.name) for a, b in pairs]
+    table = pd.DataFrame(names, pd.Index(map(":".join, names), name="pair"), ["first", "second"])
+    table = table.assign(score=scores, n_rows=n_rows, df=df, p=p)
+    table = table.assign(p_adjusted=np.minimum(p * len(p), 1), significant=p * len(p) < alpha)
+    table[_CHANGE] = [difference(areas, 2 + at, 0)[:3] for at in range(len(pairs))]
+    auc = pd.Series(
+        [*areas.coef[:2], *difference(areas, 1, 0)],
+        ["main_effects", "with_interactions", "difference", "lower", "upper", "p"],
     )
+    significant = [names[at] for at in np.argsort(p, kind="stable") if p[at] * len(p) < alpha]
+    table = table.sort_values("p", kind="stable")
+    rows = cohort.rows[proposing.rows], cohort.rows[testing.rows]
+    return InteractionScreen(significant, auc, *rows, resampling, table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,16 +198,16 @@ class _Half:
 
     @classmethod
     def of(cls, cohort: Cohort, columns: list[Variable], main: Floats, rows: Ints) -> "_Half":
-        numbers = [at for at, x in enumerate(columns) if isinstance(x.column, Numeric)]
+        continuous = [at for at, x in enumerate(columns) if isinstance(x.column, Numeric)]
         fit = fit_matrix(main[rows], cohort.part(rows))
-        steps = fit.one_step(_nonlinear_terms(columns[at])[rows] for at in numbers)
+        steps = fit.one_step(_nonlinear_terms(columns[at])[rows] for at in continuous)
         p = np.array([joint_test(step)[1] for step in steps])
         # As many of the clearest as leave ten cases for each of their terms.
         clearest = np.argsort(p, kind="stable")[
             : max(2, int(cohort.outcome.take(rows).effective_size()) // 40)
         ]
         return cls(
-            cohort, columns, main, rows, {numbers[at] for at in clearest if p[at] < _NONLINEAR_P}
+            cohort, columns, main, rows, {continuous[at] for at in clearest if p[at] < _NONLINEAR_P}
         )
 
     def _terms(self, curved: Iterable[int], pairs: list[tuple[int, int]]) -> list[Floats]:

@@ -1,4 +1,4 @@
-"""The size of an estimated curve, less what its own noise adds, with limits and a test."""
+"""The size of an estimated curve, less what its own noise adds, with an interval and a test."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -58,7 +58,7 @@ class CurveVariance:
     def size(self) -> Size:
         apparent, noise = np.sqrt([self.value, max(self.noise, 0)])
         importance = np.sqrt(max(self.value - self.noise, 0))
-        limits = self._limits() if self.noise_spread > 0 else (apparent, apparent)
+        limits = self._interval() if self.noise_spread > 0 else (apparent, apparent)
         return Size(
             importance, min(limits[0], importance), max(limits[1], importance), apparent, noise
         )
@@ -71,7 +71,7 @@ class CurveVariance:
         scale = self._scale(t)
         return float(chndtr(self.value / scale, self.noise / scale, t * t / scale))
 
-    def _limits(self) -> tuple[float, float]:
+    def _interval(self) -> tuple[float, float]:
         z, apparent = float(critical_value(self.df)), np.sqrt(self.value)
         reach, unit = apparent + 2 * z * np.sqrt(self.noise), np.sqrt(self._scale(0))
         if self.value > 1e6 * self.noise:

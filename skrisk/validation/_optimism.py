@@ -81,7 +81,7 @@ def _overfit(apparent: pd.Series, out_of_bag: pd.Series, chance: pd.Series) -> p
 
 
 def _limits(estimate: pd.Series, margin: pd.Series) -> dict[str, pd.Series]:
-    """Shares have limits that are symmetric on the logit scale."""
+    """Shares have intervals that are symmetric on the logit scale."""
     is_share = estimate.index.isin(["auc", "brier", "concordance"])
     estimate = estimate.mask(is_share, estimate.clip(0, 1))
     inside = estimate.where(is_share & (estimate > 0) & (estimate < 1))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from skrisk._inference.pooling import pooled
 from skrisk._options import documented, only
 from skrisk._pipelines import Refitter, half
 from skrisk._terms import ModelTerms
-from skrisk._text import Notes
 from skrisk._typing import Floats, TableLike, VectorLike
 from skrisk.validation._engine import Loop, Resampling, Rng
 from skrisk.validation._input import (
@@ -66,44 +65,6 @@ class SplitInference:
     splits: pd.DataFrame = field(repr=False)
     resampling: Resampling = field(repr=False)
     _summary: pd.DataFrame
-
-    @classmethod
-    def of(
-        cls,
-        estimator: Any,
-        cohort: Cohort,
-        *,
-        n_splits: int = 50,
-        horizon: float | None = None,
-        categorical_features: Columns | None = None,
-        reference: References | None = None,
-        notes: Notes | None = None,
-        **options: Unpack[LoopOptions],
-    ) -> Self:
-        """``split_inference`` on a cohort that has been read.
-
-        :meta private:
-        """
-        require_count(n_splits, "n_splits", 1)
-        require_refittable(estimator)
-        cohort = followed_to(by_participant(cohort), horizon)
-        require_each_class(cohort, 4, "split_inference")
-        table = cohort.table
-        with Loop.start(notes, **options) as loop:
-            model, refitter = Refitter.of(estimator, cohort).whole(loop.generator(), loop.notes)
-            trace = Trace.on(model, table)
-            cohort = declaring(cohort, categorical_features, reference, trace)
-            variables_at(cohort, {*np.flatnonzero(trace.selected), *cohort.table.references})
-            records, resampling = loop.refit(
-                refitter, partial(half, cohort), partial(_split, cohort), n_splits, "Splits"
-            )
-        splits = pd.DataFrame([(at, *x) for at in records for x in records[at]], columns=_RECORD)
-        n_fitted = n_splits - resampling.n_failed
-        variables = _by_variable(splits, n_fitted, table)
-        variables.insert(0, "selected", trace.selected)
-        summary = _by_term(splits, n_fitted, variables["frequency"])
-        summary = summary.rename(columns={"odds_ratio": cohort.outcome.measure.name})
-        return cls(variables, splits, resampling, summary)
 
     def summary(self) -> pd.DataFrame:
         """Tabulate the terms of the variables selected in at least half of the splits.
@@ -172,15 +133,26 @@ def split_inference(
     ['x3']
     """
     cohort = read_cohort(X, y, estimator, options, event=event, directed=True)
-    return SplitInference.of(
-        estimator,
-        cohort,
-        n_splits=n_splits,
-        horizon=horizon,
-        categorical_features=categorical_features,
-        reference=reference,
-        **only(LoopOptions, options),
-    )
+    require_count(n_splits, "n_splits", 1)
+    require_refittable(estimator)
+    cohort = followed_to(by_participant(cohort), horizon)
+    require_each_class(cohort, 4, "split_inference")
+    table = cohort.table
+    with Loop.start(None, **only(LoopOptions, options)) as loop:
+        model, refitter = Refitter.of(estimator, cohort).whole(loop.generator(), loop.notes)
+        trace = Trace.on(model, table)
+        cohort = declaring(cohort, categorical_features, reference, trace)
+        variables_at(cohort, {*np.flatnonzero(trace.selected), *cohort.table.references})
+        records, resampling = loop.refit(
+            refitter, partial(half, cohort), partial(_split, cohort), n_splits, "Splits"
+        )
+    splits = pd.DataFrame([(at, *x) for at in records for x in records[at]], columns=_RECORD)
+    n_fitted = n_splits - resampling.n_failed
+    variables = _by_variable(splits, n_fitted, table)
+    variables.insert(0, "selected", trace.selected)
+    summary = _by_term(splits, n_fitted, variables["frequency"])
+    summary = summary.rename(columns={"odds_ratio": cohort.outcome.measure.name})
+    return SplitInference(variables, splits, resampling, summary)
 
 
 def _split(cohort: Cohort, model: Any, times: Floats, rng: Rng) -> list[tuple[Any, ...]]:

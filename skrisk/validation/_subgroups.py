@@ -24,7 +24,7 @@ _MISSING = "(missing)"
 def judged(
     cohort: Cohort, risk: Floats, horizon: float | None, censoring: str
 ) -> tuple[pd.DataFrame, metrics.Calibration, WeightedOutcome]:
-    """The figures by metric with their limits, the calibration, and who counted as a case."""
+    """The figures by metric with their intervals, the calibration, and who counted as a case."""
     actual = WeightedOutcome.of(cohort, horizon, censoring).given(risk)
     outcome, options = cohort.outcome.plain_labels, metric_options(cohort, horizon, censoring)
     auc = metrics.auc_interval(outcome, risk, **options)

@@ -46,7 +46,7 @@ def _check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Check
         log.skipped["set_aside"] = log.skipped["robust"]
     with log.attempt("diagnostics") as notes:
         people.require_cases(1)
-        model = fit_cohort(models.plain(curved=False), models.cohort, notes)
+        model = fit_cohort(models.model(), models.cohort, notes)
         labels = people.labels[people.cohort.rows]
         fits = {"maximum likelihood": model, "robust": found.robust}
         summaries: dict[str, pd.DataFrame] = {k: x.summary() for k, x in fits.items() if x}
@@ -63,13 +63,12 @@ def _check_the_full_model(models: Models, drop_flagged: bool, log: Log) -> Check
 
 def _full_model(models: Models) -> Any:
     """Splines that the outcome chose would flatter it, so all variables get one, or none does."""
-    people = models.people
-    n_terms = people.n_terms + sum(len(knots) - 2 for knots in people.knots.values())
+    people, n_terms = models.people, models.people.n_terms_with_splines
     has_room = n_terms <= min(_MOST_SPLINE_TERMS, people.n_rarer / _CASES_PER_SPLINE_TERM)
     is_curved = people.splines is not None or (has_room and bool(models.curves))
     # With the knots placed once, as the lasso's are, resamples share their terms.
     splines = people.knots if is_curved else None
-    return models.plain(curved=False).set_params(splines=splines or None)
+    return models.model(splines=splines or None)
 
 
 def validate(models: Models, settings: Mapping[str, Any], log: Log) -> Validation:

@@ -97,7 +97,7 @@ class RiskFactorStudy(Study):
     kaplan_meier_, cumulative_incidence_, rates_ : dict
         By the variable that defines the groups. Competing causes give cumulative incidences.
     logistic_, robust_ : Logistic, RobustLogistic
-        For a yes/no outcome, the straight model of all candidates in the singly imputed rows.
+        For a yes/no outcome, the model of all candidates as linear terms, singly imputed.
     diagnostics_, vif_, linearity_ : DataFrame
         The checks of that model, or of its linear or Poisson twin.
     set_aside_ : DataFrame

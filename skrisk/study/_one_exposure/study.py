@@ -22,7 +22,7 @@ from skrisk.study._one_exposure import steps
 from skrisk.study._one_exposure.report import outline
 from skrisk.study._one_exposure.results import ExposureResults
 from skrisk.study._participants import Participants
-from skrisk.study._reading import read_participants
+from skrisk.study._reading import frame_of, read_participants
 from skrisk.study._report import Outline
 from skrisk.study._steps import Step
 from skrisk.study._tables import impute
@@ -169,7 +169,7 @@ class ExposureStudy(Study):
         self.__dict__.update(options)
 
     def _read(self, data: TableLike, options: Mapping[str, Any]) -> dict[str, Any]:
-        design, table = _design(options), Table(_frame(data), "data")
+        design, table = _design(options), Table(frame_of(data), "data")
         exposure = table.names[table.position(self.exposure, "exposure")]
 
         def named(columns: Any, role: str) -> list[str]:
@@ -205,10 +205,6 @@ class ExposureStudy(Study):
 
     def _outline_for(self, results: Any) -> Outline:
         return outline(results.roles.design)
-
-
-def _frame(data: Any) -> TableLike:
-    return data.data if isinstance(data, BuiltCohort) else data
 
 
 def _design(options: Mapping[str, Any]) -> str:
@@ -275,7 +271,7 @@ def _randomised(
         "detection_limits": None,
         "excluded": data.excluded if isinstance(data, BuiltCohort) else None,
     }
-    everyone = Cohort.from_roles(_frame(data), groups=groups, **reading)
+    everyone = Cohort.from_roles(frame_of(data), groups=groups, **reading)
     arm, counts = everyone.grouping("exposure"), everyone.weights.people
     allocated = pd.Series(arm.counts(counts).round().astype(int), arm.levels)
     n_outside = round(counts[arm.missing].sum())

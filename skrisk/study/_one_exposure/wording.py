@@ -7,7 +7,7 @@ import pandas as pd
 from skrisk._text import format_value, p_phrase
 from skrisk.study._one_exposure.results import ExposureResults
 from skrisk.study._report import _exposure, _methods, _participants
-from skrisk.study._report._words import Words, counted, joined, with_limits
+from skrisk.study._report._words import Words, counted, joined, with_interval
 
 _SIGNIFICANCE = 0.05
 _CAUSAL_IF = (
@@ -81,7 +81,7 @@ def robustness(results: ExposureResults, words: Words) -> Iterator[str]:
     if (table := results.sensitivity).index.nlevels > 1 or pd.isna(table["estimate"].iloc[0]):
         return
     if "unit" in table.attrs:
-        main = with_limits(*table.loc["main", ["estimate", "lower", "upper"]])
+        main = with_interval(*table.loc["main", ["estimate", "lower", "upper"]])
         yield f"For {contrast(table, words)}, the {words.ratio} was {main}."
     ways = {
         "complete cases": "In the complete cases",
@@ -90,7 +90,7 @@ def robustness(results: ExposureResults, words: Words) -> Iterator[str]:
     }
     for name, row in table.drop("main").dropna(subset="estimate").iterrows():
         way = ways.get(str(name)) or analysis(str(name), table, words)
-        estimate = with_limits(row["estimate"], row["lower"], row["upper"])
+        estimate = with_interval(row["estimate"], row["lower"], row["upper"])
         yield f"{way}, the {measure(row['measure'], words)} was {estimate}."
     if "e_value" in table and table.loc["main", "e_value_limit"] > 1:
         estimate, limit = table.loc["main", ["e_value", "e_value_limit"]]
@@ -136,10 +136,7 @@ def estimation(results: ExposureResults, words: Words) -> Iterator[str]:
     kind = "cause-specific " * bool(roles.competing) + "conditional " * bool(roles.matched)
     strata = f", stratified by {words.name(roles.strata)}" * bool(roles.strata)
     yield f"{words.ratio.capitalize()}s came from {kind}{roles.measure.regression}{strata}."
-    if roles.measure.needs_sandwich:
-        how = ", corrected for leverage (Mancl and DeRouen 2001)"
-        how *= results.description.is_corrected
-        yield f"Their standard errors were robust (sandwich) ones{how}."
+    yield from _methods.standard_errors(results)
     if confounders := _confounders(results):
         yield (
             f"The main model held {joined([*map(words.name, confounders)], 100)}, named by the "
@@ -149,10 +146,7 @@ def estimation(results: ExposureResults, words: Words) -> Iterator[str]:
         yield (
             f"Restricted cubic splines (Durrleman and Simon 1989) modelled {words.names(splines)}."
         )
-    if table["firth"].eq(True).any():
-        yield "Where data were sparse, estimates were penalised (Firth 1993), and are marked."
-        if roles.time:
-            yield f"With very few events, a factor that is {_methods.OWN} widens their variances."
+    yield from _methods.sparse_data(table, words)
     if results.survival.proportional_hazards_p is not None:
         yield (
             "Non-proportional hazards of the exposure were tested on Schoenfeld residuals "

@@ -24,7 +24,7 @@ from skrisk.study._report._prediction import (
     discrimination,
     useful_thresholds,
 )
-from skrisk.study._report._words import Words, counted, joined, with_limits
+from skrisk.study._report._words import Words, counted, joined, with_interval
 from skrisk.validation import BootstrapValidation, ExternalValidation
 
 # The usual least number of cases for a validation.
@@ -39,7 +39,7 @@ def _bootstrap(results: PredictionResults) -> BootstrapValidation | None:
 
 def _figure(row: pd.Series, digits: int = 2) -> str:
     estimate, lower, upper = row
-    return with_limits(estimate, lower, upper, digits)
+    return with_interval(estimate, lower, upper, digits)
 
 
 def _flat(results: PredictionResults) -> FlatModel | None:

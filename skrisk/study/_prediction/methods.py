@@ -25,13 +25,10 @@ _MODELS = {
 
 def missing_values(results: PredictionResults, words: Words) -> Iterator[str]:
     flow, model = results.description.flow["rows"], results.internal.model
-    yield from _methods.declarations(results, words)
-    if unknown := flow["outcome missing"]:
-        yield f"Left out were {counted(unknown, 'row')} of unknown {words.roles.words.unknown}."
+    yield from _methods.what_was_missing(results, words, "predictor")
     if not (incomplete := flow["incomplete"]):
-        apart = "Apart from that, no" if results.description.declared else "No"
-        yield f"{apart} predictor had a missing value."
-    elif words.is_complete_case:
+        return
+    if words.is_complete_case:
         yield f"Left out were {counted(incomplete, 'row')} with a missing predictor."
     elif results.kind in ("fixed", "estimator") and "impute" not in getattr(
         model, "named_steps", ()

@@ -18,7 +18,7 @@ from skrisk.epi import BuiltCohort
 from skrisk.exceptions import InputError
 from skrisk.study._participants import Participants
 from skrisk.study._prediction.results import kind_of_model
-from skrisk.study._reading import read_participants
+from skrisk.study._reading import frame_of, read_participants
 from skrisk.validation import subgroup_levels
 
 _BY_COLUMN = ("missing_codes", "blanks", "reference", "categorical_features")
@@ -36,17 +36,18 @@ class Sample:
         return [column.take(self.people.cohort.rows) for column in self.subgroups]
 
     def using(self, features: Sequence[str], missing: str) -> "Sample":
-        people = self.people.using(features)
-        if missing == "drop":
-            people = people.having(people.applicable())
-            people.cohort.require_cases()
-        return replace(self, people=people)
+        return replace(self, people=self.people.using(features).analysed(missing))
 
 
 def read_sample(data: TableLike | BuiltCohort, options: Mapping[str, Any]) -> Sample:
     kind, features = kind_of_model(options["model"]), options["features"]
-    _refuse_idle_options(kind, options)
-    table, inputs = _table(data, "data"), list[Input]()
+    splines = options["splines"]
+    if kind not in ("full", "selected") and not (isinstance(splines, str) and splines == "auto"):
+        raise InputError(
+            "splines is for model='full' or 'selected'. The additive model finds its own curves, "
+            "and an estimator takes its own options."
+        )
+    table, inputs = Table(frame_of(data), "data"), list[Input]()
     if kind == "fixed":
         features = features if features is not None else _columns_of(options["model"])
         _require_columns(table, features, "data")
@@ -81,7 +82,7 @@ def read_external(
     options: Mapping[str, Any],
 ) -> Sample:
     """Under the first cohort's declarations. Its subgroups and its design apply if it has them."""
-    table, roles = _table(data, "external"), first.people.roles
+    table, roles = Table(frame_of(data), "external"), first.people.roles
     needed = [roles.outcome, *filter(None, [roles.time, roles.entry]), *features]
     _require_columns(table, needed, "external")
     design = {x: getattr(roles, x) for x in ("weights", "counts", "cluster", "survey_strata")}
@@ -114,10 +115,6 @@ def _require_shared_level(known: Column, table: Table) -> None:
                 f"Column {known.name!r} has none of the levels that the model was developed on. "
                 "Code it alike in both cohorts."
             )
-
-
-def _table(data: TableLike | BuiltCohort, argument: str) -> Table:
-    return Table(data.data if isinstance(data, BuiltCohort) else data, argument)
 
 
 def _with_declarations(
@@ -168,12 +165,3 @@ def _columns_of(model: Any) -> list[str]:
     if hasattr(first, "is_frozen"):
         return _columns_of(first.estimator)
     raise InputError("The fixed model does not say which columns it reads. List them in features.")
-
-
-def _refuse_idle_options(kind: str, options: Mapping[str, Any]) -> None:
-    splines = options["splines"]
-    if kind not in ("full", "selected") and not (isinstance(splines, str) and splines == "auto"):
-        raise InputError(
-            "splines is for model='full' or 'selected'. The additive model finds its own curves, "
-            "and an estimator takes its own options."
-        )

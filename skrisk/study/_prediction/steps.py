@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline as AnyPipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
 
-from skrisk import epi, linear_model, validation
+from skrisk import epi, validation
 from skrisk._cohort import Cohort
 from skrisk._data import Factor, Table, as_pandas
 from skrisk._inference.performance import WeightedOutcome
@@ -112,13 +112,13 @@ def _plan(models: Models, settings: Mapping[str, Any]) -> _Plan:
     before = [("columns", NamedColumns(names))]
     imputing = [*before, ("impute", models.imputer)]
     if kind == "additive":
-        return _Plan(_family("Additive", models)(**declarations), raw, before)
+        return _Plan(models.model("Additive", **declarations), raw, before)
     if kind == "full":
         people.require_cases(1)
-        n_coefs = people.n_terms + sum(len(knots) - 2 for knots in people.knots.values())
+        n_coefs = people.n_terms_with_splines
         is_curved = people.splines is not None or people.n_rarer >= _CASES_PER_COEF * n_coefs
         splines = people.knots if is_curved and people.knots else None
-        return _Plan(_family("", models)(splines=splines), models.cohort, imputing)
+        return _Plan(models.model(splines=splines), models.cohort, imputing)
     if kind == "selected":
         return _Plan(models.lasso(), models.cohort, imputing)
     estimator = seeded(settings["model"], settings["random_state"])
@@ -135,10 +135,6 @@ def _plan(models: Models, settings: Mapping[str, Any]) -> _Plan:
     return _Plan(estimator, raw, [("columns", AsRead(names, levels, declarations))])
 
 
-def _family(penalty: str, models: Models) -> Any:
-    return getattr(linear_model, penalty + models.people.roles.words.model)
-
-
 def develop(sample: Sample, settings: Mapping[str, Any], log: Log) -> Internal:
     """The model itself has to succeed. Whatever else the data cannot support is skipped."""
     if kind_of_model(model := settings["model"]) == "fixed":
@@ -150,7 +146,7 @@ def develop(sample: Sample, settings: Mapping[str, Any], log: Log) -> Internal:
     plan, horizon, notes = _plan(models, settings), models.horizon, Notes()
     with notes.catching():
         fitted = fit_cohort(seeded(plan.estimator, settings["random_state"]), plan.cohort, notes)
-    log.note("model", *(text for text, warning in notes.categories.items() if warning))
+    log.keep("model", notes)
     pipeline = FollowUpPipeline if sample.people.roles.time else RiskPipeline
     found = Internal(pipeline([*plan.before, ("model", fitted)]))
     judging = {"horizon": horizon, "censoring": settings["censoring"]}
@@ -186,9 +182,9 @@ def _cross_validate(
     splits = [(np.flatnonzero(folds != at), np.flatnonzero(folds == at)) for at in np.unique(folds)]
     if len(models.people.features) > _FEW_VARIABLES:
         with log.attempt(f"comparison: {TEN}"):
-            lasso = _family("ElasticNet", models)(l1_ratio=1, max_features=_FEW_VARIABLES)
+            lasso = models.model("ElasticNet", l1_ratio=1, max_features=_FEW_VARIABLES)
             steps = [("impute", models.imputer), ("select", lasso)]
-            ten = Pipeline([*steps, ("model", _family("Additive", models)())])
+            ten = Pipeline([*steps, ("model", models.model("Additive"))])
             names = fit_cohort(seeded(lasso, seed), models.cohort, Notes()).selected_features_
             compared[TEN], found = ten, replace(found, ten_features=names.tolist())
     with log.attempt(f"comparison: {BOOSTING}"):

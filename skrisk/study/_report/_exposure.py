@@ -15,7 +15,7 @@ from skrisk.study._exposure import ExposureEffects, RiskOverTime
 from skrisk.study._report import _cells
 from skrisk.study._report._cells import ABSENT, cases, flat, intervals, marks_key
 from skrisk.study._report._document import Block, Figure, Paragraph, Row, Table
-from skrisk.study._report._words import Words, counted, in_percent, joined, with_limits
+from skrisk.study._report._words import Words, counted, in_percent, joined, with_interval
 from skrisk.study._results import Description
 
 MOST_DESCRIBED = 3
@@ -70,7 +70,7 @@ def _contrasts(table: pd.DataFrame, words: Words) -> str:
     if not len(terms):
         return f"{subject}, {words.exposure}, the {kind} test of any difference gave {test}."
     levels = words.with_levels(last).attrs["levels"]
-    each = (with_limits(*last.loc[term, [words.measure, "lower", "upper"]]) for term in terms)
+    each = (with_interval(*last.loc[term, [words.measure, "lower", "upper"]]) for term in terms)
     ratios = joined([f"{text} for {levels[term]}" for text, term in zip(each, terms, strict=True)])
     ratios += f"{',' * (len(terms) > 1)} against {levels[last['reference'].idxmax()]}"
     test = f"overall {test}" if len(last) > 2 else test
@@ -98,7 +98,7 @@ def _absolute_name(table: pd.DataFrame, words: Words) -> str:
 def quoted_ratio(term: str, table: pd.DataFrame, words: Words) -> str:
     """A term's ratio with what it compares; ``table`` holds the rows of its variable."""
     row, levels = table.loc[term], words.with_levels(table).attrs["levels"]
-    text = with_limits(row[words.measure], row["lower"], row["upper"])
+    text = with_interval(row[words.measure], row["lower"], row["upper"])
     if term in levels:
         return f"{text} for {levels[term]} against {levels[table['reference'].idxmax()]}"
     if term in words.flags:

@@ -6,6 +6,8 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
+import pandas as pd
+
 from skrisk._version import __version__
 from skrisk.study._exposure import ExposureEffects, RiskOverTime
 from skrisk.study._report._document import Paragraph
@@ -43,7 +45,11 @@ def design(results: StudyResults, words: Words) -> Iterator[str]:
             "a screen for near-duplicates, for over 75% missing values and for restating the "
             "outcome."
         )
-    if roles.counts:
+    yield from independence(results, words)
+
+
+def independence(results: StudyResults, words: Words) -> Iterator[str]:
+    if (roles := results.roles).counts:
         yield f"The frequency weights were those in {words.name(roles.counts)}."
     if not (roles.weights or roles.cluster or roles.survey_strata or roles.matched):
         yield "Participants were treated as independent and unweighted."
@@ -91,15 +97,23 @@ def declarations(results: StudyResults, words: Words) -> Iterator[str]:
     yield from map(words.note, results.description.declared)
 
 
-def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
+def what_was_missing(results: StudyResults, words: Words, variable: str) -> Iterator[str]:
+    """The declared codes and unknown outcomes, and if so, that no ``variable`` was incomplete."""
     described, wording = results.description, results.roles.words
     yield from declarations(results, words)
     if unknown := described.flow.loc["outcome missing", "rows"]:
         yield (f"Left out were {counted(unknown, 'row')} with an unknown {wording.unknown}.")
-    if not (incomplete := described.flow.loc["incomplete", "rows"]):
+    if not described.flow.loc["incomplete", "rows"]:
         apart = "Apart from that, no" if described.declared else "No"
-        yield f"{apart} variable in the models had a missing value."
-    elif described.n_imputations:
+        yield f"{apart} {variable} had a missing value."
+
+
+def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
+    described, wording = results.description, results.roles.words
+    yield from what_was_missing(results, words, "variable in the models")
+    if not (incomplete := described.flow.loc["incomplete", "rows"]):
+        return
+    if described.n_imputations:
         yield (
             f"The missing values of {counted(incomplete, 'row')} were imputed "
             f"{described.n_imputations} times by chained equations, from the other variables and "
@@ -117,6 +131,22 @@ def missing_values(results: StudyResults, words: Words) -> Iterator[str]:
         )
     else:
         yield f"The adjusted ratios left out {counted(incomplete, 'incomplete row')}."
+
+
+def standard_errors(results: StudyResults) -> Iterator[str]:
+    if results.roles.measure.needs_sandwich:
+        how = ", corrected for leverage (Mancl and DeRouen 2001)" * results.description.is_corrected
+        yield f"Their standard errors were robust (sandwich) ones{how}."
+
+
+def sparse_data(table: pd.DataFrame, words: Words) -> Iterator[str]:
+    if table.filter(like="firth").eq(True).any(axis=None):
+        yield "Where data were sparse, estimates were penalised (Firth 1993), and are marked."
+        if words.roles.time:
+            yield (
+                "Where that was for want of events, under four for each coefficient, the "
+                f"variances were widened by a factor that is {OWN}."
+            )
 
 
 def over_time(found: RiskOverTime) -> Iterator[str]:

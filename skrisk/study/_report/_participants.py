@@ -11,7 +11,7 @@ from skrisk._text import format_value
 from skrisk.epi import are_few, disclosable, format_table
 from skrisk.study._report._cells import flat, nested, written, yes_no
 from skrisk.study._report._document import Block, Figure, Paragraph, Table
-from skrisk.study._report._words import Words, counted, in_percent, joined, with_limits
+from skrisk.study._report._words import Words, counted, in_percent, joined, with_interval
 from skrisk.study._results import StudyResults
 
 _WIDE_SD = 3
@@ -56,7 +56,7 @@ def _size_and_outcome(results: StudyResults, words: Words) -> str:
     if roles.design == "case-control" or roles.matched:
         return f"There were {counted(cases, 'case')} ({words.event}) among {people}."
     if mean and not roles.has_cases:
-        return f"Among {people}, the {weighted}mean of {words.event} was {with_limits(*mean)}."
+        return f"Among {people}, the {weighted}mean of {words.event} was {with_interval(*mean)}."
     if mean and (weighted or roles.design == "cross-sectional"):
         share = in_percent(mean)
         return (

@@ -9,7 +9,7 @@ from skrisk import plot
 from skrisk._text import p_phrase
 from skrisk.study._report._cells import flat, intervals, written
 from skrisk.study._report._document import Block, Figure, Paragraph, Row, Table
-from skrisk.study._report._words import Words, joined, with_limits
+from skrisk.study._report._words import Words, joined, with_interval
 from skrisk.study._results import HasValidation
 from skrisk.validation import BootstrapValidation, ModelComparison
 
@@ -58,7 +58,7 @@ def cross_validation(results: HasValidation, words: Words) -> Iterator[Block]:
     column, name = discrimination(result.summary().columns)
     notes = [
         f"On the same held-out rows, the reduced model's {name} minus the full model's was "
-        f"{with_limits(row.difference, row.lower, row.upper, 3)}, {p_phrase(row.p)}."
+        f"{with_interval(row.difference, row.lower, row.upper, 3)}, {p_phrase(row.p)}."
         for row in result.differences.itertuples()
     ]
     yield comparison_table(result, *notes)
@@ -99,12 +99,12 @@ def comparison_table(result: ModelComparison, *notes: str) -> Table:
 
 def _curves(result: ModelComparison, words: Words) -> Iterator[Figure]:
     held_out, reduced = f"{words.by_horizon} on held-out rows", result.summary().loc["reduced"]
-    auc = with_limits(reduced["auc"], reduced["lower"], reduced["upper"], 3)
+    auc = with_interval(reduced["auc"], reduced["lower"], reduced["upper"], 3)
     caption = f"ROC curves{held_out}. The reduced model's AUC was {auc}."
     yield Figure("roc", caption, [partial(plot.roc, result)])
     caption = f"Observed against predicted risk{held_out}, with 95% confidence intervals."
     if pd.notna((slope := result.calibration("reduced").intervals.loc["slope"]).iloc[0]):
-        caption += f" The reduced model's slope was {with_limits(*slope)}; 1 is ideal."
+        caption += f" The reduced model's slope was {with_interval(*slope)}; 1 is ideal."
     yield Figure("calibration", caption, [partial(plot.calibration, result)])
     useful = useful_thresholds(result.net_benefit("reduced"), "reduced model")
     caption = f"Net benefit of acting on the risks{held_out}. {useful}."

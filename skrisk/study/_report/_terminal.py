@@ -35,9 +35,9 @@ def _table(table: Table) -> str:
     widths = [max(map(text_width, column)) for column in zip(*head, *body, strict=True)]
     lines = []
     for line in [*head, tuple("-" * width for width in widths), *body]:
-        gaps = [" " * (width - text_width(cell)) for cell, width in zip(line, widths, strict=True)]
-        figures = [gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True)]
-        lines.append("  ".join([line[0] + gaps[0], *figures]).rstrip())
+        pads = [" " * (width - text_width(cell)) for cell, width in zip(line, widths, strict=True)]
+        figures = [pad + cell for pad, cell in zip(pads[1:], line[1:], strict=True)]
+        lines.append("  ".join([line[0] + pads[0], *figures]).rstrip())
     if (n_more := len(table.rows) - _MOST_ROWS) > 0:
         lines.append(f"... and {n_more:,} more in the report")
     notes = [_wrapped(" ".join(table.notes))] if table.notes else []

@@ -54,15 +54,15 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
-def with_limits(estimate: float, lower: float, upper: float, digits: int = 2) -> str:
+def with_interval(estimate: float, lower: float, upper: float, digits: int = 2) -> str:
     """Within a sentence: "1.80 (95% CI 1.40 to 2.30)"."""
     return format_interval(estimate, lower, upper, digits=digits).replace("(", "(95% CI ")
 
 
-def in_percent(limits: Any, unit: str = "%") -> str:
-    """An estimate and its limits, from shares: "11.2% (95% CI 10.1 to 12.4)"."""
-    estimate, lower, upper = (100 * float(x) for x in limits)
-    return with_limits(estimate, lower, upper, 1).replace(" (", f"{unit} (")
+def in_percent(shares: Any, unit: str = "%") -> str:
+    """An estimate and its confidence interval: "11.2% (95% CI 10.1 to 12.4)"."""
+    estimate, lower, upper = (100 * float(x) for x in shares)
+    return with_interval(estimate, lower, upper, 1).replace(" (", f"{unit} (")
 
 
 def _near(value: float, values: pd.Index) -> str:
@@ -220,7 +220,7 @@ class Words:
                 f"at both ends ({test})"
             )
         ends = [
-            f"{with_limits(x.ratio, x.lower, x.upper)} at {format_value(x.Index)}"
+            f"{with_interval(x.ratio, x.lower, x.upper)} at {format_value(x.Index)}"
             for x in (first, last)
         ]
         return (

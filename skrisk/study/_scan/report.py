@@ -15,7 +15,7 @@ from skrisk.study._report import Outline, _cells, _methods
 from skrisk.study._report._cells import PAGE_LINES, flat, written
 from skrisk.study._report._checklists import STROBE
 from skrisk.study._report._document import Block, Figure, Row, Table
-from skrisk.study._report._words import Words, counted, joined, with_limits
+from skrisk.study._report._words import Words, counted, joined, with_interval
 from skrisk.study._results import StudyResults
 
 _LEADING_PAIRS, _MOST_OUTCOMES, _MOST_LEVELS = 20, 40, 8
@@ -85,7 +85,7 @@ def leading_findings(found: ScanResults, words: Words) -> Iterator[str]:
     for key, row in zip(top.index, top.to_dict("records"), strict=True):
         name, estimate = (
             row["exposure"],
-            with_limits(row[words.measure], row["lower"], row["upper"]),
+            with_interval(row[words.measure], row["lower"], row["upper"]),
         )
         phrases.append(
             f"{words.name(name)} with {_outcome(key, words)}, across its levels"
@@ -199,10 +199,7 @@ def design(found: ScanResults, words: Words) -> Iterator[str]:
     yield f"Each outcome was analysed as {roles.words.kind}."
     if roles.by:
         yield f"The scan was repeated within each level of {words.name(roles.by)}."
-    if roles.counts:
-        yield f"The frequency weights were those in {words.name(roles.counts)}."
-    if not (roles.weights or roles.cluster or roles.survey_strata or roles.matched):
-        yield "Participants were treated as independent and unweighted."
+    yield from _methods.independence(found, words)
 
 
 def follow_up(found: ScanResults, words: Words) -> Iterator[str]:

@@ -93,7 +93,7 @@ class ScanStudy(Study):
     ----------
     outcomes : str, int or list
     exposures : str, int or list, optional
-        Each is a straight line or a factor. By default, all columns that have no other role.
+        Each is a linear term or a factor. By default, all columns that have no other role.
     adjust : str, int or list, optional
         The confounders of every model.
     time, person_time : str, int, list or dict, optional

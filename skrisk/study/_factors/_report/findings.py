@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from skrisk.study._factors.results import FactorResults, main_estimates
 from skrisk.study._report._exposure import MOST_DESCRIBED, quoted_ratio
 from skrisk.study._report._prediction import discrimination
-from skrisk.study._report._words import Words, counted, joined, with_limits
+from skrisk.study._report._words import Words, counted, joined, with_interval
 
 
 def factors(results: FactorResults, words: Words) -> Iterator[str]:
@@ -79,7 +79,7 @@ def model(results: FactorResults, words: Words) -> Iterator[str]:
     if selected and "reduced" in (validated := results.validation.validation):
         row, measure = discrimination(validated["reduced"].summary().index)
         aucs = {
-            name: with_limits(*result.summary().loc[row, ["estimate", "lower", "upper"]])
+            name: with_interval(*result.summary().loc[row, ["estimate", "lower", "upper"]])
             for name, result in validated.items()
         }
         full = f", against {aucs['full']} with every variable" if "full" in aucs else ""

@@ -15,9 +15,7 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
         model = "cause-specific " * bool(results.roles.competing) + results.roles.measure.regression
         kind = "Crude and mutually adjusted" if words.measure in table else "Crude"
         yield f"{kind} {words.ratio}s came from {model}, on the whole cohort, before any selection."
-        if results.roles.measure.needs_sandwich:
-            how = ", corrected for leverage (Mancl and DeRouen 2001)"
-            yield f"Their standard errors were robust{how * results.description.is_corrected}."
+        yield from _methods.standard_errors(results)
         if curves := table.attrs.get("curves"):
             yield (
                 f"Restricted cubic splines (Durrleman and Simon 1989) were used for "
@@ -33,13 +31,7 @@ def associations(results: FactorResults, words: Words) -> Iterator[str]:
                 "In them every continuous variable was a linear term, as no test of non-linearity "
                 "was significant after correction for multiple testing."
             )
-        if table.filter(like="firth").eq(True).any(axis=None):
-            yield "Where data were sparse, estimates were penalised (Firth 1993), and are marked."
-            if results.roles.time:
-                yield (
-                    "Where that was for want of events, under four for each coefficient, the "
-                    f"variances were widened by a factor that is {OWN}."
-                )
+        yield from _methods.sparse_data(table, words)
         if "proportional_hazards" in table.attrs:
             yield (
                 "Proportional hazards were tested on Schoenfeld residuals (Grambsch and "
