@@ -25,7 +25,9 @@ from skrisk import (
     RobustLogistic,
     epi,
     follow_up,
+    linear_model,
     pdp_importance,
+    study,
     validation,
 )
 from skrisk.preprocessing import FrameImputer
@@ -200,8 +202,8 @@ def _standardized(data, names, **design):
 
 
 def _study(data, names, **design):
-    study = RiskFactorStudy("y", features=names, n_resamples=2, random_state=0, **design).fit(data)
-    return [np.nan] if "odds_ratios" in study.skipped_ else _estimated(study.odds_ratios_)
+    found = RiskFactorStudy("y", features=names, n_resamples=2, random_state=0, **design).fit(data)
+    return [np.nan] if "odds_ratios" in found.skipped_ else _estimated(found.odds_ratios_)
 
 
 def _survival(data, names, **design):
@@ -244,6 +246,64 @@ TAKE_DATA = {
 }
 ENTRY_POINTS = [*TAKE_X_AND_Y, *TAKE_DATA]
 
+
+def _means(name, **options):
+    def run(X, y):
+        return getattr(linear_model, name)(**options).fit(X, y + np.arange(len(y)) % 3).predict(X)
+
+    return run
+
+
+def _additive_cox(X, y):
+    return linear_model.AdditiveCox().fit(X, follow_up(years_of(y), y)).predict(X)
+
+
+def _exposure_study(data, names):
+    found = study.ExposureStudy("y", "exposed", {"Adjusted": names}).fit(data)
+    return _estimated(found.exposure_table_)
+
+
+def _prediction_study(data, names):
+    found = study.PredictionStudy("y", names, model=Logistic(), n_resamples=2, random_state=0)
+    return found.fit(data).model_.predict_proba(data[names])
+
+
+# These read their tables as one of the above does, so they meet each kind of cell once.
+TWINS_OF_X_AND_Y = {
+    "Linear": _means("Linear"),
+    "Poisson": _means("Poisson"),
+    **{
+        penalty + family: _means(penalty + family, alphas=8, criterion="aic")
+        for penalty in ("AdaptiveLasso", "GroupLasso", "ElasticNet")
+        for family in ("Linear", "Poisson")
+    },
+    "AdditiveLogistic": _risks(linear_model.AdditiveLogistic),
+    "AdditiveCox": _additive_cox,
+}
+TWINS_OF_DATA = {
+    "mean_difference_table": lambda d, names: _estimated(
+        epi.mean_difference_table(d, "dosage", names)
+    ),
+    "rate_ratio_table": lambda d, names: _estimated(
+        epi.rate_ratio_table(d, "y", names, person_time="years")
+    ),
+    "risk_ratio_table": lambda d, names: _estimated(epi.risk_ratio_table(d, "y", names)),
+    "restricted_mean": lambda d, names: epi.restricted_mean(d, "years", "y", names[-1], horizon=4)[
+        "p"
+    ].dropna(),
+    "scan": lambda d, names: epi.scan(d, ["y"], names)["p"].dropna(),
+    "standardized_means": lambda d, names: epi.standardized_means(d, "dosage", "exposed", names)[
+        "mean_se"
+    ],
+    "subgroup_table": lambda d, names: epi.subgroup_table(
+        d, "y", "exposed", names[:1], adjust=names[1:]
+    )["p"].dropna(),
+    "ExposureStudy": _exposure_study,
+    "PredictionStudy": _prediction_study,
+    "ScanStudy": lambda d, names: study.ScanStudy(["y"], names).fit(d).results_["p"].dropna(),
+}
+TWINS = [*TWINS_OF_X_AND_Y, *TWINS_OF_DATA]
+
 SAMPLERS = {"RepresentativeUnderSampler"}
 ADJUST = {"dose_response", "exposure_table", "standardized_risks"}
 IMPUTE = {*ADJUST, "odds_ratio_table", "hazard_ratio_table", "impute", "rank_factors"}
@@ -279,11 +339,12 @@ def is_thorough():
 
 def run(entry_point, X, y, convert=lambda frame: frame, **design):
     """Call an entry point on a pandas cohort, passed through ``convert``."""
-    if entry_point in TAKE_X_AND_Y:
-        found = TAKE_X_AND_Y[entry_point](convert(X), np.asarray(y), **design)
+    if call := (TAKE_X_AND_Y | TWINS_OF_X_AND_Y).get(entry_point):
+        found = call(convert(X), np.asarray(y), **design)
         return np.asarray(found, dtype=float)
     row, years = np.arange(len(X)), years_of(y)
     data = X.assign(y=np.asarray(y), years=years, entry=np.where(years > 2, 1, np.nan), **design)
     data = data.assign(dosage=row * 5 % 31, exposed=row % 3 == 0)
     roles = {"weights" if name == "sample_weight" else name: name for name in design}
-    return np.asarray(TAKE_DATA[entry_point](convert(data), list(X), **roles), dtype=float)
+    call = (TAKE_DATA | TWINS_OF_DATA)[entry_point]
+    return np.asarray(call(convert(data), list(X), **roles), dtype=float)

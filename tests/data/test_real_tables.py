@@ -35,6 +35,7 @@ from tests.entry_points import (
     SLOW,
     TAKE_DATA,
     TAKE_MISSING,
+    TWINS,
     is_thorough,
     run,
     sampler,
@@ -107,8 +108,40 @@ def test_every_public_name_that_takes_a_table_is_an_entry_point():
         for name, value in ((name, getattr(package, name)) for name in package.__all__)
         if {"X", "data"} & set(inspect.signature(getattr(value, "fit", value)).parameters)
     }
-    # One is a base class, and the other is born fitted.
-    assert found - {"PenalizedModel", "Recalibrated"} <= set(ENTRY_POINTS)
+    # A base class, a model that is born fitted, and a result. build_cohort has its own test below.
+    others = {"PenalizedModel", "Recalibrated", "BuiltCohort", "build_cohort"}
+    assert found - others <= {*ENTRY_POINTS, *TWINS}
+
+
+@pytest.mark.parametrize("entry_point", TWINS)
+def test_twins_read_tables_by_the_same_rules(entry_point):
+    as_frame = [*LIBRARIES.values()][TWINS.index(entry_point) % 2]
+    assert clean_result(entry_point).size
+    assert np.isfinite(clean_result(entry_point)).all()
+    padded = {"dose": X["dose"].astype(str) + "\t", "sex": X["sex"].mask(ODD, X["sex"] + " ")}
+    assert_as_clean(entry_point, padded, as_frame)
+    for column, message in [
+        (with_cell("dose", "3,5"), "'dose'.*'3,5'"),
+        (with_cell("sex", "Male"), "'dose'.*letter case"),
+        (X["dose"].mask(X.index == 3, np.inf), "'dose'.*infinity"),
+        (DATES, "'dose'.*dates"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            run(entry_point, X.assign(dose=column), Y, as_frame)
+    with pytest.raises(InputError, match="no rows"):
+        run(entry_point, X[:0], Y[:0], as_frame)
+
+
+def test_build_cohort_reads_padded_dates_and_names_spoilt_ones(as_frame):
+    def years(start):
+        data = as_frame(pd.DataFrame({"start": start, "ill": DATES + pd.Timedelta(days=400)}))
+        built = epi.build_cohort(data, start="start", events={"y": "ill"}, close="2030-01-01")
+        return np.asarray(built.data["y_years"])
+
+    text = pd.Series(DATES.strftime("%Y-%m-%d "))
+    np.testing.assert_allclose(years(text), np.full(N, 400 / 365.25))
+    with pytest.raises(InputError, match="'start'"):
+        years(text.mask(X.index == 3, "2020-13-45"))
 
 
 @every_entry_point
@@ -193,6 +226,11 @@ def test_read_only_arrays_give_the_result_of_the_frame(entry_point):
 )
 def test_spoilt_cells_are_named(entry_point, fault, as_frame):
     column, message = fault
+    if entry_point in SAMPLERS:
+        # It takes whatever RandomUnderSampler takes, and leaves the cells for the model to name.
+        sample, _ = (fitted := sampler()).fit_resample(as_frame(X.assign(dose=column)), Y)
+        assert list(sample["dose"]) == list(column[fitted.sample_indices_])
+        return
     with pytest.raises(InputError, match=message):
         run(entry_point, X.assign(dose=column), Y, as_frame)
 

@@ -292,7 +292,8 @@ def test_cross_validation_of_sorted_rows_keeps_the_effect():
 
 
 def test_cross_validation_of_a_table_of_counts_splits_people():
-    model = ElasticNetLogistic().fit([[1], [1], [0], [0]], [1, 0, 1, 0], [300, 700, 100, 900])
+    model = ElasticNetLogistic(weight_kind="counts")
+    model.fit([[1], [1], [0], [0]], [1, 0, 1, 0], [300, 700, 100, 900])
     assert model.coef_[0, 0] == pytest.approx(np.log(300 * 900 / 700 / 100), abs=0.03)
 
 
