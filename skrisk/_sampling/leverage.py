@@ -37,8 +37,8 @@ def corrected_totals(
         # Leverages add up to the width, so that few units are among these.
         is_high = leverage > 0.5
         exact = _by_eigenvalues(totals[is_high], roots[is_high], are_rows=are_rows)
-        roots[is_high] = leverage[is_high] = 0
-        found = totals / (1 - leverage[:, None]) if are_rows else _solved(totals, roots)
+        roots[is_high] = 0
+        found = _solved(totals, roots)
         found[is_high] = exact
         yield members[:, 0], found
 
@@ -56,6 +56,11 @@ def _alike_in_size(units: Ints, width: int) -> Iterator[Ints]:
 def _solved(totals: Floats, roots: Floats) -> Floats:
     """For a unit with fewer rows than terms, Woodbury's identity gives the smaller system."""
     (size, width), across = roots.shape[1:], roots.swapaxes(1, 2)
+    if size == 1:
+        # Not just totals / (1 - leverage): in Cox's model a row's score is no multiple of its root.
+        root = roots[:, 0]
+        along, leverage = (np.einsum("gj,gj->g", root, x) for x in (totals, root))
+        return np.asarray(totals + root * (along / (1 - leverage))[:, None])
     if size >= width:
         return np.linalg.solve(np.eye(width) - across @ roots, totals[..., None])[..., 0]
     inner = np.linalg.solve(np.eye(size) - roots @ across, roots @ totals[..., None])

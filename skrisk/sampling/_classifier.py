@@ -19,7 +19,7 @@ from skrisk._data import Table
 from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
 from skrisk._estimator import Classifier, all_or_nothing, read_features
 from skrisk._outcomes import Binary, event_position
-from skrisk._pipelines import Chain, Refitter, fit_with, own_params, parts, seeded
+from skrisk._pipelines import Chain, Refitter, fit_with, is_ours, own_params, parts, seeded
 from skrisk._text import Notes, listing, warn
 from skrisk._typing import Bools, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -169,6 +169,7 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         self.classes_ = cohort.outcome.require(Binary, "A classifier").classes
         is_weighted = sample_weight is not None
         self._set_threshold(float(cohort.weights.shares @ cohort.outcome.y))
+        self._check_levels(cohort.table)
         self.sampler_, sample = self._drawn(cohort, is_weighted)
         self.n_kept_ = len(sample.y)
         self.estimator_ = self._fitted(sample, cohort, is_weighted)
@@ -256,6 +257,19 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         kinds = [own_params(part).get("weight_kind") for part in parts(self.estimator)]
         return "counts" if "counts" in kinds else "sampling"
 
+    def _check_levels(self, table: Table) -> None:
+        """Read text as skrisk's model will, in all rows: the sample may miss a misspelt level."""
+        params = own_params(self.estimator)
+        if is_ours(self.estimator) and "categorical_features" in params:
+            table = table.declaring(
+                params["categorical_features"],
+                None,
+                params.get("missing_codes"),
+                detection_limits=params.get("detection_limits"),
+            )
+            for position in table.possible_factors():
+                table.column(position, strict=False)
+
     def _set_threshold(self, share_of_second: float) -> None:
         try:
             event = event_position(self.classes_, self.event)
@@ -295,8 +309,8 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
 
     def _drawn(self, cohort: Cohort, is_weighted: bool) -> tuple[Any, _Sample]:
         sampler, weights = seeded(self._sampler(), self.random_state), cohort.weights.values
-        is_ours = isinstance(sampler, RepresentativeUnderSampler)
-        options = {"sample_weight": weights} if is_ours and is_weighted else {}
+        takes_weights = isinstance(sampler, RepresentativeUnderSampler)
+        options = {"sample_weight": weights} if takes_weights and is_weighted else {}
         X, y = sampler.fit_resample(cohort.table.source, cohort.outcome.labels, **options)
         rows = getattr(sampler, "sample_indices_", None)
         if rows is None and (is_weighted or cohort.is_clustered):
