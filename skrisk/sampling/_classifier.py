@@ -20,6 +20,7 @@ from skrisk._data.sklearn_private import HasMethods, Interval, StrOptions
 from skrisk._estimator import Classifier, all_or_nothing, read_features
 from skrisk._outcomes import Binary, event_position
 from skrisk._pipelines import Chain, Refitter, fit_with, is_ours, own_params, parts, seeded
+from skrisk._sampling.weights import refuse_undeclared_counts
 from skrisk._text import Notes, listing, warn
 from skrisk._typing import Bools, Floats, Ints, Seed, TableLike, VectorLike
 from skrisk.exceptions import InputError
@@ -330,6 +331,11 @@ class ResampledClassifier(Classifier, MetaEstimatorMixin, BaseEstimator):
         weights = cohort.weights.values[sample.rows] if is_weighted else None
         clusters = cohort.units[sample.rows] if cohort.is_clustered else None
         estimator = seeded(self.estimator, self.random_state)
+        for part in parts(estimator) if cohort.weights.values.max() > 1 else ():
+            if own_params(part).get("weight_kind", "") is None:
+                # Only the cohort can be a cross table, however few rows the sample has.
+                refuse_undeclared_counts(cohort.weights)
+                part.weight_kind = "sampling"
         return fit_with(estimator, sample.X, sample.y, weights=weights, cluster=clusters)
 
     def _correction(self, cohort: Cohort, sample: _Sample, is_weighted: bool) -> Correction:
