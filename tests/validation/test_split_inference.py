@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,7 +101,9 @@ def test_groups_keep_the_error_rate():
 
 def test_clustered_standard_errors_agree_with_statsmodels():
     X, y, groups = families()
-    fit = guarded_slopes(fit_matrix(X, Cohort.read(X, y, cluster=groups)), [slice(0, 1)])
+    cohort = Cohort.read(X, y, cluster=groups)
+    cohort = replace(cohort, sampling=cohort.sampling.with_variance("plain"))
+    fit = guarded_slopes(fit_matrix(X, cohort), [slice(0, 1)])
     options = {"groups": groups, "use_correction": False}
     expected = Logit(y, add_constant(X)).fit(disp=0, cov_type="cluster", cov_kwds=options)
     np.testing.assert_allclose(fit.se, expected.bse[1:] * np.sqrt(60 / 59), rtol=1e-6)
