@@ -18,7 +18,6 @@ from skrisk.linear_model import (
     Poisson,
 )
 from tests.r_reference import assert_close, cases, load
-from tests.versions import faulty_checks
 
 LINEAR = [AdaptiveLassoLinear(), GroupLassoLinear(), ElasticNetLinear(alphas=20, cv=3)]
 POISSON = [AdaptiveLassoPoisson(), GroupLassoPoisson(), ElasticNetPoisson(alphas=20, cv=3)]
@@ -132,6 +131,6 @@ def test_a_model_file_predicts_the_same(model, tmp_path):
 
 # Many checks fit noise, where selecting nothing is right.
 @pytest.mark.filterwarnings("ignore:No features were selected")
-@parametrize_with_checks(LINEAR + POISSON, expected_failed_checks=faulty_checks)
+@parametrize_with_checks(LINEAR + POISSON)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -17,7 +17,6 @@ from skrisk import Linear, Poisson, epi, follow_up
 from skrisk.exceptions import AliasedTermsWarning, InputError, SeparationWarning
 from skrisk.preprocessing import FrameImputer
 from tests.r_reference import assert_close, cases, load
-from tests.versions import faulty_checks
 
 
 def simulated(n_rows=300):
@@ -133,6 +132,6 @@ def test_bad_outcomes_are_refused(model, y, given, message):
 
 @pytest.mark.filterwarnings("ignore::skrisk.exceptions.SeparationWarning")
 @pytest.mark.filterwarnings("ignore::skrisk.exceptions.AliasedTermsWarning")
-@parametrize_with_checks([Linear(), Poisson()], expected_failed_checks=faulty_checks)
+@parametrize_with_checks([Linear(), Poisson()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
