@@ -18,6 +18,7 @@ from skrisk._typing import Floats, Matrix
 _LONGEST_MOVE = 5.0
 # A move of the linear predictors at which rounding and truncation both cost about eight digits.
 _MOVE = 5e-4
+_SLIGHT_LEVERAGE = 0.25
 #: The curvature of Firth's likelihood is approximate, and so many past steps correct it.
 FIRTH_MEMORY = 10
 
@@ -105,7 +106,8 @@ class Likelihood:
         gradient, information = self.derivatives(at)
         lower = cholesky(information)
         added = _firth_penalty(self.terms, self.family, eta, at, lower)
-        if not added.curvature.any():
+        # Where no row has much leverage, a second square would not shorten the search.
+        if (added.curvature <= _SLIGHT_LEVERAGE * np.abs(at.curvature)).all():
             return Point(
                 coef, at.loglik + added.loglik, gradient + self.gradient(added.residuals), lower
             )

@@ -82,9 +82,11 @@ class Maximum:
 
     @property
     def warm_start(self) -> WarmStart | None:
-        """For a fit of the same columns on much the same rows; None without a maximum."""
+        """For a fit of the same columns on much the same rows; None without an estimate."""
         if self.separated:
-            return None
+            # Other values need not separate, so no coefficient is known to diverge.
+            unknown = np.zeros_like(self.diverges)
+            return WarmStart(self.model, diverges=unknown) if self.firth else None
         terms = self.likelihood.terms
         if not (self.converged and _is_wide(terms)) or self.aliased.any():
             return WarmStart(self.model)

@@ -10,9 +10,6 @@ from skrisk._solvers.rows.sources import SplinePart, dense_source
 from skrisk._terms.kinds.base import MainTerm, Values, as_floats
 from skrisk._typing import Floats
 
-# Enough rows to tell the spread of an effect to about 1%.
-_SPREAD_ROWS = 5_000
-
 
 @dataclass(frozen=True, eq=False)
 class SplineTerm(MainTerm):
@@ -25,9 +22,8 @@ class SplineTerm(MainTerm):
 
     @classmethod
     def learn(cls, name: str, knots: Floats, values: Floats, weights: Floats) -> Self:
-        term, rows = cls(name, knots), slice(None, None, len(values) // _SPREAD_ROWS + 1)
-        shares = weights[rows] / weights[rows].sum()
-        return replace(term, covariance=term.column_covariance({name: values[rows]}, shares))
+        term, shares = cls(name, knots), weights / weights.sum()
+        return replace(term, covariance=term.column_covariance({name: values}, shares))
 
     @property
     def coef_names(self) -> list[str]:

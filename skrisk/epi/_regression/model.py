@@ -60,7 +60,12 @@ class Model:
     def effects(self, names: Iterable[str]) -> dict[str, Effect]:
         """A variable with one coefficient has one p-value, that of its interval."""
         slices, slopes, fit = {name: self.slice_of(name) for name in names}, self.slopes, self.fit
-        limits = slopes.intervals() if fit is None else fit.intervals()
+        limits = slopes.intervals()
+        if fit is not None and fit.firth:
+            # Profiles are slow, so only the span of these terms gets them.
+            ends = [end for own in slices.values() for end in (own.start, own.stop)]
+            span = slice(min(ends, default=0), max(ends, default=0))
+            limits[:, span] = fit.intervals(only=span)
         fmi = slopes.fmi if isinstance(slopes, Pooled) else 0 * np.abs(slopes.coef)
         estimates = np.vstack([slopes.coef, slopes.se, limits, fmi])
         joint = {name: own for name, own in slices.items() if self._n_tested(own) > 1}
