@@ -5,7 +5,9 @@ import re
 from typing import Any
 
 from matplotlib import rc_context, rcParams, style
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from skrisk._text import Notes, warn
 from skrisk.study._report._document import Panel
@@ -13,7 +15,7 @@ from skrisk.study._report._document import Panel
 #: In inches, the width of the text on A4 or Letter.
 WIDTH = 6.7
 FORMATS = ("pdf", "svg", "png")
-_DPI = 300
+_DPI, _POINTS = 300, 72
 # Text stays text, which can be edited and searched; the salt makes the file repeatable.
 _SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "skrisk", "pdf.fonttype": 42}
 _NO_DATE = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
@@ -33,8 +35,12 @@ def images(draw: Panel, *formats: str) -> dict[str, bytes]:
     settings = _SETTINGS | {"font.family": rcParams["font.family"]}
     with style.context("default"), rc_context(settings), notes.catching():
         # A plot makes a figure that is too short as tall as it needs.
-        figure = Figure((WIDTH, 0.1), layout="constrained")
+        figure = Figure((WIDTH, 0.1), _POINTS, layout=(layout := ConstrainedLayoutEngine()))
+        FigureCanvasSVG(figure)
         draw(ax=figure.add_subplot())
+        # With an engine, saving would lay the figure out anew and draw it twice for each format.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
         for kind in formats:
             figure.savefig(file := io.BytesIO(), format=kind, dpi=_DPI, metadata=_NO_DATE.get(kind))
             files[kind] = _NOT_XML.sub(b"", file.getvalue()) if kind == "svg" else file.getvalue()
