@@ -220,3 +220,10 @@ def test_misuse_is_refused(birthwt):
         Logistic().fit(*birthwt).summary(interval="exact")
     with pytest.raises(InputError, match="10,001 terms"):
         Logistic().fit(np.zeros((2, 10_001)), [0, 1])
+
+
+def test_a_splines_spread_does_not_depend_on_the_order_of_rows():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({"x": rng.lognormal(size=6000)}), rng.integers(2, size=6000)
+    first, second = (Logistic(splines=["x"]).fit(X[::way], y[::way]) for way in (1, -1))
+    np.testing.assert_allclose(first.design_.main[0].covariance, second.design_.main[0].covariance)

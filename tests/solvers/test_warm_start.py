@@ -103,3 +103,16 @@ def test_a_bootstrap_has_the_same_figures_with_any_jobs(model):
     alone = replicates()
     with parallel_config(backend="threading"):
         assert replicates(n_jobs=2).equals(alone)
+
+
+def test_a_start_from_firths_estimate_changes_no_result():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(300, 3)), 1.0 * (rng.random(300) < 0.3)
+    family, rare = LogisticFamily(y, np.ones(300)), np.arange(300) < 20
+    start = Fit.of_arrays(np.column_stack([x, rare * (1 - y)]), family).warm_start
+    assert start is not None
+    for level, is_separated in (rare[::-1] * (1 - y), True), (rare, False):
+        matrix = np.column_stack([x, level])
+        warm, cold = Fit.of_arrays(matrix, family, start=start), Fit.of_arrays(matrix, family)
+        assert warm.firth == cold.firth == is_separated
+        np.testing.assert_allclose(warm.intervals(), cold.intervals(), atol=1e-6)
