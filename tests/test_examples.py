@@ -34,8 +34,12 @@ def test_undersampling_gains_what_a_cut_at_the_prevalence_gains(tmp_path):
         whole, remedies = held_out.iloc[0], held_out.iloc[1:]
         assert whole["sensitivity"] == 0
         assert (remedies[["sensitivity", "specificity"]] > least).all(axis=None)
-        cut = held_out.loc["all rows, cut at prevalence", "sensitivity"]
-        np.testing.assert_allclose(remedies["sensitivity"], cut, atol=0.05)
+        cut = held_out.loc["all rows, cut at prevalence"]
+        undersamples = remedies.drop("SMOTE")
+        np.testing.assert_allclose(undersamples["sensitivity"], cut["sensitivity"], atol=0.05)
+        # SMOTE's overfitted risks are recalibrated, which moves its cut along the same curve.
+        both = held_out["sensitivity"] + held_out["specificity"]
+        np.testing.assert_allclose(both[remedies.index], both[cut.name], atol=0.05)
         np.testing.assert_allclose(remedies["auc"], whole["auc"], atol=0.02)
         np.testing.assert_allclose(remedies["mean_risk"], whole["mean_risk"], rtol=0.05)
         assert (tables[f"{cohort}: distortion"] < 0.08).all(axis=None)

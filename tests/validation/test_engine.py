@@ -158,8 +158,9 @@ def test_warnings_in_resamples_are_counted():
     assert report.resampling.warnings["UnseenLevelWarning"] > 0
 
 
-def test_memory_does_not_grow_with_the_resamples():
-    X, y = normals(20_000, 2)
+def test_no_resample_leaves_a_value_for_every_row():
+    """Each leaves its predictions of 2,000 rows, for their instability."""
+    X, y = normals(60_000, 2)
     peaks = []
     for n_resamples in (5, 60):
         tracemalloc.start()

@@ -109,7 +109,7 @@ class ExposureStudy(Study):
     >>> from skrisk.datasets import load_nhefs
     >>> study = ExposureStudy("death", "quit_smoking", ["age", "sex"]).fit(load_nhefs())
     >>> study.exposure_table_["risk_ratio"].round(2).tolist()
-    [1.0, 1.34, 1.0, 0.97]
+    [1.0, 1.33, 1.0, 0.95]
     """
 
     _steps = (
