@@ -45,6 +45,8 @@ def sampler():
     return RepresentativeUnderSampler(n_candidates=20, random_state=0)
 
 
+# The second penalty is meant to keep nothing.
+@pytest.mark.filterwarnings("ignore:AdaptiveLassoLogistic kept no variable")
 @pytest.mark.parametrize("style", ["imbalanced-learn", "scikit-learn"])
 def test_a_parallel_search_records_auc_and_importance(cohort, style):
     if style == "imbalanced-learn":
