@@ -50,7 +50,7 @@ Times: TypeAlias = ColumnKey | Sequence[ColumnKey] | Mapping[Any, ColumnKey] | N
 
 MAX_PAIRS = 1_000_000
 # A task has so many exposures, and as many outcomes as are worth holding in memory together.
-_BLOCK, _OUTCOME_CELLS, _MOST_OUTCOMES = 32, 2_500_000, 16
+_BLOCK, _OUTCOME_CELLS, _MOST_OUTCOMES = 16, 1_500_000, 16
 _SECONDS_BEFORE_PROGRESS = 3
 _ROLES = "entry", "weights", "counts", "cluster", "survey_strata", "strata", "matched", "by"
 _NO_LEVEL = "The level has no rows, or is determined by the adjustment variables."
