@@ -62,13 +62,15 @@ def one_step(
         if sampling.is_robust:
             meat = sampling.variance(_scores(at, left := columns - terms.times(slopes)))
             if floored and not likelihood.family.has_dispersion:
-                meat += _shortfall(at, terms.weights, left, sampling)
+                meat += _unseen_variance(at, terms.weights, left, sampling)
         for own, bread in zip(slices, breads, strict=True):
             coef = np.where(bread.diagonal() > 0, bread @ score[own], np.nan)
             yield Estimates(coef, bread if meat is None else bread @ meat[own, own] @ bread, df)
 
 
-def _shortfall(at: Evaluation, weights: Floats, columns: Floats, sampling: Sampling) -> Floats:
+def _unseen_variance(
+    at: Evaluation, weights: Floats, columns: Floats, sampling: Sampling
+) -> Floats:
     """A rare exposure that has no case by chance has no residuals, and so seems to be certain."""
     seen, expected = np.array([at.residuals**2, at.curvature * weights]) / sampling.people_per_row
     lack = expected * (seen.sum() / expected.sum()) - seen
